@@ -1,0 +1,81 @@
+//! The two traits through which the rest of Brink sees a scenario.
+
+use crate::keys::Table;
+use crate::random::Rng;
+use crate::shapes::Shapes;
+
+/// One line of a trace, less its `episode` and `slot`.
+pub type TraceRecord = serde_json::Map<String, serde_json::Value>;
+
+/// How agents relate to each other. It may change what they observe and how they are rewarded,
+/// never the world or an episode's figures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stance {
+    /// Every agent gets the team's reward.
+    Cooperative,
+    /// Each agent gets its own reward.
+    Independent,
+}
+
+/// A validated configuration of one kind of network.
+pub trait Scenario: Send + Sync {
+    /// Every key but `kind`, defaults filled in.
+    fn keys(&self) -> Table;
+
+    fn shapes(&self, stance: Stance) -> Shapes;
+
+    /// `run_seed` fixes whatever all of a run's episodes share, such as a layout.
+    fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment>;
+}
+
+/// Where an environment writes what is seen at a slot's start. Every element is overwritten.
+pub struct View<'a> {
+    /// `[agents, observation]`
+    pub observations: &'a mut [f32],
+    /// `[state]`, or empty when no central critic needs it.
+    pub state: &'a mut [f32],
+    /// `[agents]`: who has a decision to make. The others' actions are ignored.
+    pub active: &'a mut [bool],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Nothing follows, so the final state is worth nothing.
+    Terminated,
+    /// A time limit: the final state's value is bootstrapped.
+    Truncated,
+}
+
+/// One episode at a time. Actions are `[agents, action]`, row-major.
+///
+/// An episode depends on the run's seed, its own seed and the actions alone, never on earlier
+/// episodes, and the world's random draws never depend on the actions.
+pub trait Environment: Send {
+    /// Begins slot 0 of a new episode and returns its number of agents.
+    fn reset(&mut self, episode_seed: u64) -> usize;
+
+    /// Also valid after the last step, when it gives the final observation.
+    fn observe(&self, view: View<'_>);
+
+    /// Plays the slot, writes a reward for every agent and begins the next slot.
+    fn step(
+        &mut self,
+        actions: &[f32],
+        rewards: &mut [f32],
+        trace: Option<&mut TraceRecord>,
+    ) -> Option<Ending>;
+
+    /// The episode's figures so far, in the order of [`crate::ScenarioKind::figures`].
+    fn figures(&self) -> Vec<f64>;
+
+    /// Writes the action of a fixed policy, an index into [`crate::ScenarioKind::fixed_policies`].
+    fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]);
+
+    /// The master refiner. If one of `candidates` (ascending indices into
+    /// [`crate::ScenarioKind::candidates`]) earns a strictly better team reward in this slot than
+    /// `actions`, overwrites `actions` with the best and returns it.
+    fn refine(&mut self, _candidates: &[usize], _actions: &mut [f32]) -> Option<usize> {
+        None
+    }
+}

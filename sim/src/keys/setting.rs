@@ -1,0 +1,106 @@
+//! The types that a key can have.
+
+use serde_json::Value;
+
+/// Whole numbers up to here are exact as `f64`.
+const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
+
+pub trait Setting: Sized {
+    /// The error reads on from the key's name.
+    fn read(value: &Value) -> Result<Self, String>;
+    fn write(&self) -> Value;
+}
+
+fn mismatch(wanted: &str, found: &Value) -> String {
+    format!("must be {wanted}, not {found}")
+}
+
+fn is_whole(number: f64) -> bool {
+    number.fract() == 0.0 && number.abs() <= LARGEST_EXACT
+}
+
+impl Setting for f64 {
+    fn read(value: &Value) -> Result<Self, String> {
+        // Adding zero turns -0 into 0, which is how it is written back.
+        value.as_f64().map(|number| number + 0.0).ok_or_else(|| mismatch("a number", value))
+    }
+
+    fn write(&self) -> Value {
+        if is_whole(*self) { (*self as i64).into() } else { (*self).into() }
+    }
+}
+
+impl Setting for u64 {
+    fn read(value: &Value) -> Result<Self, String> {
+        let spelt_as_float = || value.as_f64().filter(|&x| x >= 0.0 && is_whole(x));
+        (value.as_u64().or_else(|| spelt_as_float().map(|x| x as u64)))
+            .ok_or_else(|| mismatch("a whole number from 0 up", value))
+    }
+
+    fn write(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl Setting for usize {
+    fn read(value: &Value) -> Result<Self, String> {
+        u64::read(value)?.try_into().map_err(|_| mismatch("smaller", value))
+    }
+
+    fn write(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl Setting for bool {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.as_bool().ok_or_else(|| mismatch("true or false", value))
+    }
+
+    fn write(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl Setting for String {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.as_str().map(str::to_string).ok_or_else(|| mismatch("text in quotes", value))
+    }
+
+    fn write(&self) -> Value {
+        self.as_str().into()
+    }
+}
+
+impl<T: Setting> Setting for Option<T> {
+    fn read(value: &Value) -> Result<Self, String> {
+        T::read(value).map(Some)
+    }
+
+    fn write(&self) -> Value {
+        self.as_ref().map_or(Value::Null, T::write)
+    }
+}
+
+impl<T: Setting> Setting for Vec<T> {
+    fn read(value: &Value) -> Result<Self, String> {
+        let items = value.as_array().ok_or_else(|| mismatch("a list in [brackets]", value))?;
+        let entry = |item| T::read(item).map_err(|reason| format!("has an entry that {reason}"));
+        items.iter().map(entry).collect()
+    }
+
+    fn write(&self) -> Value {
+        self.iter().map(T::write).collect()
+    }
+}
+
+impl Setting for [f64; 2] {
+    fn read(value: &Value) -> Result<Self, String> {
+        let pair = Vec::read(value).ok().and_then(|numbers| numbers.try_into().ok());
+        pair.ok_or_else(|| mismatch("a pair such as [1, 2]", value))
+    }
+
+    fn write(&self) -> Value {
+        self.iter().map(f64::write).collect()
+    }
+}

@@ -1,0 +1,71 @@
+//! The sizes and action heads of a scenario: all that an algorithm knows of it.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shapes {
+    /// The most agents that an episode has.
+    pub agents: usize,
+    /// The most slots that an episode lasts.
+    pub slots: usize,
+    /// Numbers in one agent's observation.
+    pub observation: usize,
+    /// Numbers in the central critic's state.
+    pub state: usize,
+    pub heads: Vec<Head>,
+}
+
+impl Shapes {
+    /// Numbers in one agent's action: its heads' parts, in order.
+    pub fn action(&self) -> usize {
+        self.heads.iter().map(|head| head.distribution.action_width()).sum()
+    }
+}
+
+/// One part of an agent's action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub distribution: Distribution,
+    /// The head's mask: where the condition fails the environment ignores this part, so it is
+    /// left out of log-probabilities and losses.
+    pub used_when: Option<Condition>,
+}
+
+impl Head {
+    pub fn is_used(&self, action: &[f32]) -> bool {
+        self.used_when.is_none_or(|when| (action[when.column] == 0.0) == when.is_zero)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Distribution {
+    /// `size` numbers, which the environment clamps to [-1, 1].
+    Gaussian { size: usize },
+    /// One number: an index below `choices`.
+    Categorical { choices: usize },
+}
+
+impl Distribution {
+    pub fn action_width(self) -> usize {
+        match self {
+            Self::Gaussian { size } => size,
+            Self::Categorical { .. } => 1,
+        }
+    }
+
+    /// Network outputs that describe the distribution: means or logits.
+    pub fn output_width(self) -> usize {
+        match self {
+            Self::Gaussian { size } => size,
+            Self::Categorical { choices } => choices,
+        }
+    }
+}
+
+/// Whether an earlier categorical part of the same action is choice 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    pub column: usize,
+    pub is_zero: bool,
+}
