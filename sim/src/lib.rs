@@ -3,8 +3,13 @@
 mod catalog;
 mod environment;
 pub mod keys;
+mod limits;
+mod master;
+pub mod noma;
 pub mod random;
 mod shapes;
+mod trace;
+mod units;
 
 pub use catalog::{Catalog, ScenarioKind};
 pub use environment::{Ending, Environment, Scenario, Stance, TraceRecord, View};

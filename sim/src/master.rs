@@ -1,0 +1,29 @@
+//! The master refiner's choice among its candidates, the same in every scenario.
+
+pub(crate) trait Master {
+    /// Writes a candidate's joint action for the current slot.
+    fn propose(&mut self, candidate: usize, actions: &mut [f32]);
+
+    /// The team reward that `step` would give for `actions`, to the last bit.
+    fn appraise(&mut self, actions: &[f32]) -> f64;
+
+    /// Room for one joint action, kept between slots.
+    fn spare(&mut self) -> &mut Vec<f32>;
+
+    /// See [`crate::Environment::refine`]. Ties go to `actions`, then to the earlier candidate.
+    fn keep_best(&mut self, candidates: &[usize], actions: &mut [f32]) -> Option<usize> {
+        let mut proposal = std::mem::take(self.spare());
+        proposal.resize(actions.len(), 0.0);
+        let (mut winner, mut best) = (None, self.appraise(actions));
+        for &candidate in candidates {
+            self.propose(candidate, &mut proposal);
+            let reward = self.appraise(&proposal);
+            if reward > best {
+                (winner, best) = (Some(candidate), reward);
+                actions.copy_from_slice(&proposal);
+            }
+        }
+        *self.spare() = proposal;
+        winner
+    }
+}

@@ -1,0 +1,165 @@
+//! The cell's keys. Their bounds keep every figure finite, and every reward finite as an `f32`.
+
+use crate::keys::{KeyError, Keys, Table, any, range_within, within};
+use crate::limits::{MOST_DECISIONS, product_at_most};
+use crate::{choices, keys};
+
+/// Every slot visits every task on the server, so an episode's time grows as tasks × slots.
+const MOST_SERVER_VISITS: f64 = 1e11;
+
+choices! {
+    pub enum Receiver {
+        Sic = "sic",
+        CoChannel = "co-channel",
+    }
+}
+
+choices! {
+    pub enum EdgeScheduler {
+        SqrtShare = "sqrt-share",
+        Fcfs = "fcfs",
+    }
+}
+
+keys! {
+    pub struct NomaKeys {
+        /// Devices in the cell.
+        devices: usize = 30, within(1, 100_000);
+        /// Slots in an episode.
+        slots: usize = 20, within(1, 1_000_000);
+        /// Side of the square, with the server at its centre.
+        area_m: f64 = 50.0, within(1.0, 1e5);
+        /// Length of a slot.
+        slot_s: f64 = 1.0, within(1e-6, 1e4);
+        /// Path gain at 1 m.
+        reference_gain_db: f64 = -30.0, within(-200.0, 50.0);
+        /// Path gain falls as distance to this power.
+        path_loss_exponent: f64 = 4.0, within(0.0, 10.0);
+        /// The uplink band, which all senders share.
+        bandwidth_mhz: f64 = 30.0, within(1e-3, 1e6);
+        /// Noise power over the whole band.
+        noise_dbm: f64 = -100.0, within(-250.0, 50.0);
+        /// Least and most transmit power.
+        power_dbm: [f64; 2] = [14.0, 24.0], range_within(-50.0, 80.0);
+        /// Chance that a device gets a new task in a slot.
+        arrival_probability: f64 = 0.3, within(0.0, 1.0);
+        /// Range of task sizes, which are exponential within it; equal ends give a constant.
+        task_size_mb: [f64; 2] = [0.5, 5.0], range_within(1e-6, 1e5);
+        /// Mean task size, between the low end and the midpoint of `task_size_mb`.
+        task_mean_size_mb: f64 = 1.5, within(1e-6, 1e5);
+        /// Uniform range of a task's work for its size.
+        intensity_gcycles_per_mb: [f64; 2] = [0.5, 2.0], range_within(1e-6, 1e4);
+        /// Uniform range of the devices' top CPU speeds.
+        device_max_cpu_ghz: [f64; 2] = [0.1, 1.0], range_within(1e-4, 1e4);
+        /// The slowest that a device's CPU runs.
+        device_min_cpu_ghz: f64 = 0.1, within(1e-4, 1e4);
+        /// The server's CPU speed.
+        edge_cpu_ghz: f64 = 15.0, within(1e-3, 1e6);
+        /// Room on the server for unfinished tasks.
+        edge_cache_mb: f64 = 100.0, within(0.0, 1e12);
+        /// The most that a battery holds.
+        battery_capacity_j: f64 = 100.0, within(0.0, 1e9);
+        /// Uniform range of the batteries' charge at an episode's start.
+        initial_battery_j: [f64; 2] = [30.0, 100.0], range_within(0.0, 1e9);
+        /// Energy that each device harvests in a slot.
+        harvest_j: f64 = 0.5, within(0.0, 1e9);
+        /// A device's cycle costs this times its speed in Hz squared, in joules.
+        device_capacitance: f64 = 5e-27, within(0.0, 1e-20);
+        /// The same for the server.
+        edge_capacitance: f64 = 1e-28, within(0.0, 1e-20);
+        /// Weight of delay in the cost; energy gets the rest.
+        delay_weight: f64 = 0.5, within(0.0, 1.0);
+        /// Weight, in the reward, of the delay that an offloaded task causes to others.
+        marginal_delay_weight: f64 = 1.5, within(0.0, 1e3);
+        /// The delay that counts as 1 in the cost.
+        reference_delay_s: f64 = 5.0, within(1e-6, 1e6);
+        /// The energy that counts as 1 in the cost.
+        reference_energy_j: f64 = 2.5, within(1e-6, 1e6);
+        /// "sic" cancels stronger senders before decoding a weaker one; "co-channel" does not.
+        receiver: Receiver = Receiver::Sic, any;
+        /// "sqrt-share" runs all the server's tasks at once; "fcfs" runs them one at a time.
+        edge_scheduler: EdgeScheduler = EdgeScheduler::SqrtShare, any;
+    }
+}
+
+impl NomaKeys {
+    /// Reads the keys and applies the rules that span several.
+    pub fn resolve(table: &Table) -> Result<Self, KeyError> {
+        let mut keys = Self::read(table)?;
+        keys.fit_defaults();
+        product_at_most(("slots", keys.slots), ("devices", keys.devices), MOST_DECISIONS)?;
+        keys.check_mean_size()?;
+        keys.check_devices()?;
+        keys.check_server_load()?;
+        Ok(keys)
+    }
+
+    /// A key at its default gives way to a changed key that would contradict it.
+    fn fit_defaults(&mut self) {
+        let default = Self::default();
+        let [smallest, largest] = self.task_size_mb;
+        if self.task_mean_size_mb == default.task_mean_size_mb && smallest == largest {
+            self.task_mean_size_mb = smallest;
+        }
+        if self.initial_battery_j == default.initial_battery_j {
+            self.initial_battery_j = self.initial_battery_j.map(|j| j.min(self.battery_capacity_j));
+        }
+        let [slowest, fastest] = self.device_max_cpu_ghz;
+        if self.device_min_cpu_ghz == default.device_min_cpu_ghz {
+            self.device_min_cpu_ghz = self.device_min_cpu_ghz.min(slowest);
+        } else if self.device_max_cpu_ghz == default.device_max_cpu_ghz {
+            self.device_max_cpu_ghz[0] = self.device_min_cpu_ghz.clamp(slowest, fastest);
+        }
+    }
+
+    fn check_mean_size(&self) -> Result<(), KeyError> {
+        let ([low, high], mean) = (self.task_size_mb, self.task_mean_size_mb);
+        let midpoint = f64::midpoint(low, high);
+        // The margin lets through a midpoint typed in decimals, such as 0.4 for [0.1, 0.7].
+        if low <= mean && mean <= midpoint * (1.0 + 1e-6) {
+            return Ok(());
+        }
+        let reason = if low == high {
+            format!("must be {low} or left out while `task_size_mb` is that constant, not {mean}")
+        } else {
+            format!(
+                "must be between {low} and {} (the low end and the midpoint of `task_size_mb`), \
+                 not {mean}: set the two together",
+                midpoint as f32
+            )
+        };
+        Err(KeyError::new("task_mean_size_mb", reason).related_to(&["task_size_mb"]))
+    }
+
+    fn check_devices(&self) -> Result<(), KeyError> {
+        let exceeds = |key, value: f64, what: &str, other, limit: f64| {
+            if value <= limit {
+                return Ok(());
+            }
+            let reason = format!("must not exceed {what}`{other}` ({limit}), but reaches {value}");
+            Err(KeyError::new(key, reason).related_to(&[other]))
+        };
+        let (fullest, capacity) = (self.initial_battery_j[1], self.battery_capacity_j);
+        exceeds("initial_battery_j", fullest, "", "battery_capacity_j", capacity)?;
+        let (least, slowest) = (self.device_min_cpu_ghz, self.device_max_cpu_ghz[0]);
+        exceeds("device_min_cpu_ghz", least, "the low end of ", "device_max_cpu_ghz", slowest)
+    }
+
+    fn check_server_load(&self) -> Result<(), KeyError> {
+        let slots = self.slots as f64;
+        let tasks = (self.edge_cache_mb / self.task_size_mb[0]).min(self.devices as f64 * slots);
+        if tasks * slots <= MOST_SERVER_VISITS {
+            return Ok(());
+        }
+        let reason = format!(
+            "lets up to {tasks:.0} tasks pile up on the server, and episodes of {slots} slots \
+             allow {:.0}: lower it or `slots`",
+            MOST_SERVER_VISITS / slots
+        );
+        Err(KeyError::new("edge_cache_mb", reason).related_to(&[
+            "slots",
+            "task_size_mb",
+            "devices",
+        ]))
+    }
+}

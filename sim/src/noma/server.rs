@@ -1,0 +1,74 @@
+//! The edge server: its tasks, and what one more would get.
+
+use super::keys::{EdgeScheduler, NomaKeys};
+
+#[derive(Clone, Copy, Debug)]
+pub struct EdgeTask {
+    pub size_mb: f64,
+    /// Work left at the slot's start.
+    pub work: f64,
+    /// Work left at the slot's end; none if it is not positive.
+    work_after: f64,
+}
+
+/// A set of tasks, summed in the two ways that the schedulers need.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    pub work: f64,
+    pub root_work: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct Server {
+    /// In order of admission.
+    pub tasks: Vec<EdgeTask>,
+    pub used_mb: f64,
+    /// The tasks that outlive this slot, as they will be at its end.
+    pub survivors: Load,
+}
+
+impl Server {
+    /// Works out the slot's service, which no action of the slot can change.
+    pub fn begin_slot(&mut self, keys: &NomaKeys) {
+        let budget = keys.edge_cpu_ghz * keys.slot_s;
+        match keys.edge_scheduler {
+            EdgeScheduler::SqrtShare => {
+                let per_root = budget / self.tasks.iter().map(|task| task.work.sqrt()).sum::<f64>();
+                for task in &mut self.tasks {
+                    task.work_after = task.work - per_root * task.work.sqrt();
+                }
+            }
+            EdgeScheduler::Fcfs => {
+                let mut due = 0.0;
+                for task in &mut self.tasks {
+                    due += task.work;
+                    task.work_after = task.work.min(due - budget);
+                }
+            }
+        }
+        (self.used_mb, self.survivors) = (0.0, Load::default());
+        for task in &self.tasks {
+            let left = task.work_after.max(0.0);
+            self.used_mb += task.size_mb;
+            self.survivors.work += left;
+            self.survivors.root_work += left.sqrt();
+        }
+    }
+
+    /// Serves the slot and returns how many tasks finished.
+    pub fn serve(&mut self) -> usize {
+        // Compacts without a branch: which tasks finish is as good as random.
+        let (before, mut kept) = (self.tasks.len(), 0);
+        for index in 0..before {
+            let task = self.tasks[index];
+            self.tasks[kept] = EdgeTask { work: task.work_after, ..task };
+            kept += usize::from(task.work_after > 0.0);
+        }
+        self.tasks.truncate(kept);
+        before - kept
+    }
+
+    pub fn admit(&mut self, size_mb: f64, work: f64) {
+        self.tasks.push(EdgeTask { size_mb, work, work_after: work });
+    }
+}
