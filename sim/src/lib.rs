@@ -4,6 +4,7 @@ mod catalog;
 mod environment;
 pub mod keys;
 mod limits;
+mod logarithm;
 mod master;
 pub mod noma;
 pub mod random;

@@ -11,6 +11,8 @@ mod pricing;
 mod server;
 mod sizes;
 mod swarm;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod world;
 

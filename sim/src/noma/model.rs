@@ -3,7 +3,7 @@
 use super::keys::NomaKeys;
 use super::observation::Scales;
 use super::sizes::TaskSizes;
-use crate::units::{from_db, ratio, watts};
+use crate::units::{from_db, watts};
 
 /// Turns a capacitance into joules per gigacycle per GHz².
 const GIGA_CUBED: f64 = 1e27;
@@ -49,15 +49,4 @@ impl Model {
         }
         libm::cbrt(self.cost_per_s / (2.0 * self.cost_per_j * self.device_j_per_gcycle(1.0)))
     }
-}
-
-/// Maps an action's number onto a range.
-#[inline]
-pub fn decode(number: f32, [low, high]: [f64; 2]) -> f64 {
-    low + (f64::from(number.clamp(-1.0, 1.0)) + 1.0) / 2.0 * (high - low)
-}
-
-/// The action's number that comes nearest to `value`.
-pub fn encode(value: f64, [low, high]: [f64; 2]) -> f32 {
-    (2.0 * ratio(value.clamp(low, high) - low, high - low) - 1.0) as f32
 }

@@ -5,6 +5,7 @@ use std::f64::consts::LOG10_E;
 use super::keys::NomaKeys;
 use super::world::World;
 use crate::environment::View;
+use crate::logarithm::take_logs;
 use crate::units::ratio;
 
 /// Gain, battery, size, intensity, work left, cache used.
@@ -12,6 +13,9 @@ pub const OBSERVATION: usize = 6;
 /// Bins of the critic's histogram of the work left in the server's tasks.
 pub const BINS: usize = 10;
 
+const DB_PER_LOG: f64 = 10.0 * LOG10_E;
+/// Devices whose fading's logarithms are taken together, on the stack.
+const BATCH: usize = 32;
 /// A typical device is this many dB of distance from the server in a square of 50 m (23.7 m).
 const TYPICAL_DISTANCE_DB: f64 = 13.75;
 
@@ -47,10 +51,9 @@ impl Scales {
         let cache = ratio(world.server.used_mb, self.cache_mb);
         let rows = view.observations.as_chunks_mut::<OBSERVATION>().0;
         for ((row, active), device) in rows.iter_mut().zip(view.active).zip(&world.devices) {
-            let log_gain = device.log_path_gain + f64::from(libm::logf(device.fading as f32));
             *active = device.queue_length > 0;
             *row = [
-                (10.0 * LOG10_E * log_gain - self.centre_db) * self.gain,
+                (DB_PER_LOG * device.log_path_gain - self.centre_db) * self.gain,
                 device.battery_j * self.battery,
                 device.head.size_mb * self.size,
                 device.head.intensity * self.intensity,
@@ -58,6 +61,14 @@ impl Scales {
                 cache,
             ]
             .map(|value| value as f32);
+        }
+        for (rows, fading) in rows.chunks_mut(BATCH).zip(world.fading.chunks(BATCH)) {
+            let logs = &mut [0.0; BATCH][..fading.len()];
+            logs.copy_from_slice(fading);
+            take_logs(logs);
+            for (row, log) in rows.iter_mut().zip(logs) {
+                row[0] += (DB_PER_LOG * self.gain * *log) as f32;
+            }
         }
         if let Some((observations, histogram)) = view.state.split_last_chunk_mut::<BINS>() {
             observations.copy_from_slice(view.observations);

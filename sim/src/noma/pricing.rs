@@ -3,10 +3,11 @@
 
 use super::ACTION;
 use super::keys::{EdgeScheduler, Receiver};
-use super::model::{Model, decode};
+use super::model::Model;
 use super::server::Server;
 use super::world::World;
-use crate::units::{ratio, spectral_efficiency};
+use crate::logarithm::take_efficiencies;
+use crate::units::{decode, ratio};
 
 const MEGABITS_PER_MB: f64 = 8.0;
 
@@ -75,7 +76,6 @@ impl Price {
 pub struct Sender {
     pub rank: usize,
     pub charge: Charge,
-    stronger_w: f64,
 }
 
 #[derive(Debug, Default)]
@@ -85,6 +85,8 @@ pub struct Pricer {
     /// The admitted bids, by rank.
     pub senders: Vec<Sender>,
     costs: Vec<f64>,
+    /// For each sender in turn: the power of stronger senders, the SINR, the spectral efficiency.
+    links: Vec<f64>,
 }
 
 impl Pricer {
@@ -185,22 +187,28 @@ impl Pricer {
     }
 
     fn charge_uplink(&mut self, model: &Model) {
+        let Self { bids, senders, links, .. } = self;
+        links.clear();
+        links.resize(senders.len(), 0.0);
         // Two running sums: taking a sender's own power from the total would lose the weak ones.
         if model.keys.receiver == Receiver::CoChannel {
             let mut stronger_w = 0.0;
-            for sender in &mut self.senders {
-                sender.stronger_w = stronger_w;
-                stronger_w += self.bids[sender.rank].heard_w;
+            for (sender, link) in senders.iter().zip(links.iter_mut()) {
+                *link = stronger_w;
+                stronger_w += bids[sender.rank].heard_w;
             }
         }
         let mut floor_w = model.noise_w;
-        for sender in self.senders.iter_mut().rev() {
-            let bid = &self.bids[sender.rank];
-            let sinr = bid.heard_w / (floor_w + sender.stronger_w);
-            let rate_mbps = model.keys.bandwidth_mhz * spectral_efficiency(sinr);
-            sender.charge.uplink_s = MEGABITS_PER_MB * bid.size_mb / rate_mbps;
-            sender.charge.uplink_j = bid.power_w * sender.charge.uplink_s;
-            floor_w += bid.heard_w;
+        for (sender, link) in senders.iter().zip(links.iter_mut()).rev() {
+            let heard_w = bids[sender.rank].heard_w;
+            *link = heard_w / (floor_w + *link);
+            floor_w += heard_w;
+        }
+        take_efficiencies(links);
+        for (Sender { rank, charge }, efficiency) in senders.iter_mut().zip(links.iter()) {
+            let Bid { size_mb, power_w, .. } = bids[*rank];
+            charge.uplink_s = MEGABITS_PER_MB * size_mb / (model.keys.bandwidth_mhz * efficiency);
+            charge.uplink_j = power_w * charge.uplink_s;
         }
     }
 
@@ -210,7 +218,7 @@ impl Pricer {
             EdgeScheduler::SqrtShare => {
                 let admitted: f64 = self.senders.iter().map(|s| self.bids[s.rank].root_work).sum();
                 let ghz_per_root = speed / (survivors.root_work + admitted);
-                for Sender { rank, charge, .. } in &mut self.senders {
+                for Sender { rank, charge } in &mut self.senders {
                     let Bid { work, root_work, .. } = self.bids[*rank];
                     charge.compute_s = root_work * (1.0 / ghz_per_root);
                     charge.compute_j = work * model.edge_j_per_gcycle(ghz_per_root * root_work);
@@ -219,7 +227,7 @@ impl Pricer {
             }
             EdgeScheduler::Fcfs => {
                 let mut due = survivors.work;
-                for Sender { rank, charge, .. } in &mut self.senders {
+                for Sender { rank, charge } in &mut self.senders {
                     let work = self.bids[*rank].work;
                     due += work;
                     charge.compute_s = due / speed;

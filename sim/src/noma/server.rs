@@ -9,6 +9,8 @@ pub struct EdgeTask {
     pub work: f64,
     /// Work left at the slot's end; none if it is not positive.
     work_after: f64,
+    /// The root of `work`; of `work_after` once the slot has begun.
+    root: f64,
 }
 
 /// A set of tasks, summed in the two ways that the schedulers need.
@@ -33,9 +35,9 @@ impl Server {
         let budget = keys.edge_cpu_ghz * keys.slot_s;
         match keys.edge_scheduler {
             EdgeScheduler::SqrtShare => {
-                let per_root = budget / self.tasks.iter().map(|task| task.work.sqrt()).sum::<f64>();
+                let per_root = budget / self.tasks.iter().map(|task| task.root).sum::<f64>();
                 for task in &mut self.tasks {
-                    task.work_after = task.work - per_root * task.work.sqrt();
+                    task.work_after = task.work - per_root * task.root;
                 }
             }
             EdgeScheduler::Fcfs => {
@@ -47,11 +49,12 @@ impl Server {
             }
         }
         (self.used_mb, self.survivors) = (0.0, Load::default());
-        for task in &self.tasks {
+        for task in &mut self.tasks {
             let left = task.work_after.max(0.0);
+            task.root = left.sqrt();
             self.used_mb += task.size_mb;
             self.survivors.work += left;
-            self.survivors.root_work += left.sqrt();
+            self.survivors.root_work += task.root;
         }
     }
 
@@ -69,6 +72,6 @@ impl Server {
     }
 
     pub fn admit(&mut self, size_mb: f64, work: f64) {
-        self.tasks.push(EdgeTask { size_mb, work, work_after: work });
+        self.tasks.push(EdgeTask { size_mb, work, work_after: work, root: work.sqrt() });
     }
 }

@@ -2,18 +2,18 @@
 
 use super::ACTION;
 use super::cell::Cell;
-use super::model::decode;
 use super::pricing::{Charge, Price};
-use super::world::Device;
+
 use crate::environment::TraceRecord;
 use crate::trace::put_list;
+use crate::units::decode;
 
 impl Cell {
     /// To be called after pricing `actions` and before the world advances.
     pub(super) fn trace(&self, actions: &[f32], price: Price, record: &mut TraceRecord) {
         let (devices, server) = (&self.world.devices, &self.world.server.tasks);
         put_list(record, "distance_m", devices.iter().map(|device| device.distance_m));
-        put_list(record, "gain", devices.iter().map(Device::gain));
+        put_list(record, "gain", self.world.gains());
         put_list(record, "battery_j", devices.iter().map(|device| device.battery_j));
         put_list(record, "max_cpu_ghz", devices.iter().map(|device| device.cpu_ghz[1]));
         put_list(record, "queue_length", devices.iter().map(|device| device.queue_length));

@@ -1,8 +1,10 @@
 //! The cell's state and every random draw.
 
-use super::model::{Model, encode};
+use super::model::Model;
 use super::server::Server;
+use crate::logarithm::take_logs;
 use crate::random::Rng;
+use crate::units::encode;
 
 const LEAST_DISTANCE_M: f64 = 1.0;
 /// Keeps the logarithm of a gain finite.
@@ -32,7 +34,7 @@ pub struct Device {
     pub cpu_ghz: [f64; 2],
     /// The action's number for the speed with the least local cost.
     pub thrifty: f32,
-    pub fading: f64,
+
     pub battery_j: f64,
     /// The head included. A task is drawn on reaching the head, so a count is the whole queue.
     pub queue_length: u32,
@@ -41,10 +43,6 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn gain(&self) -> f64 {
-        self.path_gain * self.fading
-    }
-
     pub fn drop_head(&mut self) {
         self.head = Task::default();
         self.queue_length -= 1;
@@ -61,6 +59,8 @@ pub struct Active {
 pub struct World {
     pub slot: usize,
     pub devices: Vec<Device>,
+    /// By device.
+    pub fading: Vec<f64>,
     /// The devices with a task, by falling gain. A device's place here is its *rank*.
     pub active: Vec<Active>,
     pub server: Server,
@@ -73,8 +73,8 @@ pub struct World {
 
 impl World {
     pub fn empty() -> Self {
-        let (devices, active, server) = Default::default();
-        Self { slot: 0, devices, active, server, arrivals: 0, queued: 0, rng: Rng::new(&[]) }
+        let (slot, devices, fading, active, server, arrivals, queued) = Default::default();
+        Self { slot, devices, fading, active, server, arrivals, queued, rng: Rng::new(&[]) }
     }
 
     pub fn reset(&mut self, model: &Model, seed: u64) {
@@ -85,25 +85,38 @@ impl World {
         self.devices.extend((0..keys.devices as u64).map(|index| {
             let [x, y] = [(); 2].map(|()| (rng.unit() - 0.5) * keys.area_m);
             let distance_m = (x * x + y * y).sqrt().max(LEAST_DISTANCE_M);
-            let log_path_gain = log_reference - keys.path_loss_exponent * libm::log(distance_m);
+
             let cpu_ghz = [keys.device_min_cpu_ghz, rng.between(keys.device_max_cpu_ghz)];
             Device {
                 distance_m,
-                path_gain: libm::exp(log_path_gain),
-                log_path_gain,
+                path_gain: 0.0,
+                log_path_gain: 0.0,
                 cpu_ghz,
                 thrifty: encode(thrifty_ghz, cpu_ghz),
-                fading: 1.0,
+
                 battery_j: rng.between(keys.initial_battery_j),
                 queue_length: 0,
                 head: Task::default(),
                 tasks: Rng::new(&[seed, Stream::Tasks as u64, index]),
             }
         }));
+        // Short passes, in which neighbouring devices' logarithms and exponentials overlap.
+        let logs = &mut self.fading;
+        logs.clear();
+        logs.extend(self.devices.iter().map(|device| device.distance_m));
+        take_logs(logs);
+        for (device, log_distance) in self.devices.iter_mut().zip(logs) {
+            device.log_path_gain = log_reference - keys.path_loss_exponent * *log_distance;
+            device.path_gain = libm::exp(device.log_path_gain);
+        }
         self.server.tasks.clear();
         self.rng = Rng::new(&[seed, Stream::Slots as u64]);
         self.slot = 0;
         self.begin_slot(model);
+    }
+
+    pub fn gains(&self) -> impl Iterator<Item = f64> {
+        self.devices.iter().zip(&self.fading).map(|(device, fading)| device.path_gain * fading)
     }
 
     pub fn next_slot(&mut self, model: &Model) {
@@ -116,14 +129,22 @@ impl World {
     }
 
     fn begin_slot(&mut self, model: &Model) {
-        (self.arrivals, self.queued) = (0, 0);
-        for device in &mut self.devices {
-            device.fading = (-libm::log(1.0 - self.rng.unit())).max(LEAST_FADING);
-            let arrived = self.rng.unit() < model.keys.arrival_probability;
+        let (mut rng, mut arrivals, mut queued) = (self.rng.clone(), 0, 0);
+        for (device, fading) in self.devices.iter_mut().zip(&mut self.fading) {
+            *fading = 1.0 - rng.unit();
+            let arrived = rng.unit() < model.keys.arrival_probability;
             device.queue_length += u32::from(arrived);
-            self.arrivals += usize::from(arrived);
-            self.queued += device.queue_length as usize;
+            arrivals += usize::from(arrived);
+            queued += device.queue_length as usize;
         }
+        (self.rng, self.arrivals, self.queued) = (rng, arrivals, queued);
+        take_logs(&mut self.fading);
+        self.fading.iter_mut().for_each(|fading| *fading = (-*fading).max(LEAST_FADING));
+        self.take_stock(model);
+    }
+
+    /// Works out what follows from the slot's draws.
+    pub fn take_stock(&mut self, model: &Model) {
         self.rank_devices();
         for active in &self.active {
             let Device { head, tasks, .. } = &mut self.devices[active.device];
@@ -137,12 +158,12 @@ impl World {
     }
 
     /// The slot's one sort by gain, which every pricing of an action then shares.
-    pub fn rank_devices(&mut self) {
+    fn rank_devices(&mut self) {
         // Filters without a branch: which devices are active is random.
         self.active.resize(self.devices.len(), Active::default());
         let mut count = 0;
-        for (index, device) in self.devices.iter().enumerate() {
-            self.active[count] = Active { device: index, gain: device.gain() };
+        for (index, (device, fading)) in self.devices.iter().zip(&self.fading).enumerate() {
+            self.active[count] = Active { device: index, gain: device.path_gain * fading };
             count += usize::from(device.queue_length > 0);
         }
         self.active.truncate(count);

@@ -1,0 +1,173 @@
+//! Slots worked out by hand.
+//!
+//! Noise is 1 mW, every sender uses 1 W and the band is 8 MHz, so a gain of `n`·10⁻³ is heard at
+//! `n` times the noise, and an upload takes (size in MB) / log₂(1 + SINR) seconds. The server runs
+//! at 15 GHz and holds tasks of 1 and 16 Gcycles. A cost is 0.1 a second and 0.2 a joule.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::cell::Cell;
+use super::keys::NomaKeys;
+use super::model::Model;
+use super::policies::{Candidate, Policy};
+use super::world::Task;
+use crate::keys::Table;
+use crate::master::Master;
+use crate::random::Rng;
+use crate::{Environment, Stance, TraceRecord, View};
+
+/// Gain, size and work of each device; the last is idle.
+const DEVICES: [[f64; 3]; 4] =
+    [[3e-3, 1.0, 1.0], [28e-3, 3.0, 4.0], [1e-3, 2.0, 2.0], [1.0, 0.0, 0.0]];
+/// All ask to offload but device 2, and all run at 0.5 GHz if they stay local.
+const TWO_OFFLOAD: [f32; 12] = [0.0, 0.0, 0.0, 9.0, 0.0, 0.0, -0.1, 0.0, 0.0, 1.0, 0.0, 0.0];
+
+fn cell(changes: Value, stance: Stance) -> Cell {
+    let table = |keys| serde_json::from_value::<Table>(keys).unwrap();
+    let mut keys = table(json!({
+        "devices": 4, "noise_dbm": 0, "power_dbm": [30, 30], "bandwidth_mhz": 8,
+        "arrival_probability": 0, "device_max_cpu_ghz": [0.9, 0.9], "initial_battery_j": [50, 50],
+    }));
+    keys.extend(table(changes));
+    let mut cell = Cell::new(Arc::new(Model::new(NomaKeys::resolve(&keys).unwrap())), stance);
+    cell.reset(0);
+    for (device, [gain, size_mb, work]) in cell.world.devices.iter_mut().zip(DEVICES) {
+        (device.path_gain, device.log_path_gain) = (gain / 2.0, libm::log(gain / 2.0));
+        if work > 0.0 {
+            device.queue_length = 1;
+            device.head = Task { size_mb, intensity: work / size_mb, work };
+        }
+    }
+    cell.world.fading.fill(2.0);
+    cell.world.arrivals = 3;
+    cell.world.queued = 3;
+    cell.world.server.admit(4.0, 1.0);
+    cell.world.server.admit(6.0, 16.0);
+    cell.world.take_stock(&cell.model);
+    cell
+}
+
+/// The traces of the slot and of the next one, and the slot's rewards.
+fn play(mut cell: Cell, actions: &[f32]) -> (TraceRecord, TraceRecord, [f32; 4]) {
+    let (mut slot, mut next, mut rewards) = (TraceRecord::new(), TraceRecord::new(), [9.0; 4]);
+    cell.step(actions, &mut rewards, Some(&mut slot));
+    cell.step(actions, &mut [0.0; 4], Some(&mut next));
+    (slot, next, rewards)
+}
+
+#[track_caller]
+fn assert_near(found: impl serde::Serialize, expected: &[f64]) {
+    let found = json!(found);
+    let numbers = found.as_array().map_or(std::slice::from_ref(&found), Vec::as_slice);
+    let near = |(a, b): (&Value, &f64)| (a.as_f64().unwrap() - b).abs() <= 1e-6 * b.abs();
+    assert!(
+        numbers.len() == expected.len() && numbers.iter().zip(expected).all(near),
+        "{found} is not {expected:?}"
+    );
+}
+
+#[test]
+fn cancellation_and_square_root_shares() {
+    let (slot, next, rewards) = play(cell(json!({}), Stance::Cooperative), &TWO_OFFLOAD);
+    // SINRs are 3/1 and 28/(1+3), so uploads take 1/2 and 3/3 s. The server's tasks get 3 and
+    // 12 Gcycles, leaving one with 4. Roots 2 + 1 + 2 share 15 GHz: the senders get 3 and 6.
+    assert_eq!(slot["request"], json!([true, true, false, false]));
+    assert_eq!(slot["admitted"], json!([true, true, false, false]));
+    assert_near(&slot["delay_s"], &[0.5 + 1.0 / 3.0, 1.0 + 4.0 / 6.0, 4.0, 0.0]);
+    assert_near(&slot["energy_j"], &[0.5 + 0.9, 1.0 + 14.4, 2.5, 0.0]);
+    assert_near(&slot["cost"], &[(0.65 + 3.86) / 3.0]);
+    // Marginal delays are 1·2/15 and 2·2/15.
+    assert_near(rewards, &[-(4.51 + 0.15 * 0.4) / 3.0; 4]);
+
+    assert_near(&next["edge_work_gcycles"], &[4.0, 4.0, 1.0]);
+    assert_near(&next["edge_size_mb"], &[6.0, 3.0, 1.0]);
+    assert_near(&next["work_gcycles"], &[0.0, 0.0, 1.5, 0.0]);
+    assert_near(&next["battery_j"], &[50.0, 49.5, 50.5 - 0.625, 50.5]);
+}
+
+#[test]
+fn an_independent_device_pays_its_own_shaped_cost() {
+    let (.., rewards) = play(cell(json!({}), Stance::Independent), &TWO_OFFLOAD);
+    assert_near(rewards, &[-(0.5 / 6.0 + 0.28 + 0.02), -(0.5 / 3.0 + 3.08 + 0.04), -0.9, 0.0]);
+}
+
+#[test]
+fn a_co_channel_receiver_hears_the_stronger_sender_too() {
+    let (slot, ..) =
+        play(cell(json!({"receiver": "co-channel"}), Stance::Cooperative), &TWO_OFFLOAD);
+    let weak_upload_s = 1.0 / libm::log2(1.0 + 3.0 / 29.0);
+    assert_near(&slot["delay_s"], &[weak_upload_s + 1.0 / 3.0, 1.0 + 4.0 / 6.0, 4.0, 0.0]);
+}
+
+#[test]
+fn first_come_first_served() {
+    let cell = cell(json!({"edge_scheduler": "fcfs"}), Stance::Cooperative);
+    let (slot, next, rewards) = play(cell, &TWO_OFFLOAD);
+    // 2 Gcycles survive; the stronger sender's 4 come next, then the weaker's 1.
+    assert_near(&slot["delay_s"], &[0.5 + 7.0 / 15.0, 1.0 + 6.0 / 15.0, 4.0, 0.0]);
+    assert_near(&slot["energy_j"], &[0.5 + 22.5, 1.0 + 90.0, 2.5, 0.0]);
+    assert_near(&slot["cost"], &[-f64::from(rewards[0])]);
+    assert_near(&next["edge_work_gcycles"], &[2.0, 4.0, 1.0]);
+}
+
+#[test]
+fn a_task_too_large_for_the_cache_is_skipped_and_a_weaker_one_taken() {
+    // 2 MB are free: the 4 MB task that finishes in this slot makes no room yet.
+    let (slot, ..) = play(cell(json!({"edge_cache_mb": 12}), Stance::Cooperative), &TWO_OFFLOAD);
+    assert_eq!(slot["admitted"], json!([true, false, false, false]));
+    assert_near(&slot["delay_s"], &[0.5 + 1.0 / 5.0, 8.0, 4.0, 0.0]);
+}
+
+#[test]
+fn a_sender_that_cannot_pay_is_dropped_and_the_rest_speed_up() {
+    let mut cell = cell(json!({}), Stance::Cooperative);
+    cell.world.devices[0].battery_j = 0.25;
+    let (slot, next, _) = play(cell, &TWO_OFFLOAD);
+    assert_eq!(slot["admitted"], json!([false, true, false, false]));
+    assert_near(&slot["delay_s"], &[2.0, 3.0 / libm::log2(29.0) + 4.0 / 7.5, 4.0, 0.0]);
+    // At 1.25 J a Gcycle, the battery pays for 0.2 of them and is left with the harvest.
+    assert_near(&next["work_gcycles"][0], &[0.8]);
+    assert_near(&next["battery_j"][0], &[0.5]);
+}
+
+#[test]
+fn the_figures_of_one_slot() {
+    let mut cell = cell(json!({}), Stance::Cooperative);
+    cell.step(&TWO_OFFLOAD, &mut [0.0; 4], None);
+    let thirds = |sums: &[f64]| sums.iter().map(|sum| sum / 3.0).collect::<Vec<_>>();
+    let figures = cell.figures();
+    assert_near(&figures[..6], &thirds(&[4.51, -4.57, 6.5, 1.5, 1.0, 4.0]));
+    assert_near(&figures[6..10], &[19.3, 1.5, 15.3, 2.5]);
+    assert_near(&figures[10..], &thirds(&[2.0, 5.0, 1.0, 3.0 * 2.125]));
+}
+
+#[test]
+fn observations_have_the_papers_scales_at_the_defaults() {
+    let (mut observations, mut state, mut active) = ([9.0; 24], [9.0; 34], [true; 4]);
+    let view = View { observations: &mut observations, state: &mut state, active: &mut active };
+    cell(json!({}), Stance::Cooperative).observe(view);
+    assert_eq!(active, [true, true, true, false]);
+    assert_near(&observations[12..18], &[(85.0 - 30.0) / 15.0, 0.5, 0.4, 0.5, 0.2, 0.1]);
+    assert_near(&observations[18..], &[85.0 / 15.0, 0.5, 0.0, 0.0, 0.0, 0.1]);
+    assert_eq!(state[..24], observations);
+    assert_eq!(state[24..], [0.0, 0.25, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.25]);
+}
+
+#[test]
+fn the_edge_candidate_offloads_the_stronger_half_rounded_up() {
+    let mut actions = [0.0; 12];
+    cell(json!({}), Stance::Cooperative).propose(Candidate::Edge as usize, &mut actions);
+    assert_eq!([actions[0], actions[3], actions[6], actions[9]], [0.25, 0.25, -0.25, -0.25]);
+}
+
+#[test]
+fn thrifty_speed_follows_the_delay_weight() {
+    for (delay_weight, ghz) in [(0.0, 0.1), (0.5, libm::cbrt(0.05)), (1.0, 0.9)] {
+        let mut cell = cell(json!({"delay_weight": delay_weight}), Stance::Cooperative);
+        let mut actions = [0.0; 12];
+        cell.act(Policy::LocalAll as usize, &mut Rng::new(&[]), &mut actions);
+        assert_near(&play(cell, &actions).0["cpu_ghz"], &[ghz; 4]);
+    }
+}

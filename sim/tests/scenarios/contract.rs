@@ -1,0 +1,115 @@
+//! What every scenario promises, on ordinary settings and at the limits of its keys.
+
+use brink_sim::{Catalog, ScenarioKind, Stance};
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use crate::noma;
+use crate::player::{Player, build, seeded};
+
+type Setting = (&'static ScenarioKind, Value);
+
+fn ordinary() -> impl Strategy<Value = Setting> {
+    noma::ordinary().prop_map(|keys| (&brink_sim::noma::KIND, keys))
+}
+
+fn extreme() -> impl Strategy<Value = Setting> {
+    noma::extreme().prop_map(|keys| (&brink_sim::noma::KIND, keys))
+}
+
+fn stances() -> impl Strategy<Value = Stance> {
+    prop_oneof![Just(Stance::Cooperative), Just(Stance::Independent)]
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn any_accepted_setting_gives_finite_numbers(
+        (kind, keys) in extreme(), stance in stances(), seed: u64,
+    ) {
+        let mut player = Player::with(kind, &keys, seed, stance);
+        for policy in kind.fixed_policies.iter().filter(|&&name| name != "pso" || seed % 8 == 0) {
+            for slot in player.episode(policy, seed) {
+                let numbers = [slot.observations, slot.state, slot.rewards].concat();
+                prop_assert!(numbers.iter().all(|x| x.is_finite()), "{policy}: {numbers:?}");
+                // JSON has null in place of a number that is not finite.
+                prop_assert!(!json!(slot.trace).to_string().contains("null"), "{policy}");
+            }
+            let figures = player.environment.figures();
+            prop_assert!(figures.iter().all(|x| x.is_finite()), "{policy}: {figures:?}");
+            prop_assert!(player.observe().1.iter().all(|x| x.is_finite()));
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(96))]
+
+    #[test]
+    fn an_episode_owes_nothing_to_the_one_before((kind, keys) in ordinary(), seed: u64) {
+        let mut used = Player::new(kind, &keys);
+        for policy in kind.fixed_policies {
+            let mut fresh = Player::new(kind, &keys);
+            used.episode("edge-all", !seed);
+            prop_assert_eq!(used.episode(policy, seed), fresh.episode(policy, seed));
+            prop_assert_eq!(used.environment.figures(), fresh.environment.figures());
+        }
+    }
+
+    #[test]
+    fn the_stance_changes_neither_world_nor_figures((kind, keys) in ordinary(), seed: u64) {
+        let [together, apart] = [Stance::Cooperative, Stance::Independent].map(|stance| {
+            let mut player = Player::with(kind, &keys, 1, stance);
+            let slots = player.episode("random", seed);
+            (Vec::from_iter(slots.into_iter().map(|slot| slot.trace)), player.environment.figures())
+        });
+        prop_assert_eq!(together, apart);
+    }
+
+    #[test]
+    fn the_master_is_never_worse_than_the_policy(
+        (kind, keys) in ordinary(), policy: prop::sample::Index, subset in 0..8usize, seed: u64,
+    ) {
+        let policy = policy.get(kind.fixed_policies);
+        let candidates: Vec<_> = (0..kind.candidates.len()).filter(|c| subset >> c & 1 == 1).collect();
+        let [mut guided, mut alone] = [(); 2].map(|()| Player::new(kind, &keys));
+        let mut history: Vec<Vec<f32>> = Vec::new();
+        guided.reset(seed);
+        for _ in 0..guided.shapes.slots {
+            guided.act(policy);
+            // The twin replays the episode so far, and then plays the policy's own action.
+            alone.reset(seed);
+            let mut own_reward = 0.0;
+            for actions in history.iter().chain([&guided.actions]) {
+                alone.actions.clone_from(actions);
+                own_reward = alone.step().0.rewards[0];
+            }
+            match guided.environment.refine(&candidates, &mut guided.actions) {
+                Some(winner) => prop_assert!(candidates.contains(&winner) && guided.actions != alone.actions),
+                None => prop_assert_eq!(&guided.actions, &alone.actions),
+            }
+            prop_assert_eq!(guided.environment.refine(&candidates, &mut guided.actions), None);
+            prop_assert!(guided.step().0.rewards[0] >= own_reward);
+            history.push(guided.actions.clone());
+        }
+    }
+
+    #[test]
+    fn resolved_keys_resolve_to_themselves((kind, keys) in prop_oneof![ordinary(), extreme()]) {
+        let resolved = build(kind, &keys).unwrap().keys();
+        prop_assert_eq!((kind.build)(&resolved).unwrap().keys(), resolved);
+    }
+}
+
+#[test]
+fn every_kind_names_its_figures() {
+    for kind in Catalog::default().kinds() {
+        let mut player = Player::new(kind, &json!({}));
+        let slots = player.episode("random", 0);
+        assert_eq!(player.environment.figures().len(), kind.figures.len());
+        assert!(kind.main_figures.iter().all(|name| kind.figures.contains(name)));
+        let reward: f64 = slots.iter().map(|slot| f64::from(slot.rewards[0])).sum();
+        assert!((reward / player.figure("reward") - 1.0).abs() < 1e-6);
+    }
+}

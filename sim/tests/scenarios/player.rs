@@ -1,0 +1,145 @@
+//! Plays episodes through the public traits.
+
+use std::sync::Arc;
+
+use brink_sim::keys::{KeyError, Table};
+use brink_sim::random::Rng;
+use brink_sim::{Environment, Scenario, ScenarioKind, Shapes, Stance, TraceRecord, View};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+pub fn build(kind: &ScenarioKind, keys: &Value) -> Result<Arc<dyn Scenario>, KeyError> {
+    (kind.build)(&serde_json::from_value::<Table>(keys.clone()).unwrap())
+}
+
+/// Settings that take each key from its list in `options`, of those that the scenario accepts.
+pub fn settings(kind: &'static ScenarioKind, options: Value) -> impl Strategy<Value = Value> {
+    let options: Vec<(String, Vec<Value>)> =
+        serde_json::from_value::<std::collections::BTreeMap<_, _>>(options)
+            .unwrap()
+            .into_iter()
+            .collect();
+    let pick = |(key, values)| (Just(key), prop::sample::select::<Value>(values));
+    let picks: Vec<_> = options.into_iter().map(pick).collect();
+    picks
+        .prop_map(|pairs| json!(Table::from_iter(pairs)))
+        .prop_filter("refused", |keys| build(kind, keys).is_ok())
+}
+
+pub fn numbers(list: &Value) -> Vec<f64> {
+    serde_json::from_value(list.clone()).unwrap()
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Slot {
+    pub observations: Vec<f32>,
+    pub state: Vec<f32>,
+    pub rewards: Vec<f32>,
+    pub trace: TraceRecord,
+}
+
+pub struct Player {
+    pub kind: &'static ScenarioKind,
+    pub shapes: Shapes,
+    pub environment: Box<dyn Environment>,
+    pub actions: Vec<f32>,
+    rng: Rng,
+}
+
+impl Player {
+    pub fn new(kind: &'static ScenarioKind, keys: &Value) -> Self {
+        Self::with(kind, keys, 1, Stance::Cooperative)
+    }
+
+    pub fn with(kind: &'static ScenarioKind, keys: &Value, run_seed: u64, stance: Stance) -> Self {
+        let scenario = build(kind, keys).unwrap();
+        let (shapes, environment) =
+            (scenario.shapes(stance), scenario.environment(run_seed, stance));
+        let actions = vec![f32::NAN; shapes.agents * shapes.action()];
+        Self { kind, shapes, environment, actions, rng: Rng::new(&[]) }
+    }
+
+    pub fn reset(&mut self, seed: u64) {
+        assert_eq!(self.environment.reset(seed), self.shapes.agents);
+        self.rng = Rng::new(&[seed, u64::MAX]);
+    }
+
+    pub fn act(&mut self, policy: &str) {
+        let policy = self.kind.fixed_policies.iter().position(|name| *name == policy).unwrap();
+        self.environment.act(policy, &mut self.rng, &mut self.actions);
+    }
+
+    /// Buffers start as NaN, so that an element left unwritten shows.
+    pub fn observe(&self) -> (Vec<f32>, Vec<f32>) {
+        let Shapes { agents, observation, state, .. } = self.shapes;
+        let (mut observations, mut state) =
+            (vec![f32::NAN; agents * observation], vec![f32::NAN; state]);
+        let active = &mut vec![false; agents];
+        self.environment.observe(View {
+            observations: &mut observations,
+            state: &mut state,
+            active,
+        });
+        (observations, state)
+    }
+
+    /// Plays `actions`; also tells whether the episode has ended.
+    pub fn step(&mut self) -> (Slot, bool) {
+        let (observations, state) = self.observe();
+        let (mut rewards, mut trace) = (vec![f32::NAN; self.shapes.agents], TraceRecord::new());
+        let ending = self.environment.step(&self.actions, &mut rewards, Some(&mut trace));
+        (Slot { observations, state, rewards, trace }, ending.is_some())
+    }
+
+    pub fn episode(&mut self, policy: &str, seed: u64) -> Vec<Slot> {
+        self.reset(seed);
+        let slots = self.shapes.slots;
+        let play = |number| {
+            self.act(policy);
+            let (slot, ended) = self.step();
+            assert_eq!(ended, number == slots);
+            slot
+        };
+        (1..=slots).map(play).collect()
+    }
+
+    pub fn figure(&self, name: &str) -> f64 {
+        self.environment.figures()[self.kind.figures.iter().position(|n| *n == name).unwrap()]
+    }
+
+    /// Checks the means of figures over episodes against a reference.
+    #[track_caller]
+    pub fn assert_means(&mut self, policy: &str, episodes: u32, want: &[(&str, f64)], within: f64) {
+        let (mut sums, mut rewards) = (vec![0.0; want.len()], vec![0.0; self.shapes.agents]);
+        for seed in 0..episodes {
+            self.reset(seed.into());
+            for _ in 0..self.shapes.slots {
+                self.act(policy);
+                self.environment.step(&self.actions, &mut rewards, None);
+            }
+            sums.iter_mut().zip(want).for_each(|(sum, (name, _))| *sum += self.figure(name));
+        }
+        for (sum, (name, want)) in sums.iter().zip(want) {
+            let mean = sum / f64::from(episodes);
+            assert!((mean / want - 1.0).abs() < within, "{policy}: {name} is {mean}, not {want}");
+        }
+    }
+}
+
+/// Checks the start of each refusal's message.
+#[track_caller]
+pub fn assert_refused(kind: &ScenarioKind, cases: &[(Value, &str)]) {
+    for (keys, start) in cases {
+        let error = build(kind, keys).err().unwrap_or_else(|| panic!("{keys} was accepted"));
+        let message = error.to_string();
+        assert!(message.starts_with(start) && !message.contains('\n'), "{keys}: {message}");
+        // The error must be traceable to a line that the user wrote.
+        assert!(error.related.iter().chain([&error.key]).any(|key| keys.get(key).is_some()));
+    }
+}
