@@ -30,7 +30,7 @@ pub struct Catalog {
 
 impl Default for Catalog {
     fn default() -> Self {
-        Self { kinds: vec![&crate::noma::KIND] }
+        Self { kinds: vec![&crate::noma::KIND, &crate::ucmec::KIND] }
     }
 }
 

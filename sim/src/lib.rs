@@ -10,6 +10,7 @@ pub mod noma;
 pub mod random;
 mod shapes;
 mod trace;
+pub mod ucmec;
 mod units;
 
 pub use catalog::{Catalog, ScenarioKind};

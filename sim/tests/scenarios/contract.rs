@@ -4,17 +4,24 @@ use brink_sim::{Catalog, ScenarioKind, Stance};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::noma;
 use crate::player::{Player, build, seeded};
+use crate::{noma, ucmec};
 
 type Setting = (&'static ScenarioKind, Value);
 
+fn either(
+    noma: impl Strategy<Value = Value>,
+    ucmec: impl Strategy<Value = Value>,
+) -> impl Strategy<Value = Setting> {
+    prop_oneof![(Just(&brink_sim::noma::KIND), noma), (Just(&brink_sim::ucmec::KIND), ucmec)]
+}
+
 fn ordinary() -> impl Strategy<Value = Setting> {
-    noma::ordinary().prop_map(|keys| (&brink_sim::noma::KIND, keys))
+    either(noma::ordinary(), ucmec::ordinary())
 }
 
 fn extreme() -> impl Strategy<Value = Setting> {
-    noma::extreme().prop_map(|keys| (&brink_sim::noma::KIND, keys))
+    either(noma::extreme(), ucmec::extreme())
 }
 
 fn stances() -> impl Strategy<Value = Stance> {
@@ -22,7 +29,7 @@ fn stances() -> impl Strategy<Value = Stance> {
 }
 
 proptest! {
-    #![proptest_config(seeded(2000))]
+    #![proptest_config(seeded(3000))]
 
     #[test]
     fn any_accepted_setting_gives_finite_numbers(

@@ -4,3 +4,4 @@
 mod contract;
 mod noma;
 mod player;
+mod ucmec;

@@ -1,0 +1,155 @@
+//! The network's keys. Their bounds keep every figure finite.
+
+use crate::keys::{KeyError, Keys, Table, any, each, range_within, within};
+use crate::limits::{MOST_DECISIONS, product_at_most};
+use crate::{choices, keys};
+
+/// The CPUs that an access point links to are the bits of one word.
+pub const MOST_CPUS: usize = u64::BITS as usize;
+
+choices! {
+    pub enum Access {
+        Shared = "shared",
+        Orthogonal = "orthogonal",
+    }
+}
+
+choices! {
+    pub enum FronthaulKind {
+        Mmwave = "mmwave",
+        Ideal = "ideal",
+    }
+}
+
+choices! {
+    pub enum LayoutScope {
+        PerSeed = "per-seed",
+        PerEpisode = "per-episode",
+    }
+}
+
+fn point(xy: &[f64; 2]) -> Result<(), String> {
+    xy.iter().try_for_each(within(-1e6, 1e6))
+}
+
+keys! {
+    pub struct UcmecKeys {
+        /// Users, each with a new task in every slot.
+        users: usize = 10, within(1, 1000);
+        /// Access points.
+        access_points: usize = 50, within(1, 10_000);
+        /// Where the edge CPUs stand, as [x, y] from a corner of the square.
+        cpu_positions_m: Vec<[f64; 2]> = vec![[300.0, 300.0], [600.0, 300.0], [450.0, 600.0]],
+            each(MOST_CPUS, point);
+        /// Side of the square that holds the users and access points.
+        area_m: f64 = 900.0, within(1.0, 1e6);
+        /// Antennas of an access point.
+        antennas: usize = 16, within(1, 100_000);
+        /// Access points that serve each user.
+        cluster_size: usize = 5, within(1, 1000);
+        /// Slots in an episode.
+        slots: usize = 300, within(1, 1_000_000);
+        /// The delay that a task should not exceed.
+        deadline_ms: f64 = 100.0, within(1e-3, 1e9);
+        /// Uniform range of task sizes, in units of 8000 bits.
+        task_size_kb: [f64; 2] = [50.0, 100.0], range_within(1e-3, 1e8);
+        /// Uniform range of a task's work for its size.
+        cycles_per_bit: [f64; 2] = [500.0, 1000.0], range_within(1e-3, 1e7);
+        /// Uniform range of the users' CPU speeds.
+        local_cpu_ghz: [f64; 2] = [2.0, 5.0], range_within(1e-4, 1e6);
+        /// Uniform range of the edge CPUs' speeds.
+        edge_cpu_ghz: [f64; 2] = [10.0, 20.0], range_within(1e-4, 1e6);
+        /// A user's full transmit power, which pilots always use.
+        max_power_w: f64 = 0.1, within(1e-9, 1e4);
+        /// The shares of full power that a user chooses among.
+        power_levels: Vec<f64> = vec![0.2, 0.4, 0.6, 0.8, 1.0], each(64, within(1e-9, 1.0));
+        /// The uplink band.
+        bandwidth_mhz: f64 = 20.0, within(1e-3, 1e6);
+        /// Noise density, on the uplink and the fronthaul.
+        noise_dbm_per_hz: f64 = -174.0, within(-300.0, 0.0);
+        /// The uplink's carrier frequency.
+        carrier_mhz: f64 = 1900.0, within(1.0, 1e6);
+        /// Height of an access point's antennas.
+        ap_height_m: f64 = 15.0, within(0.1, 1000.0);
+        /// Height of a user's antenna.
+        user_height_m: f64 = 1.65, within(0.0, 100.0);
+        /// Distances at which the path loss exponent goes from 0 to 2, and from 2 to 3.5.
+        breakpoints_m: [f64; 2] = [10.0, 15.0], range_within(0.01, 1e6);
+        /// Standard deviation of the shadowing.
+        shadowing_db: f64 = 8.0, within(0.0, 30.0);
+        /// Share of the shadowing's variance that belongs to the access point.
+        shadowing_ap_share: f64 = 0.5, within(0.0, 1.0);
+        /// "shared": all users send over the whole band; "orthogonal": each has an equal slice.
+        access: Access = Access::Shared, any;
+        /// Whether the fading of a user's own signal counts as interference.
+        beamforming_uncertainty: bool = true, any;
+        /// "mmwave" links from access points to CPUs interfere; "ideal" ones take no time.
+        fronthaul: FronthaulKind = FronthaulKind::Mmwave, any;
+        /// The fronthaul's band.
+        fronthaul_bandwidth_mhz: f64 = 2000.0, within(1e-3, 1e6);
+        /// Transmit power of a fronthaul link.
+        fronthaul_power_w: f64 = 1.0, within(1e-9, 1e4);
+        /// Noise figure of a CPU's receiver.
+        fronthaul_noise_figure_db: f64 = 9.0, within(0.0, 100.0);
+        /// Gain of a fronthaul antenna within its beam.
+        main_lobe_db: f64 = 10.0, within(-100.0, 100.0);
+        /// Gain of a fronthaul antenna outside its beam.
+        side_lobe_db: f64 = -10.0, within(-100.0, 100.0);
+        /// Width of that beam.
+        beamwidth_deg: f64 = 30.0, within(0.0, 360.0);
+        /// A link of length d has line of sight with probability exp(-d times this).
+        blockage_per_m: f64 = 6e-4, within(0.0, 1e3);
+        /// The fronthaul's path loss exponent with line of sight.
+        los_exponent: f64 = 2.5, within(0.0, 10.0);
+        /// The fronthaul's path loss exponent without it.
+        nlos_exponent: f64 = 4.0, within(0.0, 10.0);
+        /// The longest delay that a task is charged.
+        delay_cap_ms: f64 = 1000.0, within(1e-3, 1e9);
+        /// "per-seed" keeps one layout for all of a seed's episodes; "per-episode" draws anew.
+        layout: LayoutScope = LayoutScope::PerSeed, any;
+        /// Gives every seed the layout of this one.
+        layout_seed: Option<u64> = None, any;
+    }
+}
+
+impl UcmecKeys {
+    /// Reads the keys and applies the rules that span several.
+    pub fn resolve(table: &Table) -> Result<Self, KeyError> {
+        let keys = Self::read(table)?;
+        product_at_most(("slots", keys.slots), ("users", keys.users), MOST_DECISIONS)?;
+        let refuse =
+            |key, reason: String, other| Err(KeyError::new(key, reason).related_to(&[other]));
+        let Self { cluster_size, access_points, main_lobe_db, side_lobe_db, .. } = keys;
+        if cluster_size > access_points {
+            let reason =
+                format!("must not exceed `access_points` ({access_points}), but is {cluster_size}");
+            return refuse("cluster_size", reason, "access_points");
+        }
+        if side_lobe_db > main_lobe_db {
+            let reason =
+                format!("must not exceed `main_lobe_db` ({main_lobe_db}), but is {side_lobe_db}");
+            return refuse("side_lobe_db", reason, "main_lobe_db");
+        }
+        if keys.layout_seed.is_some() && keys.layout == LayoutScope::PerEpisode {
+            let reason = "pins one layout, so it cannot go with `layout = \"per-episode\"`";
+            return refuse("layout_seed", reason.into(), "layout");
+        }
+        Ok(keys)
+    }
+
+    pub fn cpus(&self) -> usize {
+        self.cpu_positions_m.len()
+    }
+
+    pub fn deadline_s(&self) -> f64 {
+        self.deadline_ms / 1e3
+    }
+
+    pub fn delay_cap_s(&self) -> f64 {
+        self.delay_cap_ms / 1e3
+    }
+
+    pub fn power_w(&self, level: usize) -> f64 {
+        self.power_levels[level] * self.max_power_w
+    }
+}

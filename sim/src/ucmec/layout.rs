@@ -1,0 +1,127 @@
+//! Where everything stands, and the large-scale gains between them.
+
+use super::keys::UcmecKeys;
+use crate::random::Rng;
+use crate::units::from_db;
+
+/// Each user, access point and CPU has its own stream, so adding one changes no other.
+pub enum Stream {
+    User,
+    AccessPoint,
+    Cpu,
+    Tasks,
+}
+
+pub type Point = [f64; 2];
+
+pub fn distance_m(from: Point, to: Point) -> f64 {
+    let (x, y) = (from[0] - to[0], from[1] - to[1]);
+    (x * x + y * y).sqrt()
+}
+
+/// Between an access point and a CPU.
+#[derive(Clone, Copy, Debug)]
+pub struct Link {
+    pub line_of_sight: bool,
+    /// The antennas' gain when the link's signal is interference.
+    pub stray_gain: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct Layout {
+    pub user_xy_m: Vec<Point>,
+    pub ap_xy_m: Vec<Point>,
+    /// `[user][access point]`
+    pub gain: Vec<Vec<f64>>,
+    /// `[access point][CPU]`
+    pub links: Vec<Vec<Link>>,
+    pub local_cpu_ghz: Vec<f64>,
+    pub edge_cpu_ghz: Vec<f64>,
+}
+
+impl Layout {
+    pub fn draw(keys: &UcmecKeys, seed: u64) -> Self {
+        let streams = |stream: Stream, count: usize| {
+            let stream = stream as u64;
+            (0..count as u64).map(move |index| Rng::new(&[seed, stream, index]))
+        };
+        let place = |rng: &mut Rng, variance_share: f64| {
+            let xy = [(); 2].map(|()| rng.unit() * keys.area_m);
+            (xy, from_db(keys.shadowing_db * variance_share.sqrt() * rng.normal()))
+        };
+        let (mut layout, mut ap_shadows) = (Self::default(), Vec::new());
+        let lobes = [keys.side_lobe_db, keys.main_lobe_db].map(from_db);
+        for mut rng in streams(Stream::AccessPoint, keys.access_points) {
+            let (xy, shadow) = place(&mut rng, keys.shadowing_ap_share);
+            let link = |&cpu| {
+                let line_of_sight =
+                    rng.unit() < libm::exp(-keys.blockage_per_m * distance_m(xy, cpu));
+                let mut lobe = || lobes[usize::from(rng.unit() < keys.beamwidth_deg / 360.0)];
+                Link { line_of_sight, stray_gain: lobe() * lobe() }
+            };
+            layout.links.push(keys.cpu_positions_m.iter().map(link).collect());
+            layout.ap_xy_m.push(xy);
+            ap_shadows.push(shadow);
+        }
+        let gain_at_1_km = from_db(-hata_loss_db(keys));
+        for mut rng in streams(Stream::User, keys.users) {
+            let (xy, shadow) = place(&mut rng, 1.0 - keys.shadowing_ap_share);
+            let gain = |(&ap, ap_shadow): (&Point, &f64)| {
+                let metres = distance_m(xy, ap);
+                let [near, far] = keys.breakpoints_m.map(|breakpoint| metres.max(breakpoint) / 1e3);
+                gain_at_1_km * shadow * ap_shadow / (near * near * far * far.sqrt())
+            };
+            layout.gain.push(layout.ap_xy_m.iter().zip(&ap_shadows).map(gain).collect());
+            layout.user_xy_m.push(xy);
+            layout.local_cpu_ghz.push(rng.between(keys.local_cpu_ghz));
+        }
+        let speed = |mut rng: Rng| rng.between(keys.edge_cpu_ghz);
+        layout.edge_cpu_ghz = streams(Stream::Cpu, keys.cpus()).map(speed).collect();
+        layout
+    }
+
+    /// Each user's strongest access points, strongest first.
+    pub fn clusters(&self, size: usize) -> Vec<Vec<usize>> {
+        let cluster = |gains: &Vec<f64>| {
+            let stronger = |a: &usize, b: &usize| gains[*b].total_cmp(&gains[*a]).then(a.cmp(b));
+            let mut order: Vec<_> = (0..gains.len()).collect();
+            order.select_nth_unstable_by(size - 1, stronger);
+            order[..size].sort_unstable_by(stronger);
+            order[..size].to_vec()
+        };
+        self.gain.iter().map(cluster).collect()
+    }
+}
+
+/// The COST 231 Hata model's loss at 1 km.
+fn hata_loss_db(keys: &UcmecKeys) -> f64 {
+    let log_f = libm::log10(keys.carrier_mhz);
+    46.3 + 33.9 * log_f
+        - 13.82 * libm::log10(keys.ap_height_m)
+        - (1.1 * log_f - 0.7) * keys.user_height_m
+        + (1.56 * log_f - 0.8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn path_loss_has_three_slopes() {
+        let keys = UcmecKeys { area_m: 40.0, shadowing_db: 0.0, ..UcmecKeys::default() };
+        let (layout, mut seen) = (Layout::draw(&keys, 0), [false; 3]);
+        for (&user, gains) in layout.user_xy_m.iter().zip(&layout.gain) {
+            for (&ap, &gain) in layout.ap_xy_m.iter().zip(gains) {
+                let km = distance_m(user, ap) / 1e3;
+                let (slope, beyond_db) = match km {
+                    ..0.010 => (0, 15.0 * libm::log10(0.015) + 20.0 * libm::log10(0.010)),
+                    0.010..0.015 => (1, 15.0 * libm::log10(0.015) + 20.0 * libm::log10(km)),
+                    _ => (2, 35.0 * libm::log10(km)),
+                };
+                assert!((10.0 * libm::log10(gain) + 140.72 + beyond_db).abs() < 0.01);
+                seen[slope] = true;
+            }
+        }
+        assert_eq!(seen, [true; 3]);
+    }
+}
