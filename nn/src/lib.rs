@@ -1,0 +1,20 @@
+//! Dense networks and Adam behind a small back-end interface, so that each algorithm is written
+//! once for the CPU and the GPU.
+
+mod adam;
+mod architecture;
+mod array;
+mod backend;
+mod buffer;
+mod ensemble;
+mod init;
+mod native;
+mod weights;
+
+pub use adam::{Adam, AdamStep};
+pub use architecture::{Activation, Architecture, TensorSpec};
+pub use array::Array;
+pub use backend::{Backend, Binary, Network, Part, Unary};
+pub use ensemble::{Ensemble, Group, Snapshot};
+pub use native::{Native, all_finite, exp, tanh};
+pub use weights::Weights;

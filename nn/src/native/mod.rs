@@ -1,0 +1,112 @@
+//! The default back end: hand-derived gradients on the `gemm` crate and vectorised loops.
+//!
+//! Every sum here runs in an order that the data's size alone decides, so threads, vector widths
+//! and cache sizes do not change a bit of any result.
+
+mod elementary;
+mod matrix;
+mod network;
+mod passes;
+mod product;
+mod vector;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+pub use elementary::{exp, tanh};
+pub(crate) use passes::predict;
+pub use vector::all_finite;
+pub(crate) use vector::{add_scaled, dot};
+
+use crate::array::Array;
+use crate::backend::{Backend, Binary, Unary};
+use crate::ensemble::Snapshot;
+use matrix::Matrix;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Native;
+
+impl Backend for Native {
+    type Data = Matrix;
+    type Indices = Vec<u32>;
+    type Network = network::Dense;
+
+    fn group_size(&self, _networks: usize) -> usize {
+        1
+    }
+
+    fn network(&self, snapshot: Snapshot) -> Self::Network {
+        network::Dense::new(snapshot)
+    }
+
+    fn join<A: Send, B: Send>(
+        &self,
+        first: impl FnOnce() -> A + Send,
+        second: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        rayon::join(first, second)
+    }
+
+    fn map<T: Send, R: Send>(&self, items: Vec<T>, job: impl Fn(T) -> R + Send + Sync) -> Vec<R> {
+        items.into_par_iter().map(job).collect()
+    }
+
+    fn upload(&self, values: Vec<f32>, columns: usize) -> Array<Self> {
+        Array(Matrix { values: values.into(), columns })
+    }
+
+    fn upload_indices(&self, indices: Vec<u32>) -> Vec<u32> {
+        indices
+    }
+
+    fn download(data: &Matrix) -> Vec<f32> {
+        data.values.to_vec()
+    }
+
+    fn shape(data: &Matrix) -> (usize, usize) {
+        (data.row_count(), data.columns)
+    }
+
+    fn copy(data: &Matrix) -> Matrix {
+        data.clone()
+    }
+
+    fn gather(data: &Matrix, indices: &Vec<u32>, part: Range<usize>) -> Matrix {
+        data.gather(&indices[part])
+    }
+
+    fn rows(data: &Matrix, rows: Range<usize>) -> Matrix {
+        Matrix { values: data.rows(rows).into(), columns: data.columns }
+    }
+
+    fn columns(data: &Matrix, columns: Range<usize>) -> Matrix {
+        data.columns(columns)
+    }
+
+    fn reshape(data: Matrix, columns: usize) -> Matrix {
+        assert!(data.values.len().is_multiple_of(columns));
+        Matrix { columns, ..data }
+    }
+
+    fn side_by_side(parts: &[&Matrix]) -> Matrix {
+        Matrix::side_by_side(parts)
+    }
+
+    fn unary(data: Matrix, operation: Unary) -> Matrix {
+        data.unary(operation)
+    }
+
+    fn binary(left: Matrix, operation: Binary, right: &Matrix) -> Matrix {
+        left.binary(operation, right)
+    }
+
+    fn row_sums(data: &Matrix) -> Matrix {
+        data.row_sums()
+    }
+
+    fn sum(data: &Matrix) -> Matrix {
+        let total: f64 = data.values.iter().copied().map(f64::from).sum();
+        Matrix { values: [total as f32][..].into(), columns: 1 }
+    }
+}

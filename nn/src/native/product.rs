@@ -1,0 +1,161 @@
+//! Matrix products whose bits do not depend on the CPU.
+//!
+//! `gemm` sums each element as one chain of multiply-adds, the same at any vector width,
+//! except in two cases that this module keeps from it: sums longer than [`DEPTH`], which it cuts to
+//! fit the cache, and small products of rows by rows, which it sums across a vector register.
+
+use super::vector::{dot_in_lanes, vectorised};
+
+const DEPTH: usize = 512;
+/// `gemm` sums across a register up to this many results.
+const FEW_RESULTS: usize = 256;
+/// With a side this short, dot products beat transposing the other operand.
+const THIN: usize = 8;
+
+/// A borrowed matrix with any strides.
+#[derive(Clone, Copy)]
+pub(super) struct Operand<'a> {
+    values: &'a [f32],
+    rows: usize,
+    columns: usize,
+    row_stride: usize,
+    column_stride: usize,
+}
+
+impl<'a> Operand<'a> {
+    /// Row-major.
+    pub fn new(values: &'a [f32], columns: usize) -> Self {
+        let rows = values.len() / columns;
+        Self { values, rows, columns, row_stride: columns, column_stride: 1 }
+    }
+
+    pub fn first_columns(self, columns: usize) -> Self {
+        assert!(columns <= self.columns);
+        Self { columns, ..self }
+    }
+
+    pub fn transposed(self) -> Self {
+        let Self { values, rows, columns, row_stride, column_stride } = self;
+        Self {
+            values,
+            rows: columns,
+            columns: rows,
+            row_stride: column_stride,
+            column_stride: row_stride,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Write {
+    Set,
+    Add,
+}
+
+/// Writes `a · b` to the first columns of `target`'s rows, of which there is at least one.
+pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Operand<'_>) {
+    let (rows, depth, columns) = (a.rows, a.columns, b.columns);
+    let stride = target.len() / rows;
+    assert!(depth == b.rows && depth > 0 && columns <= stride);
+    let rows_by_rows = a.column_stride == 1 && b.row_stride == 1;
+    if rows_by_rows && (rows.min(columns) <= THIN || rows * columns <= FEW_RESULTS) {
+        return dots(target, write, a, b);
+    }
+    for start in (0..depth).step_by(DEPTH) {
+        let a_part = &a.values[start * a.column_stride..];
+        let b_part = &b.values[start * b.row_stride..];
+        #[allow(unsafe_code)]
+        // SAFETY: an `Operand`'s rows and columns lie within its slice by construction, the
+        // assertion above fits the product in `target`, and a `&mut` cannot overlap the operands.
+        unsafe {
+            gemm::gemm(
+                rows,
+                columns,
+                DEPTH.min(depth - start),
+                target.as_mut_ptr(),
+                1,
+                stride as isize,
+                write == Write::Add || start > 0,
+                a_part.as_ptr(),
+                a.column_stride as isize,
+                a.row_stride as isize,
+                b_part.as_ptr(),
+                b.column_stride as isize,
+                b.row_stride as isize,
+                1.0,
+                1.0,
+                false,
+                false,
+                false,
+                gemm::Parallelism::None,
+            );
+        }
+    }
+}
+
+fn dots(target: &mut [f32], write: Write, a: Operand<'_>, b: Operand<'_>) {
+    let stride = target.len() / a.rows;
+    vectorised!(for column in 0..b.columns {
+        let right = &b.values[column * b.column_stride..][..b.rows];
+        for row in 0..a.rows {
+            let sum = dot_in_lanes::<16>(&a.values[row * a.row_stride..][..b.rows], right);
+            let cell = &mut target[row * stride + column];
+            *cell = if write == Write::Add { *cell + sum } else { sum };
+        }
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use brink_sim::random::Rng;
+
+    use super::*;
+
+    /// The order of summation that `multiply` promises, in plain scalar code.
+    fn expected(a: Operand<'_>, b: Operand<'_>, row: usize, column: usize) -> f32 {
+        let left: Vec<f32> =
+            (0..a.columns).map(|k| a.values[row * a.row_stride + k * a.column_stride]).collect();
+        let right: Vec<f32> =
+            (0..b.rows).map(|k| b.values[k * b.row_stride + column * b.column_stride]).collect();
+        let few = a.rows.min(b.columns) <= THIN || a.rows * b.columns <= FEW_RESULTS;
+        if few && a.column_stride == 1 && b.row_stride == 1 {
+            return dot_in_lanes::<16>(&left, &right);
+        }
+        if left.len() <= 2 {
+            return left.iter().zip(&right).map(|(a, b)| a * b).sum();
+        }
+        let chain = |from: f32, (a, b): (&[f32], &[f32])| {
+            a.iter().zip(b).fold(from, |sum, (a, b)| a.mul_add(*b, sum))
+        };
+        let pieces = left.chunks(DEPTH).zip(right.chunks(DEPTH));
+        pieces.fold(0.0, |sum, piece| sum + chain(0.0, piece))
+    }
+
+    #[test]
+    fn every_shape_and_layout_sums_in_the_promised_order() {
+        let mut rng = Rng::new(&[1]);
+        let sides = [1, 2, 3, 5, 9, 16, 17, 63, 64, 65, 128, 190, 257];
+        for case in 0..600 {
+            let [rows, mut depth, columns] = [(); 3].map(|()| sides[rng.below(sides.len())]);
+            if case % 10 == 0 && rows.min(columns) > 1 {
+                depth = 515 + rng.below(500);
+            }
+            let [a, b] = [rows * depth, depth * columns]
+                .map(|len| (0..len).map(|_| rng.normal() as f32).collect::<Vec<_>>());
+            let layout = |values, rows, columns, transposed| match transposed {
+                true => Operand::new(values, rows).transposed(),
+                false => Operand::new(values, columns),
+            };
+            let a = layout(&a, rows, depth, case % 3 == 1);
+            let b = layout(&b, depth, columns, case % 3 == 2);
+            let mut product = vec![f32::NAN; rows * columns];
+            multiply(&mut product, Write::Set, a, b);
+            for _ in 0..40 {
+                let (row, column) = (rng.below(rows), rng.below(columns));
+                let (found, wanted) =
+                    (product[row * columns + column], expected(a, b, row, column));
+                assert_eq!(found, wanted, "case {case}: {rows}×{depth}×{columns}");
+            }
+        }
+    }
+}
