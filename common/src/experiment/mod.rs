@@ -1,0 +1,156 @@
+//! An experiment with its sweeps expanded: the list of runs, as it is stored and submitted.
+
+mod merge;
+
+use std::collections::{BTreeMap, HashSet};
+
+use brink_sim::keys::Value;
+use serde::{Deserialize, Serialize};
+
+use crate::{RunId, RunSpec, Settings};
+
+pub const MOST_RUNS: usize = 100_000;
+const LONGEST_NAME: usize = 80;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Experiment {
+    /// Passed by [`check_name`].
+    pub name: String,
+    /// Each sweep's dotted keys, by the sweep's name.
+    pub sweeps: BTreeMap<String, Vec<String>>,
+    pub methods: Vec<MethodPlan>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MethodPlan {
+    pub name: String,
+    /// The resolved settings of its first point.
+    pub settings: Settings,
+    pub points: Vec<Point>,
+}
+
+/// One method at one sweep point.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    /// The sweeps that lead here; none for a method that no sweep covers.
+    pub sweeps: Vec<String>,
+    /// How its settings differ from the method's; null for a key that is unset here.
+    pub changes: Settings,
+    /// Of one of its runs, from [`crate::Job::effort`].
+    pub effort: f64,
+    pub runs: Vec<(u64, RunId)>,
+}
+
+/// One row of the results: a method at a point with a seed. Rows may share a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    pub method: &'a MethodPlan,
+    pub point: &'a Point,
+    pub seed: u64,
+    pub id: &'a RunId,
+}
+
+impl Experiment {
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let points = self.methods.iter().flat_map(|m| m.points.iter().map(move |point| (m, point)));
+        points.flat_map(|(method, point)| method.rows(point))
+    }
+
+    /// Each run once, the longest first.
+    pub fn runs(&self) -> Vec<Row<'_>> {
+        let mut seen = HashSet::new();
+        let mut runs: Vec<_> = self.rows().filter(|row| seen.insert(row.id)).collect();
+        runs.sort_by(|a, b| b.point.effort.total_cmp(&a.point.effort));
+        runs
+    }
+
+    /// Each once, in alphabetical order.
+    pub fn swept_keys(&self) -> Vec<&str> {
+        let mut keys: Vec<_> = self.sweeps.values().flatten().map(String::as_str).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+
+    pub fn scenario_kind(&self) -> Option<&str> {
+        self.methods.first()?.settings.get("scenario.kind")?.as_str()
+    }
+}
+
+impl MethodPlan {
+    pub fn rows<'a>(&'a self, point: &'a Point) -> impl Iterator<Item = Row<'a>> {
+        point.runs.iter().map(move |(seed, id)| Row { method: self, point, seed: *seed, id })
+    }
+
+    pub fn settings_at(&self, point: &Point) -> Settings {
+        let mut settings = self.settings.clone();
+        settings.extend(point.changes.clone());
+        settings.retain(|_, value| !value.is_null());
+        settings
+    }
+
+    pub fn value_at<'a>(&'a self, point: &'a Point, key: &str) -> Option<&'a Value> {
+        point.changes.get(key).or(self.settings.get(key)).filter(|value| !value.is_null())
+    }
+
+    /// A key's value as a table's cell: text without quotes, and empty if the method lacks it.
+    pub fn text_at(&self, point: &Point, key: &str) -> String {
+        match self.value_at(point, key) {
+            Some(Value::String(text)) => text.clone(),
+            other => other.map(Value::to_string).unwrap_or_default(),
+        }
+    }
+}
+
+impl Row<'_> {
+    pub fn spec(&self) -> RunSpec {
+        RunSpec { settings: self.method.settings_at(self.point), seed: self.seed }
+    }
+
+    /// Such as `mappo devices=20 seed 37`.
+    pub fn label(&self, swept_keys: &[&str]) -> String {
+        let mut label = self.method.name.clone();
+        for key in swept_keys.iter().filter(|key| self.method.value_at(self.point, key).is_some()) {
+            label += &format!(" {}={}", short_key(key), self.method.text_at(self.point, key));
+        }
+        format!("{label} seed {}", self.seed)
+    }
+}
+
+/// A dotted key without its section.
+pub fn short_key(key: &str) -> &str {
+    key.split_once('.').map_or(key, |(_, name)| name)
+}
+
+/// How `other` differs from `base`, with null for a key that it lacks.
+pub(crate) fn changes(base: &Settings, other: &Settings) -> Settings {
+    let differing = base.keys().chain(other.keys()).filter(|&key| base.get(key) != other.get(key));
+    differing.map(|key| (key.clone(), other.get(key).cloned().unwrap_or_default())).collect()
+}
+
+/// An experiment's name becomes a folder and part of Redis keys.
+pub fn check_name(name: &str) -> Result<(), String> {
+    check_label(name)?;
+    let is_safe = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || " -_.+,()".contains(c);
+    match name.starts_with(char::is_alphanumeric) && name.chars().all(is_safe) {
+        true => Ok(()),
+        false => Err(format!(
+            "names a folder, so it must start with a letter or digit and hold no punctuation \
+             but - _ . + , ( ), unlike {name:?}"
+        )),
+    }
+}
+
+/// A method's or sweep's name never becomes a path, but it is shown in terminals and spreadsheets.
+pub(crate) fn check_label(name: &str) -> Result<(), String> {
+    if !(1..=LONGEST_NAME).contains(&name.len()) {
+        return Err(format!("must be 1 to {LONGEST_NAME} bytes long"));
+    }
+    if name.trim() != name || name.contains(char::is_control) {
+        return Err(format!("must be one line with no space at either end, not {name:?}"));
+    }
+    if name.starts_with(['=', '+', '-', '@']) {
+        return Err(format!("cannot be {name:?}, which a spreadsheet would read as a formula"));
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Experiment files: from text and `--set` flags to a validated [`Experiment`].
+
+mod expand;
+mod overrides;
+mod parse;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use brink_sim::Catalog;
+use brink_sim::keys::{KeyError, Value};
+
+use crate::experiment::Experiment;
+use crate::{BadInput, Job, RunSpec, Settings};
+
+pub use template::template;
+
+pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
+
+/// A value, and where the user wrote it: `file:line` or the flag.
+#[derive(Clone, Debug)]
+struct Given {
+    value: Value,
+    origin: String,
+}
+
+/// What was written under one header, by dotted key.
+#[derive(Clone, Debug, Default)]
+struct Block {
+    origin: String,
+    keys: BTreeMap<String, Given>,
+}
+
+/// An experiment file that has been parsed and not yet checked.
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    default_name: String,
+    /// `name`, `seeds`, `scenario.*` and `evaluation.*`.
+    top: Block,
+    methods: Vec<Block>,
+    sweeps: Vec<Block>,
+    /// `method.*` from flags, for every method that has the key.
+    method_overrides: Block,
+}
+
+impl Draft {
+    pub fn resolve(&self, catalog: &Catalog) -> Result<Experiment, BadInput> {
+        expand::expand(self, catalog)
+    }
+
+    /// A draft that holds only the scenario of `settings`, said to come from `origin`.
+    pub fn from_scenario(settings: &Settings, origin: &str) -> Self {
+        let scenario = settings.iter().filter(|(key, _)| key.starts_with("scenario."));
+        let given = |value: &Value| Given { value: value.clone(), origin: origin.to_string() };
+        let keys = scenario.map(|(key, value)| (key.clone(), given(value))).collect();
+        Self { top: Block { origin: origin.to_string(), keys }, ..Self::default() }
+    }
+
+    /// One run in the draft's scenario, leaving its methods and sweeps aside. `more` adds
+    /// settings, each with the flag that it came from.
+    pub fn job(
+        &self,
+        catalog: &Catalog,
+        more: &[(&str, Value, &str)],
+        seed: u64,
+    ) -> Result<Job, BadInput> {
+        let mut block = self.top.without(&["name", "seeds"]);
+        for (key, value, origin) in more {
+            let given = Given { value: value.clone(), origin: origin.to_string() };
+            block.keys.insert(key.to_string(), given);
+        }
+        Job::new(catalog, &RunSpec { settings: block.settings(), seed }).map_err(|e| block.blame(e))
+    }
+}
+
+impl Given {
+    fn blame(&self, key: &str, reason: impl std::fmt::Display) -> BadInput {
+        BadInput(format!("{}: `{}` {reason}", self.origin, key.escape_debug()))
+    }
+}
+
+impl Block {
+    fn settings(&self) -> Settings {
+        self.keys.iter().map(|(key, given)| (key.clone(), given.value.clone())).collect()
+    }
+
+    fn without(&self, keys: &[&str]) -> Self {
+        let mut block = self.clone();
+        block.keys.retain(|key, _| !keys.contains(&key.as_str()));
+        block
+    }
+
+    /// Points at where the key was written, or else one of those related to it.
+    fn blame(&self, error: KeyError) -> BadInput {
+        let mut suspects = std::iter::once(&error.key).chain(&error.related);
+        let origin =
+            suspects.find_map(|key| self.keys.get(key)).map_or(&self.origin, |g| &g.origin);
+        Given { value: Value::Null, origin: origin.clone() }.blame(&error.key, error.reason)
+    }
+
+    /// Reads and checks one key, if it is there.
+    fn read<T: brink_sim::keys::Setting>(
+        &self,
+        key: &str,
+        check: impl Fn(&T) -> Result<(), String>,
+    ) -> Result<Option<T>, BadInput> {
+        let Some(given) = self.keys.get(key) else { return Ok(None) };
+        let value = T::read(&given.value).and_then(|value| check(&value).map(|()| value));
+        value.map(Some).map_err(|reason| given.blame(key, reason))
+    }
+}

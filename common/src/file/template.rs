@@ -1,0 +1,49 @@
+//! The commented experiment file that `brink init` prints.
+
+use brink_sim::ScenarioKind;
+use brink_sim::keys::{KeyDoc, Keys};
+
+use crate::EvaluationKeys;
+use crate::method::{ALGORITHMS, Choice, key_docs};
+
+/// Every key appears at its default, commented out.
+pub fn template(kind: &ScenarioKind) -> String {
+    let usable = ALGORITHMS.iter().filter(|a| !a.has_master || !kind.candidates.is_empty());
+    let algorithms: Vec<_> = usable.collect();
+    let scenario = (kind.build)(&Default::default()).expect("a scenario's defaults are valid");
+    let own_keys = Choice::Learned(algorithms[0]).keys(&scenario.shapes(algorithms[0].stance));
+    let mut method_keys = key_docs(kind);
+    method_keys.retain(|key| own_keys.contains(&key.name));
+    let scenario_keys = (kind.keys)();
+    let names: Vec<_> = algorithms.iter().map(|algorithm| algorithm.name).collect();
+    let fixed =
+        kind.fixed_policies.iter().map(|name| format!("[[method]]\nalgorithm = \"{name}\"\n\n"));
+    format!(
+        "# Run this file with `brink train FILE`. Keys that are commented out show their defaults.\n\
+         name = \"my-{kind}\"\nseeds = [37, 42, 100]\n\n\
+         [scenario]\nkind = \"{kind}\"\n{scenario}\n\
+         # Learned methods: {learned}. Give two blocks of one algorithm a `name` each.\n\
+         [[method]]\nalgorithm = \"{first}\"\n{method}\n\
+         # Fixed policies have no keys.\n{fixed}\
+         # A sweep is the cross product of its lists; `methods = [...]` limits it to some.\n\
+         # [[sweep]]\n# name = \"by-size\"\n# \"scenario.{swept}\" = [{value}]\n\n\
+         [evaluation]\n{evaluation}",
+        kind = kind.name,
+        scenario = commented(&scenario_keys),
+        learned = names.join(", "),
+        first = names[0],
+        method = commented(&method_keys),
+        fixed = fixed.collect::<String>(),
+        swept = scenario_keys[0].name,
+        value = scenario_keys[0].default,
+        evaluation = commented(&EvaluationKeys::docs()),
+    )
+}
+
+fn commented(keys: &[KeyDoc]) -> String {
+    let line = |KeyDoc { name, about, default }: &KeyDoc| match toml::Value::try_from(default) {
+        Ok(value) => format!("# {:<38} # {about}\n", format!("{name} = {value}")),
+        Err(_) => format!("# {:<38} # {about}\n", format!("{name} (unset)")),
+    };
+    keys.iter().map(line).collect()
+}

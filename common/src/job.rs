@@ -1,0 +1,197 @@
+//! A run's settings, validated and ready to use. Everything past this point trusts them.
+
+use std::sync::Arc;
+
+use brink_nn::Architecture;
+use brink_sim::keys::{KeyError, Keys, Setting, Table, within};
+use brink_sim::{Catalog, Environment, Scenario, ScenarioKind, Shapes, Stance, keys};
+
+use crate::method::{Choice, Learning, Method, Sharing};
+use crate::spec::section;
+use crate::{PolicyLayout, RunSpec, Settings};
+
+/// Numbers in the trajectories that a run holds at once (4 GiB).
+const MOST_TRAJECTORY_NUMBERS: f64 = (1u64 << 30) as f64;
+/// Hidden units times rows in a minibatch (32 GiB).
+const MOST_ACTIVATIONS: f64 = (1u64 << 33) as f64;
+/// Rows that one update's epochs visit.
+const MOST_ROW_VISITS: f64 = (1u64 << 30) as f64;
+const MOST_PARAMETERS: f64 = (1u64 << 27) as f64;
+
+keys! {
+    pub struct EvaluationKeys {
+        /// Episodes of the final evaluation; none was trained on.
+        episodes: u64 = 200, within(1, 1_000_000);
+        /// Training episodes between periodic evaluations; 0 for a tenth of the training.
+        every_episodes: u64 = 0, within(0, 1_000_000_000);
+        /// Episodes of each periodic evaluation; 0 for none.
+        periodic_episodes: u64 = 20, within(0, 1_000_000);
+    }
+}
+
+pub struct Job {
+    /// With every default filled in.
+    pub spec: RunSpec,
+    pub kind: &'static ScenarioKind,
+    pub scenario: Arc<dyn Scenario>,
+    pub stance: Stance,
+    pub shapes: Shapes,
+    pub method: Method,
+    pub evaluation: EvaluationKeys,
+}
+
+fn inside(section: &str) -> impl Fn(KeyError) -> KeyError {
+    move |error| KeyError {
+        key: format!("{section}.{}", error.key),
+        related: error.related.iter().map(|key| format!("{section}.{key}")).collect(),
+        ..error
+    }
+}
+
+/// The kind that `scenario.kind` names, or the catalogue's first, and the scenario.
+pub(crate) fn read_scenario(
+    catalog: &Catalog,
+    settings: &Settings,
+) -> Result<(&'static ScenarioKind, Arc<dyn Scenario>), KeyError> {
+    let read = |mut keys: Table| {
+        let kind = match keys.remove("kind").as_ref().map(String::read) {
+            Some(name) => catalog.find(&name.map_err(|reason| KeyError::new("kind", reason))?)?,
+            None => catalog.kinds()[0],
+        };
+        Ok((kind, (kind.build)(&keys)?))
+    };
+    read(section(settings, "scenario")).map_err(inside("scenario"))
+}
+
+pub(crate) fn read_choice(settings: &Settings, kind: &ScenarioKind) -> Result<Choice, KeyError> {
+    Choice::read(&section(settings, "method"), kind).map_err(inside("method"))
+}
+
+impl Job {
+    /// Errors name dotted keys.
+    pub fn new(catalog: &Catalog, spec: &RunSpec) -> Result<Self, KeyError> {
+        let (kind, scenario) = read_scenario(catalog, &spec.settings)?;
+        let choice = read_choice(&spec.settings, kind)?;
+        let (stance, shapes) = (choice.stance(), scenario.shapes(choice.stance()));
+        let (method, method_keys) =
+            Method::read(choice, &section(&spec.settings, "method"), kind, &shapes)
+                .map_err(inside("method"))?;
+        let evaluation = EvaluationKeys::read(&section(&spec.settings, "evaluation"))
+            .map_err(inside("evaluation"))?;
+
+        let (mut scenario_keys, mut evaluation_keys) = (scenario.keys(), evaluation.table());
+        scenario_keys.insert("kind".to_string(), kind.name.into());
+        if let Method::Fixed(_) = method {
+            evaluation_keys.retain(|key, _| key == "episodes");
+        }
+        let sections =
+            [("scenario", scenario_keys), ("method", method_keys), ("evaluation", evaluation_keys)];
+        let settings = sections.into_iter().flat_map(|(section, keys)| {
+            keys.into_iter().map(move |(key, value)| (format!("{section}.{key}"), value))
+        });
+        let spec = RunSpec { settings: settings.collect(), seed: spec.seed };
+        let job = Self { spec, kind, scenario, stance, shapes, method, evaluation };
+        job.check_size().map_err(inside("method"))?;
+        Ok(job)
+    }
+
+    pub fn learning(&self) -> Option<&Learning> {
+        match &self.method {
+            Method::Fixed(_) => None,
+            Method::Learned(learning) => Some(learning),
+        }
+    }
+
+    pub fn environment(&self) -> Box<dyn Environment> {
+        self.scenario.environment(self.spec.seed, self.stance)
+    }
+
+    /// Numbers that a trajectory keeps of each slot's state: none without a central critic.
+    pub fn state_width(&self) -> usize {
+        if self.stance == Stance::Cooperative { self.shapes.state } else { 0 }
+    }
+
+    /// An upper bound on the numbers in one trajectory.
+    pub fn trajectory_numbers(&self) -> usize {
+        let Shapes { agents, slots, observation, .. } = self.shapes;
+        (slots + 1)
+            * (agents * (observation + 2 * self.shapes.action() + 3) + self.state_width() + 1)
+    }
+
+    pub fn policy_layout(&self, learning: &Learning) -> PolicyLayout {
+        let ppo = &learning.ppo;
+        let networks = if ppo.actor == Sharing::Shared { 1 } else { self.shapes.agents };
+        let activation = ppo.activation.into();
+        PolicyLayout::new(&self.shapes, self.stance, networks, &ppo.actor_hidden, activation)
+    }
+
+    /// The critics' architecture and number.
+    pub fn critic_layout(&self, learning: &Learning) -> (Architecture, usize) {
+        let (inputs, networks) = match self.stance {
+            Stance::Cooperative => (self.shapes.state, 1),
+            Stance::Independent => (self.shapes.observation, self.policy_layout(learning).networks),
+        };
+        let (hidden, activation) = (learning.ppo.critic_hidden.clone(), learning.ppo.activation);
+        let activation = activation.into();
+        (Architecture { inputs, hidden, activation, outputs: 1, constants: 0 }, networks)
+    }
+
+    /// A rough count of operations, good for putting long runs first.
+    pub fn effort(&self) -> f64 {
+        const PER_DECISION: f64 = 5e3;
+        let decisions = (self.shapes.agents * self.shapes.slots) as f64;
+        let training =
+            self.learning().map_or(0.0, |learning @ Learning { schedule, ppo, .. }| {
+                let actor = self.policy_layout(learning);
+                let (critic, critics) = self.critic_layout(learning);
+                let row = actor.architecture.parameters() as f64;
+                let all = row * actor.networks as f64 + (critic.parameters() * critics) as f64;
+                let steps = (schedule.updates() * ppo.minibatches as u64) as f64;
+                let epoch = 6.0 * row * decisions * schedule.episodes as f64 + 50.0 * all * steps;
+                ppo.epochs as f64 * epoch + PER_DECISION * decisions * schedule.episodes as f64
+            });
+        training + PER_DECISION * decisions * self.evaluation.episodes as f64
+    }
+
+    fn check_size(&self) -> Result<(), KeyError> {
+        let Some(learning @ Learning { schedule, ppo, .. }) = self.learning() else {
+            return Ok(());
+        };
+        let (actor, (critic, critics)) =
+            (self.policy_layout(learning), self.critic_layout(learning));
+        let episodes = schedule.episodes_after(1) as f64;
+        let held = episodes * (schedule.policy_lag + 1) as f64 * self.trajectory_numbers() as f64;
+        let rows = episodes * (self.shapes.slots * self.shapes.agents) as f64;
+        let units = ppo.actor_hidden.iter().sum::<usize>() as f64 * rows / ppo.minibatches as f64;
+        let actors = actor.architecture.parameters() as f64 * actor.networks as f64;
+        let critics = critic.parameters() as f64 * critics as f64;
+        let visits = rows * ppo.epochs as f64;
+        for (size, limit, what, key, related) in [
+            (
+                held,
+                MOST_TRAJECTORY_NUMBERS,
+                "numbers of trajectories",
+                "episodes_per_update",
+                "policy_lag",
+            ),
+            (actors, MOST_PARAMETERS, "actor parameters", "actor_hidden", "actor"),
+            (critics, MOST_PARAMETERS, "critic parameters", "critic_hidden", "actor"),
+            (
+                units,
+                MOST_ACTIVATIONS,
+                "activations a minibatch",
+                "episodes_per_update",
+                "actor_hidden",
+            ),
+            (visits, MOST_ROW_VISITS, "rows an update", "epochs", "episodes_per_update"),
+        ] {
+            if size > limit {
+                let reason = format!(
+                    "is too large for this scenario: {size:.1e} {what}, and the limit is {limit:.1e}"
+                );
+                return Err(KeyError::new(key, reason).related_to(&[related]));
+            }
+        }
+        Ok(())
+    }
+}

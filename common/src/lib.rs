@@ -1,0 +1,26 @@
+//! What learners and actors both know: experiments, runs, policies and trajectories.
+//! No network, no async.
+
+mod episode;
+pub mod experiment;
+pub mod file;
+mod job;
+pub mod method;
+mod policy;
+mod rollouts;
+pub mod seeding;
+mod spec;
+mod stop;
+pub mod tensors;
+
+pub use episode::{Episode, Guidance, Trajectory};
+pub use job::{EvaluationKeys, Job};
+pub use policy::{HeadPlace, Policy, PolicyLayout};
+pub use rollouts::{Assignment, Delivery, Halt, Purpose, Rollouts};
+pub use spec::{RunId, RunSpec, Settings};
+pub use stop::Stop;
+
+/// A mistake in what the user gave, as one line that names the cause. It means exit status 2.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadInput(pub String);

@@ -1,0 +1,164 @@
+//! A trained policy: a stack of networks, and how agents use it.
+
+use std::sync::OnceLock;
+
+use brink_nn::{Activation, Architecture, Weights};
+use brink_sim::{Distribution, Head, Shapes, Stance};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::RunSpec;
+use crate::tensors::{Format, ReadError, Tensors};
+
+const FORMAT: Format = Format { kind: "policy", version: 1 };
+
+/// A network's row holds each head's means (before tanh) or logits, then each Gaussian's log σ.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicyLayout {
+    pub architecture: Architecture,
+    /// One that all agents share, or one for each.
+    pub networks: usize,
+    pub heads: Vec<Head>,
+    pub stance: Stance,
+}
+
+impl PolicyLayout {
+    pub fn new(
+        shapes: &Shapes,
+        stance: Stance,
+        networks: usize,
+        hidden: &[usize],
+        activation: Activation,
+    ) -> Self {
+        let distributions = shapes.heads.iter().map(|head| head.distribution);
+        let gaussians =
+            distributions.clone().filter(|d| matches!(d, Distribution::Gaussian { .. }));
+        let architecture = Architecture {
+            inputs: shapes.observation,
+            hidden: hidden.to_vec(),
+            activation,
+            outputs: distributions.map(Distribution::output_width).sum(),
+            constants: gaussians.map(Distribution::output_width).sum(),
+        };
+        Self { architecture, networks, heads: shapes.heads.clone(), stance }
+    }
+
+    pub fn network_of(&self, agent: usize) -> usize {
+        if self.networks == 1 { 0 } else { agent }
+    }
+
+    /// Where each head sits in an action and in a network's row.
+    pub fn places(&self) -> Vec<HeadPlace> {
+        let (mut action, mut output, mut log_std) = (0, 0, self.architecture.outputs);
+        let take = |next: &mut usize, width| std::mem::replace(next, *next + width)..*next;
+        let place = |&head: &Head| HeadPlace {
+            head,
+            action: take(&mut action, head.distribution.action_width()),
+            output: take(&mut output, head.distribution.output_width()),
+            log_std: match head.distribution {
+                Distribution::Gaussian { size } => take(&mut log_std, size),
+                Distribution::Categorical { .. } => 0..0,
+            },
+        };
+        self.heads.iter().map(place).collect()
+    }
+
+    /// Why the policy cannot play a scenario with these shapes.
+    pub fn check_fit(&self, shapes: &Shapes) -> Result<(), String> {
+        let Self { architecture, networks, .. } = self;
+        if architecture.inputs != shapes.observation {
+            let (own, other) = (architecture.inputs, shapes.observation);
+            return Err(format!("it observes {own} numbers, and the scenario gives {other}"));
+        }
+        let fitting =
+            Self::new(shapes, self.stance, 1, &architecture.hidden, architecture.activation);
+        if self.heads != shapes.heads || *architecture != fitting.architecture {
+            return Err("the scenario's actions are not those that it was trained on".to_string());
+        }
+        if *networks != 1 && *networks != shapes.agents {
+            let agents = shapes.agents;
+            return Err(format!("it has a network for each of {networks} agents, not {agents}"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeadPlace {
+    pub head: Head,
+    pub action: std::ops::Range<usize>,
+    pub output: std::ops::Range<usize>,
+    /// Empty unless the head is Gaussian.
+    pub log_std: std::ops::Range<usize>,
+}
+
+#[derive(Debug)]
+pub struct Policy {
+    pub layout: PolicyLayout,
+    weights: Weights,
+    sha256: OnceLock<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    layout: PolicyLayout,
+    trained: RunSpec,
+}
+
+impl Policy {
+    pub fn new(layout: PolicyLayout, weights: Weights) -> Self {
+        assert!(layout.architecture == *weights.architecture());
+        assert_eq!(layout.networks, weights.networks());
+        Self { layout, weights, sha256: OnceLock::new() }
+    }
+
+    pub fn weights(&self) -> &Weights {
+        &self.weights
+    }
+
+    /// Every network's parameters in turn, as little-endian `f32`.
+    pub fn parameter_bytes(&self) -> Vec<u8> {
+        self.parameter_slices().collect::<Vec<_>>().concat()
+    }
+
+    pub fn from_parameter_bytes(layout: PolicyLayout, bytes: &[u8]) -> Result<Self, String> {
+        let size = layout.architecture.parameters() * size_of::<f32>();
+        if bytes.len() != size * layout.networks {
+            return Err(format!("{} bytes are not the weights of this policy", bytes.len()));
+        }
+        let mut weights = Weights::zeros(&layout.architecture, layout.networks);
+        for (network, part) in bytes.chunks(size).enumerate() {
+            bytemuck::cast_slice_mut(weights.parameters_mut(network)).copy_from_slice(part);
+        }
+        Ok(Self::new(layout, weights))
+    }
+
+    /// Of [`Self::parameter_bytes`], in hexadecimal.
+    pub fn sha256(&self) -> &str {
+        self.sha256.get_or_init(|| {
+            hex::encode(
+                self.parameter_slices().fold(Sha256::new(), Digest::chain_update).finalize(),
+            )
+        })
+    }
+
+    /// A safetensors file that also records the run that made it.
+    pub fn to_file_bytes(&self, trained: &RunSpec) -> Vec<u8> {
+        let mut tensors = Tensors::default();
+        tensors.insert_weights("actor", &self.weights);
+        tensors.to_bytes(FORMAT, &Header { layout: self.layout.clone(), trained: trained.clone() })
+    }
+
+    pub fn from_file_bytes(bytes: &[u8]) -> Result<(Self, RunSpec), ReadError> {
+        let (Header { layout, trained }, tensors) = Tensors::from_bytes(FORMAT, bytes)?;
+        if layout.networks == 0 || !layout.architecture.is_sound() {
+            return Err(ReadError::Damaged("its network has an impossible size".to_string()));
+        }
+        let weights = tensors.weights("actor", &layout.architecture, layout.networks)?;
+        Ok((Self::new(layout, weights), trained))
+    }
+
+    fn parameter_slices(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.layout.networks).map(|index| bytemuck::cast_slice(self.weights.parameters(index)))
+    }
+}

@@ -1,0 +1,46 @@
+//! How the training loop asks for episodes, from threads of its own or from a cluster's actors.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::{Episode, Job, Policy, Stop};
+
+/// Each purpose has episodes of its own. The numbers seed them: never change one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    /// Sampled actions, the master's guidance, and a trajectory.
+    Training = 0,
+    /// The periodic evaluation during training: the likeliest action, figures only.
+    Validation = 1,
+    /// The final evaluation, played in the same way.
+    Evaluation = 2,
+}
+
+#[derive(Clone)]
+pub struct Assignment {
+    pub job: Arc<Job>,
+    pub purpose: Purpose,
+    pub episodes: Range<u64>,
+    /// `None` for a fixed policy, which the job names.
+    pub policy: Option<Arc<Policy>>,
+}
+
+/// Why work ended early.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Halt {
+    #[error("stopped")]
+    Stopped,
+    /// The run cannot go on, and trying again would end the same way.
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub trait Rollouts: Sync {
+    /// Returns at once. Dropping the delivery withdraws the order.
+    fn order(&self, assignment: Assignment) -> Box<dyn Delivery>;
+}
+
+pub trait Delivery: Send {
+    /// Waits for the episodes: all of them, in index order, each passed by [`Episode::check`].
+    fn collect(self: Box<Self>, stop: &Stop) -> Result<Vec<Episode>, Halt>;
+}

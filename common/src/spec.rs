@@ -1,0 +1,86 @@
+//! A run as plain data: all that its result depends on.
+
+use brink_sim::keys::{Table, Value};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// Values by dotted key: `scenario.devices`, `method.episodes`, `evaluation.episodes`.
+pub type Settings = Table;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunSpec {
+    pub settings: Settings,
+    pub seed: u64,
+}
+
+/// `algorithm-seed-hash`: letters, digits and hyphens, so it is safe in paths and keys.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RunId(String);
+
+impl RunSpec {
+    /// The settings must be resolved, as [`crate::Job::spec`] gives them.
+    pub fn id(&self) -> RunId {
+        RunId::all(&self.settings, &[self.seed]).remove(0)
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.settings.get(key).and_then(Value::as_str)
+    }
+
+    /// An experiment file that holds just this run.
+    pub fn to_toml(&self) -> String {
+        let mut file = format!("seeds = [{}]\n", self.seed);
+        for (header, name) in
+            [("[scenario]", "scenario"), ("[[method]]", "method"), ("[evaluation]", "evaluation")]
+        {
+            let keys = toml::to_string(&section(&self.settings, name));
+            file += &format!("\n{header}\n{}", keys.expect("settings hold no null"));
+        }
+        file
+    }
+}
+
+impl RunId {
+    pub(crate) fn all(settings: &Settings, seeds: &[u64]) -> Vec<Self> {
+        let algorithm = settings.get("method.algorithm").and_then(Value::as_str).unwrap_or("run");
+        let label = algorithm.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let json = serde_json::to_vec(settings).expect("settings are plain JSON");
+        let hasher = Sha256::new_with_prefix(json);
+        let id = |seed: &u64| {
+            let hash = hasher.clone().chain_update(seed.to_le_bytes()).finalize();
+            Self(format!("{label}-{seed}-{}", hex::encode(&hash[..8])))
+        };
+        seeds.iter().map(id).collect()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_safe = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        match is_safe && (1..=128).contains(&text.len()) {
+            true => Ok(Self(text)),
+            false => Err(format!("{text:?} is not a run's id")),
+        }
+    }
+}
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(&self.0)
+    }
+}
+
+/// The keys under `name.`, without that prefix.
+pub(crate) fn section(settings: &Settings, name: &str) -> Table {
+    let within = |(key, value): (&String, &Value)| {
+        Some((key.strip_prefix(name)?.strip_prefix('.')?.to_string(), value.clone()))
+    };
+    settings.iter().filter_map(within).collect()
+}
