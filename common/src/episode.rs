@@ -49,6 +49,10 @@ pub struct Trajectory {
 }
 
 impl Episode {
+    pub fn trajectory_slots(&self) -> u64 {
+        self.trajectory.as_ref().map_or(0, |trajectory| trajectory.slots as u64)
+    }
+
     /// Checks that the episode fits the job and holds only finite numbers. After this, indexing
     /// by the documented shapes cannot fail.
     pub fn check(&self, job: &Job, purpose: Purpose) -> Result<(), String> {
@@ -119,4 +123,15 @@ fn check_choices(actions: &[f32], shapes: &Shapes) -> Result<(), String> {
         column += head.distribution.action_width();
     }
     Ok(())
+}
+
+/// The mean of each column, summed in the order of the rows.
+pub fn mean_rows<'a>(rows: impl IntoIterator<Item = &'a [f64]>) -> Vec<f64> {
+    let (mut totals, mut count) = (Vec::new(), 0.0);
+    for row in rows {
+        totals.resize(row.len(), 0.0);
+        totals.iter_mut().zip(row).for_each(|(total, value)| *total += value);
+        count += 1.0;
+    }
+    totals.into_iter().map(|total| total / count).collect()
 }

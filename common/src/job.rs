@@ -17,6 +17,7 @@ const MOST_ACTIVATIONS: f64 = (1u64 << 33) as f64;
 /// Rows that one update's epochs visit.
 const MOST_ROW_VISITS: f64 = (1u64 << 30) as f64;
 const MOST_PARAMETERS: f64 = (1u64 << 27) as f64;
+const MOST_PERIODIC_EVALUATIONS: u64 = 100_000;
 
 keys! {
     pub struct EvaluationKeys {
@@ -92,6 +93,7 @@ impl Job {
         let spec = RunSpec { settings: settings.collect(), seed: spec.seed };
         let job = Self { spec, kind, scenario, stance, shapes, method, evaluation };
         job.check_size().map_err(inside("method"))?;
+        job.check_periodic_evaluations()?;
         Ok(job)
     }
 
@@ -151,6 +153,16 @@ impl Job {
                 ppo.epochs as f64 * epoch + PER_DECISION * decisions * schedule.episodes as f64
             });
         training + PER_DECISION * decisions * self.evaluation.episodes as f64
+    }
+
+    fn check_periodic_evaluations(&self) -> Result<(), KeyError> {
+        let episodes = self.learning().map_or(0, |learning| learning.schedule.episodes);
+        let least = episodes.div_ceil(MOST_PERIODIC_EVALUATIONS);
+        if (1..least).contains(&self.evaluation.every_episodes) {
+            let reason = format!("must be at least {least} for {episodes} training episodes");
+            return Err(KeyError::new("evaluation.every_episodes", reason));
+        }
+        Ok(())
     }
 
     fn check_size(&self) -> Result<(), KeyError> {

@@ -1,6 +1,7 @@
 //! What learners and actors both know: experiments, runs, policies and trajectories.
 //! No network, no async.
 
+mod curve;
 mod episode;
 pub mod experiment;
 pub mod file;
@@ -13,7 +14,8 @@ mod spec;
 mod stop;
 pub mod tensors;
 
-pub use episode::{Episode, Guidance, Trajectory};
+pub use curve::Curve;
+pub use episode::{Episode, Guidance, Trajectory, mean_rows};
 pub use job::{EvaluationKeys, Job};
 pub use policy::{HeadPlace, Policy, PolicyLayout};
 pub use rollouts::{Assignment, Delivery, Halt, Purpose, Rollouts};

@@ -35,6 +35,15 @@ pub enum Halt {
     Failed(String),
 }
 
+impl Halt {
+    /// From what `catch_unwind` caught.
+    pub fn from_panic(panic: Box<dyn std::any::Any + Send>) -> Self {
+        let message = panic.downcast_ref::<String>().map(String::as_str);
+        let message = message.or(panic.downcast_ref::<&str>().copied());
+        Self::Failed(message.unwrap_or("a panic").to_string())
+    }
+}
+
 pub trait Rollouts: Sync {
     /// Returns at once. Dropping the delivery withdraws the order.
     fn order(&self, assignment: Assignment) -> Box<dyn Delivery>;

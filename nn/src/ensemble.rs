@@ -48,6 +48,10 @@ impl<B: Backend> Ensemble<B> {
         Self { groups: (0..count).step_by(size).map(group).collect() }
     }
 
+    pub fn networks(&self) -> usize {
+        self.groups.last().map_or(0, |group| group.members.end)
+    }
+
     pub fn download(&self, part: Part) -> Weights {
         let mut whole = self.groups[0].network.download(part);
         for group in &self.groups[1..] {

@@ -19,6 +19,9 @@ pub struct Experiment {
     /// Each sweep's dotted keys, by the sweep's name.
     pub sweeps: BTreeMap<String, Vec<String>>,
     pub methods: Vec<MethodPlan>,
+    /// The scenario's figures, the headline first, and those of them that tables show.
+    pub figures: Vec<String>,
+    pub main_figures: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,9 +54,14 @@ pub struct Row<'a> {
 }
 
 impl Experiment {
+    pub fn points(&self) -> impl Iterator<Item = (&MethodPlan, &Point)> {
+        self.methods
+            .iter()
+            .flat_map(|method| method.points.iter().map(move |point| (method, point)))
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        let points = self.methods.iter().flat_map(|m| m.points.iter().map(move |point| (m, point)));
-        points.flat_map(|(method, point)| method.rows(point))
+        self.points().flat_map(|(method, point)| method.rows(point))
     }
 
     /// Each run once, the longest first.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use brink_sim::Catalog;
 use brink_sim::keys::{KeyError, Value, each, pick, within};
+use brink_sim::{Catalog, ScenarioKind};
 
 use super::overrides::misplaced;
 use super::{Block, Draft, Given};
@@ -16,6 +16,7 @@ const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
 /// A `[[method]]` over the file's own settings.
 struct Base {
     name: String,
+    kind: &'static ScenarioKind,
     block: Block,
     /// Scenario keys that the method sets, which no sweep moves.
     pinned: Vec<String>,
@@ -55,7 +56,9 @@ pub(super) fn expand(draft: &Draft, catalog: &Catalog) -> Result<Experiment, Bad
     let methods = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
     let keys = |sweep: &Sweep| sweep.axes.iter().map(|(key, _)| key.clone()).collect();
     let sweeps = sweeps.iter().map(|sweep| (sweep.name.clone(), keys(sweep))).collect();
-    Ok(Experiment { name, sweeps, methods })
+    let [figures, main_figures] = [bases[0].kind.figures, bases[0].kind.main_figures]
+        .map(|names| names.iter().map(|name| name.to_string()).collect());
+    Ok(Experiment { name, sweeps, methods, figures, main_figures })
 }
 
 fn read_name(draft: &Draft) -> Result<String, BadInput> {
@@ -145,7 +148,7 @@ impl Base {
         let name = method.read("name", |name: &String| check_label(name))?;
         let name = name.unwrap_or(choice.name(kind).to_string());
         let own_keys = choice.keys(&scenario.shapes(choice.stance()));
-        let mut base = Self { name, block, pinned, own_keys };
+        let mut base = Self { name, kind, block, pinned, own_keys };
         base.block = base.with(draft.method_overrides.keys.iter());
         Ok(base)
     }

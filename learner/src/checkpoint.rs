@@ -1,0 +1,59 @@
+//! A [`Training`] as bytes: everything that the rest of the run depends on.
+
+use std::sync::Arc;
+
+use brink_common::method::Learning;
+use brink_common::tensors::{Format, ReadError, Tensors};
+use brink_common::{Curve, Halt, Job, RunId};
+use serde::{Deserialize, Serialize};
+
+use crate::trainer::Saved;
+use crate::training::History;
+use crate::{Device, Training};
+
+const FORMAT: Format = Format { kind: "checkpoint", version: 1 };
+
+#[derive(Serialize, Deserialize)]
+struct Header<H> {
+    run: RunId,
+    steps: u64,
+    history: H,
+}
+
+fn shape(curve: &Curve) -> Vec<usize> {
+    vec![curve.marks.len(), curve.names.len()]
+}
+
+impl Training {
+    /// Fails if an update was broken off, or if any number is not finite.
+    pub(crate) fn to_checkpoint(&self, run: &RunId) -> Result<Vec<u8>, Halt> {
+        let Saved { mut tensors, steps } = self.trainer.as_ref().ok_or(Halt::Stopped)?.save();
+        self.save_lagged(&mut tensors);
+        let history = &self.history;
+        for (name, curve) in [("curve", &history.curve), ("periodic", &history.periodic)] {
+            tensors.insert(name, shape(curve), curve.values.clone());
+        }
+        if let Some(name) = tensors.non_finite() {
+            let updates = history.updates;
+            return Err(Halt::Failed(format!("after {updates} updates, `{name}` is not finite")));
+        }
+        Ok(tensors.to_bytes(FORMAT, &Header { run: run.clone(), steps, history }))
+    }
+
+    pub(crate) fn from_checkpoint(
+        (job, learning): (&Arc<Job>, &Learning),
+        run: &RunId,
+        device: Device,
+        bytes: &[u8],
+    ) -> Result<Self, ReadError> {
+        let (header, tensors) = Tensors::from_bytes::<Header<History>>(FORMAT, bytes)?;
+        let mut history = header.history;
+        if header.run != *run || history.updates > learning.schedule.updates() {
+            return Err(ReadError::Damaged(format!("it belongs to the run {}", header.run)));
+        }
+        for (name, curve) in [("curve", &mut history.curve), ("periodic", &mut history.periodic)] {
+            curve.values = tensors.get(name, &shape(curve))?.to_vec();
+        }
+        Self::load(job, learning, device, history, &Saved { tensors, steps: header.steps })
+    }
+}

@@ -1,0 +1,16 @@
+//! The algorithms and the one training loop, which asks for its episodes through
+//! [`brink_common::Rollouts`] and so neither knows nor cares where they are played.
+
+mod checkpoint;
+mod device;
+mod evaluation;
+mod ppo;
+pub mod serve;
+mod session;
+mod trainer;
+mod training;
+
+pub use device::Device;
+pub use evaluation::evaluate;
+pub use session::{Observer, Outcome, Session};
+pub use training::Training;

@@ -1,0 +1,198 @@
+//! One attempt at a run: resume, train with checkpoints, evaluate, store the result.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use brink_common::method::Learning;
+use brink_common::tensors::ReadError;
+use brink_common::{BadInput, Halt, Job, Purpose, Rollouts, Stop};
+use brink_store::{Artifacts, Attempt, CheckpointName, Progress, RunResult, StoreError};
+
+use crate::{Device, Training, evaluate};
+
+/// How often the observer hears of progress.
+const TELL_EVERY: Duration = Duration::from_millis(50);
+
+pub trait Observer: Sync {
+    fn progress(&self, progress: &Progress);
+    /// Something that the user should know, as one line.
+    fn notice(&self, message: &str);
+}
+
+pub struct Session<'a> {
+    pub job: Arc<Job>,
+    pub attempt: &'a Attempt,
+    pub rollouts: &'a dyn Rollouts,
+    pub device: Device,
+    pub stop: &'a Stop,
+    pub checkpoint_every: Duration,
+    /// How often progress is written to the store, for `brink status`.
+    pub report_every: Duration,
+    pub observer: &'a dyn Observer,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Finished(RunResult),
+    /// The cause has been stored.
+    Failed(String),
+    Stopped,
+}
+
+enum Break {
+    Halt(Halt),
+    Store(StoreError),
+}
+
+impl From<Halt> for Break {
+    fn from(halt: Halt) -> Self {
+        Self::Halt(halt)
+    }
+}
+
+impl From<StoreError> for Break {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl Session<'_> {
+    /// Blocks until the run ends or is stopped. After a store's error the run is as its last
+    /// checkpoint left it, and can be tried again.
+    pub fn run(&self) -> Result<Outcome, StoreError> {
+        let mut reporter = Reporter::new(self);
+        let ended = catch_unwind(AssertUnwindSafe(|| self.complete(&mut reporter)));
+        let ended = ended.unwrap_or_else(|panic| Err(Halt::from_panic(panic).into()));
+        match ended {
+            Ok(result) => Ok(Outcome::Finished(result)),
+            Err(Break::Store(error)) => Err(error),
+            Err(Break::Halt(Halt::Failed(cause))) => {
+                self.attempt.fail(&cause).map(|()| Outcome::Failed(cause))
+            }
+            Err(Break::Halt(Halt::Stopped)) => {
+                self.attempt.report(&Progress { stopped: true, ..reporter.progress })?;
+                Ok(Outcome::Stopped)
+            }
+        }
+    }
+
+    fn complete(&self, reporter: &mut Reporter<'_>) -> Result<RunResult, Break> {
+        let job = &self.job;
+        let training = job.learning().map(|learning| self.train(learning, reporter)).transpose()?;
+        let policy = training.as_ref().map(Training::policy);
+        let episodes = (Purpose::Evaluation, job.evaluation.episodes);
+        let figures = evaluate(self.rollouts, (job, policy), episodes, self.stop, |played| {
+            reporter.tell(training.as_ref().map_or(played, Training::episodes_done));
+        })?;
+        let history = training.as_ref().map(|training| &training.history);
+        Ok(self.attempt.finish(Artifacts {
+            spec: &job.spec,
+            policy: policy.map(|policy| &**policy),
+            figure_names: job.kind.figures,
+            figures: &figures,
+            train_s: history.map_or(0.0, |history| history.train_s),
+            builds: history.map_or(vec![self.attempt.build.clone()], |h| h.builds.clone()),
+        })?)
+    }
+
+    fn train(&self, learning: &Learning, reporter: &mut Reporter<'_>) -> Result<Training, Break> {
+        let (mut training, mut saved) = self.resume(learning)?;
+        if training.history.builds.last() != Some(&self.attempt.build) {
+            training.history.builds.push(self.attempt.build.clone());
+        }
+        reporter.begin(&training)?;
+        let mut saved_at = Instant::now();
+        loop {
+            let advanced = match training.is_done() {
+                true => Ok(()),
+                false if self.stop.is_requested() => Err(Halt::Stopped),
+                false => training.advance(self.rollouts, self.stop),
+            };
+            let history = &training.history;
+            let latest = history.periodic.rows().next_back().or(history.curve.rows().next_back());
+            reporter.progress.figure = latest.map(|(_, figures)| figures[0].into());
+            reporter.tell(training.episodes_done());
+            if let Err(failure @ Halt::Failed(_)) = advanced {
+                return Err(failure.into());
+            }
+            let is_last = advanced.is_err() || training.is_done();
+            if is_last || saved_at.elapsed() >= self.checkpoint_every {
+                if history.updates > saved.map_or(0, |name| name.updates) {
+                    let bytes = training.to_checkpoint(&self.attempt.id)?;
+                    saved = Some(self.attempt.write_checkpoint(history.updates, bytes, saved)?);
+                }
+                self.attempt.write_curves(&history.curve, &history.periodic)?;
+                saved_at = Instant::now();
+            }
+            if is_last {
+                return Ok(advanced.map(|()| training)?);
+            }
+        }
+    }
+
+    /// From the newest checkpoint that is whole, or else from the start.
+    fn resume(&self, learning: &Learning) -> Result<(Training, Option<CheckpointName>), Break> {
+        let Self { job, attempt, device, .. } = self;
+        for name in attempt.checkpoints()? {
+            // An earlier attempt that is still awake has pruned it, after writing a newer one.
+            let Some(bytes) = attempt.read_checkpoint(name)? else { return self.resume(learning) };
+            let path = attempt.describe_checkpoint(name);
+            match Training::from_checkpoint((job, learning), &attempt.id, *device, &bytes) {
+                Ok(training) => return Ok((training, Some(name))),
+                Err(newer @ ReadError::Newer { .. }) => {
+                    return Err(StoreError::Refused(BadInput(format!("{path} {newer}"))).into());
+                }
+                Err(damage) => {
+                    self.observer.notice(&format!("{path} {damage}; going back before it"))
+                }
+            }
+        }
+        Ok((Training::new(job, learning, *device), None))
+    }
+}
+
+/// Tells the observer and the store how far the run is, each no more often than it needs.
+struct Reporter<'a> {
+    session: &'a Session<'a>,
+    progress: Progress,
+    began: (Instant, u64),
+    told_at: Instant,
+    stored_at: Instant,
+}
+
+impl<'a> Reporter<'a> {
+    fn new(session: &'a Session<'a>) -> Self {
+        let (job, now) = (&session.job, Instant::now());
+        let episodes = job.learning().map_or(job.evaluation.episodes, |l| l.schedule.episodes);
+        let progress = Progress { episodes, ..Progress::default() };
+        Self { session, progress, began: (now, 0), told_at: now, stored_at: now }
+    }
+
+    fn begin(&mut self, training: &Training) -> Result<(), StoreError> {
+        self.began = (Instant::now(), training.episodes_done());
+        self.progress.episodes_done = training.episodes_done();
+        self.progress.resumed_at = training.history.updates;
+        self.progress.mixed = training.history.builds.len() > 1;
+        self.session.observer.progress(&self.progress);
+        self.session.attempt.report(&self.progress)
+    }
+
+    fn tell(&mut self, episodes_done: u64) {
+        self.progress.episodes_done = episodes_done;
+        if self.told_at.elapsed() < TELL_EVERY {
+            return;
+        }
+        self.told_at = Instant::now();
+        let (since, done_then) = self.began;
+        let (done, left) = (episodes_done - done_then, self.progress.episodes - episodes_done);
+        self.progress.seconds_left =
+            (done > 0).then(|| since.elapsed().as_secs_f64() * left as f64 / done as f64);
+        self.session.observer.progress(&self.progress);
+        if self.stored_at.elapsed() >= self.session.report_every {
+            // Progress is only for show: a store that is in trouble fails the next checkpoint.
+            let _ = self.session.attempt.report(&self.progress);
+            self.stored_at = Instant::now();
+        }
+    }
+}

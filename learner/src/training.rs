@@ -1,0 +1,203 @@
+//! A learned run between two updates, and the step from one to the next.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use brink_common::method::Learning;
+use brink_common::tensors::{ReadError, Tensors};
+use brink_common::{Assignment, Curve, Delivery, Guidance, Halt, Job, Policy, Purpose, Rollouts};
+use brink_common::{Stop, Trajectory, mean_rows};
+use brink_store::Build;
+use serde::{Deserialize, Serialize};
+use tracing::{Span, debug_span};
+
+use crate::trainer::{Saved, Trainer};
+use crate::{Device, evaluate, ppo};
+
+/// Past this many updates a row is the mean of several, so memory and checkpoints stay bounded.
+const MOST_CURVE_ROWS: u64 = 4096;
+/// Periodic evaluations after the first, unless the user says how often.
+const USUAL_EVALUATIONS: u64 = 10;
+
+/// A run's state besides its tensors.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
+    pub updates: u64,
+    pub curve: Curve,
+    pub periodic: Curve,
+    pub train_s: f64,
+    pub builds: Vec<Build>,
+}
+
+pub struct Training {
+    job: Arc<Job>,
+    learning: Learning,
+    /// `None` once an update has been broken off.
+    pub(crate) trainer: Option<Box<dyn Trainer>>,
+    /// The newest weights last, after the `policy_lag` versions that still have to play.
+    pub(crate) versions: VecDeque<Arc<Policy>>,
+    /// The coming updates, in order: the trace of each, and its episodes.
+    orders: VecDeque<(Span, Box<dyn Delivery>)>,
+    pub history: History,
+}
+
+impl Training {
+    pub fn new(job: &Arc<Job>, learning: &Learning, device: Device) -> Self {
+        let saved = ppo::untrained(job, learning);
+        let mut training = Self::load(job, learning, device, History::default(), &saved)
+            .expect("fresh tensors fit their own job");
+        let figures = job.kind.figures.iter().map(|name| name.to_string());
+        let statistics = training.trainer.iter().flat_map(|trainer| trainer.statistics());
+        let choices = ["asked", "policy"].iter().chain(job.kind.candidates);
+        let choices = choices.filter(|_| learning.master.is_some());
+        let names = (figures.clone().chain(statistics.map(|name| name.to_string())))
+            .chain(choices.map(|choice| format!("master_{choice}")));
+        training.history.curve = Curve::new(names.collect());
+        training.history.periodic = Curve::new(figures.collect());
+        training
+    }
+
+    pub(crate) fn load(
+        job: &Arc<Job>,
+        learning: &Learning,
+        device: Device,
+        history: History,
+        saved: &Saved,
+    ) -> Result<Self, ReadError> {
+        let trainer = device.trainer(job, learning, saved)?;
+        let layout = job.policy_layout(learning);
+        let mut versions = VecDeque::new();
+        for age in (1..=learning.schedule.policy_lag.min(history.updates)).rev() {
+            let weights =
+                saved.tensors.weights(&lagged(age), &layout.architecture, layout.networks)?;
+            versions.push_back(Arc::new(Policy::new(layout.clone(), weights)));
+        }
+        versions.push_back(Arc::new(Policy::new(layout, trainer.actor())));
+        let (job, learning, trainer) = (job.clone(), learning.clone(), Some(trainer));
+        Ok(Self { job, learning, trainer, versions, orders: VecDeque::new(), history })
+    }
+
+    pub(crate) fn save_lagged(&self, tensors: &mut Tensors) {
+        for (age, policy) in self.versions.iter().rev().enumerate().skip(1) {
+            tensors.insert_weights(&lagged(age as u64), policy.weights());
+        }
+    }
+
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.versions[self.versions.len() - 1]
+    }
+
+    pub fn episodes_done(&self) -> u64 {
+        self.learning.schedule.episodes_after(self.history.updates)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.history.updates == self.learning.schedule.updates() && !self.is_evaluation_due()
+    }
+
+    /// One update, or the periodic evaluation that is due before it.
+    pub fn advance(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
+        let updates = self.history.updates;
+        let advanced = match self.is_evaluation_due() {
+            true => self.evaluate(rollouts, stop),
+            false => self.update(rollouts, stop),
+        };
+        advanced.map_err(|halt| match halt {
+            Halt::Failed(cause) => Halt::Failed(format!("after {updates} updates, {cause}")),
+            Halt::Stopped => Halt::Stopped,
+        })
+    }
+
+    fn update(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
+        let (schedule, index, start) =
+            (&self.learning.schedule, self.history.updates, Instant::now());
+        let oldest = schedule.version_for(index);
+        let playable = schedule.updates().min(index + schedule.policy_lag + 1);
+        for update in index + self.orders.len() as u64..playable {
+            let span = debug_span!(parent: None, "update", update, seed = self.job.spec.seed);
+            let assignment = Assignment {
+                job: self.job.clone(),
+                purpose: Purpose::Training,
+                episodes: schedule.episodes_of(update),
+                policy: Some(
+                    self.versions[(schedule.version_for(update) - oldest) as usize].clone(),
+                ),
+            };
+            let delivery = span.in_scope(|| rollouts.order(assignment));
+            self.orders.push_back((span, delivery));
+        }
+        let (span, delivery) =
+            self.orders.pop_front().expect("this update's episodes were ordered");
+        let episodes = delivery.collect(stop).inspect_err(|_| self.orders.clear())?;
+        let mut row = mean_rows(episodes.iter().map(|episode| &episode.figures[..]));
+        let paths: Vec<_> = episodes.into_iter().filter_map(|episode| episode.trajectory).collect();
+
+        let mut trainer = self.trainer.take().ok_or(Halt::Stopped)?;
+        let statistics =
+            debug_span!(parent: &span, "learn").in_scope(|| trainer.update(index, &paths, stop))?;
+        let actor = trainer.actor();
+        let mut named = trainer.statistics().iter().zip(&statistics);
+        let culprit = named.find(|(_, value)| !value.is_finite()).map(|(name, _)| *name);
+        if let Some(name) = culprit.or((!actor.is_finite()).then_some("a weight of the actor")) {
+            return Err(Halt::Failed(format!("{name} is not finite: try lower learning rates")));
+        }
+        self.trainer = Some(trainer);
+        self.versions.push_back(Arc::new(Policy::new(self.policy().layout.clone(), actor)));
+        self.versions.drain(..(schedule.version_for(index + 1) - oldest) as usize);
+
+        row.extend(statistics);
+        if self.learning.master.is_some() {
+            row.extend(master_shares(&paths, self.job.kind.candidates.len()));
+        }
+        let mark = (index + 1, schedule.episodes_after(index + 1));
+        match index % schedule.updates().div_ceil(MOST_CURVE_ROWS) {
+            0 => self.history.curve.push(mark, &row),
+            earlier => self.history.curve.average_in(mark, &row, earlier + 1),
+        }
+        self.history.updates += 1;
+        self.history.train_s += start.elapsed().as_secs_f64();
+        Ok(())
+    }
+
+    fn is_evaluation_due(&self) -> bool {
+        let (keys, episodes) = (&self.job.evaluation, self.learning.schedule.episodes);
+        let every = match keys.every_episodes {
+            0 => episodes.div_ceil(USUAL_EVALUATIONS),
+            every => every,
+        };
+        let (done, last) = (self.episodes_done(), self.history.periodic.marks.last());
+        let is_past = |&(_, then): &(u64, u64)| {
+            done / every > then / every || (then < done && done == episodes)
+        };
+        keys.periodic_episodes > 0 && last.is_none_or(is_past)
+    }
+
+    fn evaluate(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
+        let episodes = (Purpose::Validation, self.job.evaluation.periodic_episodes);
+        let figures = evaluate(rollouts, (&self.job, Some(self.policy())), episodes, stop, drop)?;
+        let mark = (self.history.updates, self.episodes_done());
+        self.history.periodic.push(mark, &mean_rows(figures.chunks(self.job.kind.figures.len())));
+        Ok(())
+    }
+}
+
+fn lagged(age: u64) -> String {
+    format!("lagged.{age}")
+}
+
+/// The shares of slots in which the master was asked, kept the policy's action, and chose each
+/// candidate.
+fn master_shares(paths: &[Trajectory], candidates: usize) -> Vec<f64> {
+    let mut counts = vec![0.0; 2 + candidates];
+    for guidance in paths.iter().flat_map(|path| &path.guidance) {
+        match *guidance {
+            Guidance::NotAsked => continue,
+            Guidance::KeptPolicy => counts[1] += 1.0,
+            Guidance::Chose(candidate) => counts[2 + usize::from(candidate)] += 1.0,
+        }
+        counts[0] += 1.0;
+    }
+    let slots: usize = paths.iter().map(|path| path.slots).sum();
+    counts.into_iter().map(|count| count / slots as f64).collect()
+}

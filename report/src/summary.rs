@@ -1,0 +1,42 @@
+//! Each method at each sweep point, over its finished seeds.
+
+use brink_common::experiment::{Experiment, MethodPlan, Point};
+use brink_store::{RunResult, StoreError, Survey};
+
+use crate::statistics::Estimate;
+
+pub struct Summary<'a> {
+    pub method: &'a MethodPlan,
+    pub point: &'a Point,
+    /// One for each finished seed; never empty.
+    pub results: Vec<RunResult>,
+}
+
+impl Summary<'_> {
+    /// `None` if the runs lack the figure, as those kept from another build may.
+    pub fn figure(&self, name: &str) -> Option<Estimate> {
+        let samples = self.results.iter().map(|result| result.figures.get(name).copied());
+        samples.collect::<Option<Vec<_>>>().map(|samples| Estimate::of(&samples))
+    }
+
+    pub fn mean_train_s(&self) -> f64 {
+        self.results.iter().map(|result| result.train_s).sum::<f64>() / self.results.len() as f64
+    }
+
+    pub fn is_mixed(&self) -> bool {
+        self.results.iter().any(|result| result.builds.len() > 1)
+    }
+}
+
+/// Reads results as it goes, so memory does not grow with the experiment.
+pub fn summarise<'a>(
+    experiment: &'a Experiment,
+    survey: &'a Survey<'_>,
+) -> impl Iterator<Item = Result<Summary<'a>, StoreError>> {
+    let summary = |(method, point): (&'a MethodPlan, &'a Point)| {
+        let results = point.runs.iter().filter_map(|(_, id)| survey.result(id).transpose());
+        let results: Vec<_> = results.collect::<Result<_, _>>()?;
+        Ok((!results.is_empty()).then_some(Summary { method, point, results }))
+    };
+    experiment.points().map(summary).filter_map(Result::transpose)
+}

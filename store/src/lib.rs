@@ -1,0 +1,36 @@
+//! The layout of an experiment's files. The store is the truth: whatever else is lost, an
+//! experiment carries on from here. Calls block, so async code makes them on a blocking thread.
+//!
+//! ```text
+//! experiment/000001.json             revisions of the list of runs; the highest counts
+//! requests/000001.json               what a cluster was asked: submit or cancel
+//! results.csv                        derived from the runs' results
+//! state/RUN/000001.claim.json        an attempt's fence; then its progress, result or failure
+//! runs/RUN/attempt-1/…               checkpoints, curves, policy, evaluation, configuration
+//! runs/RUN/events.out.tfevents.…     the curves, for TensorBoard
+//! locks/RUN                          directories only
+//! ```
+
+mod attempt;
+mod checkpoints;
+mod lock;
+mod objects;
+mod records;
+mod requests;
+mod results;
+mod revisions;
+mod s3;
+mod shelf;
+mod survey;
+mod tables;
+mod tensorboard;
+
+pub use attempt::{Artifacts, Attempt};
+pub use checkpoints::CheckpointName;
+pub use lock::RunLock;
+pub use objects::{Store, StoreError};
+pub use records::{Build, Claim, Failure, Progress, RunResult};
+pub use requests::StoredRequest;
+pub use revisions::{Plan, Revision};
+pub use shelf::Shelf;
+pub use survey::{RunState, Survey};

@@ -1,0 +1,47 @@
+//! `results.csv`, derived from the runs' own results.
+
+use brink_common::experiment::{Experiment, Row};
+
+use crate::{RunResult, Store, StoreError, tables};
+
+pub(crate) const RESULTS: &str = "results.csv";
+
+impl Store {
+    /// Brings `results.csv` up to date. It checks again after writing, so that when several
+    /// processes do this at once the last table written is not a stale one.
+    pub fn refresh_results(&self) -> Result<(), StoreError> {
+        loop {
+            let table = self.results_table(&self.revision()?.experiment)?;
+            if self.get(RESULTS)?.is_some_and(|stored| stored == table) {
+                return Ok(());
+            }
+            self.put(RESULTS, table)?;
+        }
+    }
+
+    fn results_table(&self, experiment: &Experiment) -> Result<Vec<u8>, StoreError> {
+        let (survey, swept) = (self.survey()?, experiment.swept_keys());
+        let cells = |row: Row<'_>, result: RunResult| {
+            let settings = swept.iter().map(|key| row.method.text_at(row.point, key));
+            let figures = experiment.figures.iter().map(|name| result.figures.get(name).copied());
+            (
+                (row.method.name.clone(), row.seed, settings.collect::<Vec<_>>()),
+                (figures.collect::<Vec<_>>(), (result.train_s * 1e3).round() / 1e3),
+                (result.policy, result.weights_sha256, row.id.clone(), result.builds.len() > 1),
+            )
+        };
+        let mut failure = Ok(());
+        let results = experiment.rows().map_while(|row| match survey.result(row.id) {
+            Ok(result) => Some(result.map(|result| cells(row, result))),
+            Err(error) => {
+                failure = Err(error);
+                None
+            }
+        });
+        let header = (["method", "seed"].into_iter().chain(swept.iter().copied()))
+            .chain(experiment.figures.iter().map(String::as_str))
+            .chain(["train_s", "policy", "weights_sha256", "run", "mixed"]);
+        let table = tables::csv(header, results.flatten());
+        failure.map(|()| table)
+    }
+}

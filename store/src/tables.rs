@@ -1,0 +1,26 @@
+//! A run's CSV files.
+
+use brink_common::Curve;
+use serde::Serialize;
+
+pub(crate) fn csv<'a>(
+    header: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = impl Serialize>,
+) -> Vec<u8> {
+    let write = || -> Result<_, Box<dyn std::error::Error>> {
+        let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+        writer.write_record(header)?;
+        rows.into_iter().try_for_each(|row| writer.serialize(row))?;
+        Ok(writer.into_inner()?)
+    };
+    write().expect("rows as long as the header, written to memory")
+}
+
+pub(crate) fn curve(curve: &Curve) -> Vec<u8> {
+    let names = curve.names.iter().map(String::as_str);
+    csv(["updates", "episodes"].into_iter().chain(names), curve.rows())
+}
+
+pub(crate) fn episodes(names: &[&str], figures: &[f64]) -> Vec<u8> {
+    csv(["episode"].iter().chain(names).copied(), figures.chunks(names.len()).enumerate())
+}
