@@ -24,7 +24,7 @@ impl Summary<'_> {
     }
 
     pub fn is_mixed(&self) -> bool {
-        self.results.iter().any(|result| result.builds.len() > 1)
+        self.results.iter().any(RunResult::is_mixed)
     }
 }
 

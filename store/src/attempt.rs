@@ -49,7 +49,7 @@ impl Store {
     /// a checkpoint.
     pub fn fruitless_attempts(&self, id: &RunId, forgiven: u32) -> Result<u32, StoreError> {
         let survey = self.survey_of(id)?;
-        let Some(build) = survey.build(id)? else { return Ok(0) };
+        let Some(build) = survey.builds(id)?.pop() else { return Ok(0) };
         let latest =
             Attempt { store: self.clone(), id: id.clone(), fence: survey.attempts(id), build };
         let fruitful = latest.checkpoints()?.first().map_or(0, |name| name.fence).max(forgiven);

@@ -56,6 +56,12 @@ pub struct RunResult {
     pub builds: Vec<Build>,
 }
 
+impl RunResult {
+    pub fn is_mixed(&self) -> bool {
+        self.builds.len() > 1
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub cause: String,

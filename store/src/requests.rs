@@ -46,7 +46,8 @@ impl Store {
         build: &Build,
     ) -> Result<(), StoreError> {
         self.add_request(id, |latest| {
-            let (revision, survey) = (self.revise(experiment, build)?, self.survey()?);
+            let (revision, survey) =
+                (self.adopt(self.plan_revision(experiment, build)?, experiment)?, self.survey()?);
             let failed = revision.experiment.rows().filter(|row| survey.has_failed(row.id));
             let mut forgiven = latest.unwrap_or_default().forgiven;
             forgiven.extend(failed.map(|row| (row.id.clone(), survey.attempts(row.id))));

@@ -27,7 +27,12 @@ impl Store {
             (
                 (row.method.name.clone(), row.seed, settings.collect::<Vec<_>>()),
                 (figures.collect::<Vec<_>>(), (result.train_s * 1e3).round() / 1e3),
-                (result.policy, result.weights_sha256, row.id.clone(), result.builds.len() > 1),
+                (
+                    result.policy.clone(),
+                    result.weights_sha256.clone(),
+                    row.id.clone(),
+                    result.is_mixed(),
+                ),
             )
         };
         let mut failure = Ok(());

@@ -79,16 +79,16 @@ impl Store {
         })
     }
 
-    /// Stores `experiment` as [`Self::plan_revision`] says.
-    pub fn revise(&self, experiment: &Experiment, build: &Build) -> Result<Revision, StoreError> {
+    /// Carries out the plan made for `experiment`, planning anew if another writer came first.
+    pub fn adopt(&self, mut plan: Plan, experiment: &Experiment) -> Result<Revision, StoreError> {
         loop {
-            match self.plan_revision(experiment, build)? {
+            plan = match plan {
                 Plan::Stored(revision) => return Ok(revision),
                 Plan::New(next) if self.create(&path(next.number), encode(&next))? => {
                     return Ok(next);
                 }
-                Plan::New(_) => {}
-            }
+                Plan::New(next) => self.plan_revision(experiment, &next.build)?,
+            };
         }
     }
 }

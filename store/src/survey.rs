@@ -99,9 +99,13 @@ impl Survey<'_> {
         Ok(self.read(id, Record::Result)?.map(|stamped| stamped.record))
     }
 
-    /// The build that worked on the run last.
-    pub fn build(&self, id: &RunId) -> Result<Option<Build>, StoreError> {
-        Ok(self.read::<Claim>(id, Record::Claim)?.map(|claim| claim.record.build))
+    /// The builds that have worked on the run, in order.
+    pub fn builds(&self, id: &RunId) -> Result<Vec<Build>, StoreError> {
+        if let Some(result) = self.result(id)? {
+            return Ok(result.builds);
+        }
+        let claim = |fence| self.store.read::<Claim>(&Record::Claim.path(id, fence)).transpose();
+        (1..=self.attempts(id)).filter_map(claim).map(|claim| Ok(claim?.record.build)).collect()
     }
 
     pub fn state(&self, id: &RunId) -> Result<RunState, StoreError> {

@@ -80,6 +80,11 @@ impl Experiment {
         keys
     }
 
+    /// The figure that stands for a run where there is room for only one.
+    pub fn headline(&self) -> &str {
+        self.figures.first().map_or("", String::as_str)
+    }
+
     pub fn scenario_kind(&self) -> Option<&str> {
         self.methods.first()?.settings.get("scenario.kind")?.as_str()
     }
@@ -101,6 +106,15 @@ impl MethodPlan {
         point.changes.get(key).or(self.settings.get(key)).filter(|value| !value.is_null())
     }
 
+    /// Those of `keys` that the method has, with their values.
+    pub fn values_at<'a>(
+        &'a self,
+        point: &'a Point,
+        keys: &[&'a str],
+    ) -> BTreeMap<&'a str, &'a Value> {
+        keys.iter().filter_map(|&key| Some((key, self.value_at(point, key)?))).collect()
+    }
+
     /// A key's value as a table's cell: text without quotes, and empty if the method lacks it.
     pub fn text_at(&self, point: &Point, key: &str) -> String {
         match self.value_at(point, key) {
@@ -113,6 +127,12 @@ impl MethodPlan {
 impl Row<'_> {
     pub fn spec(&self) -> RunSpec {
         RunSpec { settings: self.method.settings_at(self.point), seed: self.seed }
+    }
+
+    /// Episodes that it trains on; for a fixed policy, that it is evaluated on.
+    pub fn episodes(&self) -> u64 {
+        let count = |key| self.method.value_at(self.point, key)?.as_u64();
+        count("method.episodes").or(count("evaluation.episodes")).unwrap_or(0)
     }
 
     /// Such as `mappo devices=20 seed 37`.

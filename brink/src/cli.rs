@@ -1,0 +1,57 @@
+//! The command line, and the exit status.
+
+use std::process::ExitCode;
+
+use brink_common::BadInput;
+use brink_sim::Catalog;
+use brink_store::StoreError;
+use clap::{Parser, Subcommand};
+
+use crate::commands::{init, simulate, status, train};
+use crate::output::Output;
+
+/// Trains multi-agent schedulers for mobile edge computing.
+#[derive(Parser)]
+#[command(
+    name = "brink",
+    version,
+    after_help = "Exit status: 0 done, 1 a run failed, 2 bad input."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON value on standard output, and nothing else there
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a whole experiment in this process, or carry it on
+    Train(train::Train),
+    /// Carry an experiment on from its last checkpoints
+    Resume(train::Resume),
+    /// Show each run's state, progress, latest figure and time left
+    Status(status::Status),
+    /// Play a fixed or trained policy and print its figures
+    Simulate(simulate::Simulate),
+    /// Print a commented experiment file to start from
+    Init(init::Init),
+}
+
+pub fn main(catalog: &Catalog) -> ExitCode {
+    let cli = Cli::parse();
+    let output = Output { json: cli.json };
+    let ended = match cli.command {
+        Command::Train(command) => command.run(catalog, output),
+        Command::Resume(command) => command.run(catalog, output),
+        Command::Status(command) => command.run(output),
+        Command::Simulate(command) => command.run(catalog, output),
+        Command::Init(command) => command.run(catalog, output),
+    };
+    ended.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        let is_refusal = matches!(error.downcast_ref(), Some(StoreError::Refused(_)));
+        ExitCode::from(if is_refusal || error.is::<BadInput>() { 2 } else { 1 })
+    })
+}

@@ -1,0 +1,73 @@
+//! Flags and files that several commands take.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use brink_common::BadInput;
+use brink_common::experiment::Experiment;
+use brink_common::file::{Draft, LARGEST_FILE_BYTES};
+use brink_sim::Catalog;
+use clap::Args;
+
+#[derive(Args)]
+pub struct ExperimentFile {
+    /// An experiment file; `brink init` prints one
+    pub file: PathBuf,
+    /// Override a key, such as method.episodes=100, scenario.devices=60 or "seeds=[1,2]"
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub settings: Vec<String>,
+}
+
+impl ExperimentFile {
+    pub fn resolve(&self, catalog: &Catalog) -> Result<Experiment, BadInput> {
+        let mut draft = read_draft(&self.file)?;
+        self.settings.iter().try_for_each(|setting| draft.set(setting))?;
+        draft.resolve(catalog)
+    }
+}
+
+pub fn read_draft(path: &Path) -> Result<Draft, BadInput> {
+    let (name, mut text) = (path.display().to_string(), String::new());
+    std::fs::File::open(path)
+        .and_then(|file| file.take(LARGEST_FILE_BYTES + 1).read_to_string(&mut text))
+        .map_err(|error| BadInput(format!("cannot read {name}: {error}")))?;
+    if text.len() as u64 > LARGEST_FILE_BYTES {
+        return Err(BadInput(format!("{name} is over the limit of {LARGEST_FILE_BYTES} bytes")));
+    }
+    Draft::parse(&text, &name, &path.file_stem().unwrap_or_default().to_string_lossy())
+}
+
+#[derive(Args)]
+pub struct Threads {
+    /// Threads to compute on; they change no result [default: the CPUs this process may use]
+    #[arg(long, env = "BRINK_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+}
+
+impl Threads {
+    /// Starts the process's `rayon` pool and returns its size.
+    pub fn start(&self) -> anyhow::Result<usize> {
+        let count = self.threads.map_or(0, usize::from);
+        rayon::ThreadPoolBuilder::new().num_threads(count).build_global()?;
+        Ok(rayon::current_num_threads())
+    }
+}
+
+/// How a process trains, none of which changes a result on the native back end.
+#[derive(Args)]
+pub struct Computing {
+    #[command(flatten)]
+    pub threads: Threads,
+    /// Where updates are computed
+    #[arg(long, env = "BRINK_DEVICE", default_value = "cpu")]
+    pub device: brink_learner::Device,
+    /// Time between a run's checkpoints
+    #[arg(long, env = "BRINK_CHECKPOINT_EVERY", value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    pub checkpoint_every: Duration,
+}
+
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    parsed.ok_or_else(|| "give a number of seconds, such as 30 or 0.5".to_string())
+}
