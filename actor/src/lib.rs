@@ -3,6 +3,8 @@
 mod decision;
 mod local;
 mod player;
+mod worker;
 
-pub use local::LocalRollouts;
+pub use local::{LocalRollouts, play_in_turn};
 pub use player::{Player, TraceSink};
+pub use worker::Worker;

@@ -1,5 +1,7 @@
 //! Rollouts on this process's threads.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use brink_common::{Assignment, Delivery, Episode, Halt, Rollouts, Stop};
 use rayon::prelude::*;
 
@@ -20,17 +22,37 @@ impl Rollouts for LocalRollouts {
 impl Delivery for Deferred {
     fn collect(self: Box<Self>, stop: &Stop) -> Result<Vec<Episode>, Halt> {
         let Self(assignment) = &*self;
-        let play = |player: &mut Player<'_>, index| {
-            if stop.is_requested() {
-                return Err(Halt::Stopped);
-            }
-            let episode = player.play(index, None);
-            episode.check(&assignment.job, assignment.purpose).map_err(Halt::Failed)?;
-            Ok(episode)
-        };
+        let play = |player: &mut Player<'_>, index| play_checked(player, assignment, index, stop);
         let indices: Vec<u64> = assignment.episodes.clone().collect();
         let played = indices.into_par_iter().map_init(|| Player::new(assignment), play);
         // Collected in two steps so that the failure reported is the first by index.
         played.collect::<Vec<_>>().into_iter().collect()
     }
+}
+
+/// Plays on the calling thread alone. A panic is a failure of the assignment.
+pub fn play_in_turn(assignment: &Assignment, stop: &Stop) -> Result<Vec<Episode>, Halt> {
+    let play = || {
+        let player = &mut Player::new(assignment);
+        assignment
+            .episodes
+            .clone()
+            .map(|index| play_checked(player, assignment, index, stop))
+            .collect()
+    };
+    catch_unwind(AssertUnwindSafe(play)).map_err(Halt::from_panic)?
+}
+
+fn play_checked(
+    player: &mut Player<'_>,
+    assignment: &Assignment,
+    index: u64,
+    stop: &Stop,
+) -> Result<Episode, Halt> {
+    if stop.is_requested() {
+        return Err(Halt::Stopped);
+    }
+    let episode = player.play(index, None);
+    episode.check(&assignment.job, assignment.purpose).map_err(Halt::Failed)?;
+    Ok(episode)
 }

@@ -1,0 +1,164 @@
+//! One connection to Redis, made when it is needed and dropped when it fails.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use brink_common::BadInput;
+use redis::aio::MultiplexedConnection;
+use redis::io::tcp::TcpSettings;
+use redis::{AsyncConnectionConfig, Client, ErrorKind, FromRedisValue, IntoConnectionInfo};
+use redis::{RedisResult, Script, ToRedisArgs};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Secret, lock};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A call that moves a lot of data is given longer, as if at this speed.
+const SLOWEST_BYTES_PER_S: f64 = 2e6;
+
+/// Names the server's address, never its password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("Redis at {address}: {cause}")]
+pub struct RedisError {
+    address: String,
+    cause: String,
+    /// Whether the password is wrong or missing, so that waiting will not help.
+    pub is_denied: bool,
+}
+
+/// Clones share the connection.
+#[derive(Clone)]
+pub struct Redis {
+    client: Client,
+    prefix: Arc<str>,
+    // `ConnectionManager` keeps a connection that has only timed out, so it would never get past
+    // one that has silently died.
+    connection: Arc<Mutex<Option<MultiplexedConnection>>>,
+}
+
+impl Redis {
+    /// Does not connect yet. `password` wins over one in the URL.
+    pub fn new(url: &Secret, password: Option<&Secret>, prefix: &str) -> Result<Self, BadInput> {
+        // The parser's own messages may quote the URL.
+        let refuse = |_| {
+            let form = "redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS";
+            BadInput(format!("--redis must be {form}; percent-encode a password's punctuation"))
+        };
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if !(1..=64).contains(&prefix.len()) || !prefix.chars().all(is_plain) {
+            return Err(BadInput("--prefix must be 1 to 64 letters, digits or - _ .".to_string()));
+        }
+        let mut info = url.expose().into_connection_info().map_err(refuse)?;
+        if let Some(password) = password {
+            let settings = info.redis_settings().clone().set_password(password.expose());
+            info = info.set_redis_settings(settings);
+        }
+        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let client = Client::open(info).map_err(refuse)?;
+        Ok(Self { client, prefix: format!("{prefix}:").into(), connection: Arc::default() })
+    }
+
+    /// The same server over another connection, so that bulky calls delay no others.
+    #[must_use]
+    pub fn separate(&self) -> Self {
+        Self { connection: Arc::default(), ..self.clone() }
+    }
+
+    pub fn address(&self) -> String {
+        self.client.get_connection_info().addr().to_string()
+    }
+
+    pub async fn ping(&self) -> Result<(), RedisError> {
+        self.query(redis::pipe().ping(), 0).await
+    }
+
+    pub(crate) fn key(&self, name: impl std::fmt::Display) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    /// `bytes` is about how much will be sent or received.
+    pub(crate) async fn query<T: FromRedisValue>(
+        &self,
+        commands: &redis::Pipeline,
+        bytes: usize,
+    ) -> Result<T, RedisError> {
+        self.call(bytes, async { commands.query_async(&mut self.connect().await?).await }).await
+    }
+
+    /// Runs a script from [`script!`], whose first argument is the prefix.
+    pub(crate) async fn run<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        arguments: impl ToRedisArgs,
+    ) -> Result<T, RedisError> {
+        let arguments = arguments.to_redis_args();
+        let mut invocation = script.arg(&*self.prefix);
+        invocation.arg(&arguments);
+        let bytes = arguments.iter().map(Vec::len).sum();
+        self.call(bytes, async { invocation.invoke_async(&mut self.connect().await?).await }).await
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(&self, json: &str) -> Result<T, RedisError> {
+        let other = |error| format!("it holds data of another version of Brink ({error})");
+        serde_json::from_str(json).map_err(|error| self.error(other(error), false))
+    }
+
+    async fn call<T>(
+        &self,
+        bytes: usize,
+        call: impl Future<Output = RedisResult<T>>,
+    ) -> Result<T, RedisError> {
+        let patience = PATIENCE + Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_PER_S);
+        let error = match tokio::time::timeout(patience, call).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => {
+                let is_denied = error.kind() == ErrorKind::AuthenticationFailed
+                    || error.to_string().contains("NOAUTH");
+                match is_denied {
+                    true => self.error("the password is wrong or missing".to_string(), true),
+                    false => self.error(error.to_string(), false),
+                }
+            }
+            Err(_) => self.error(format!("no answer in {} s", patience.as_secs()), false),
+        };
+        *lock(&self.connection) = None;
+        Err(error)
+    }
+
+    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
+        if let Some(connection) = lock(&self.connection).clone() {
+            return Ok(connection);
+        }
+        let config =
+            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let connection = self.client.get_multiplexed_async_connection_with_config(&config).await?;
+        Ok(lock(&self.connection).get_or_insert(connection).clone())
+    }
+
+    fn error(&self, cause: String, is_denied: bool) -> RedisError {
+        RedisError { address: self.address(), cause, is_denied }
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("what Redis holds is plain data")
+}
+
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_millis() as u64
+}
+
+/// The script in `scripts/NAME.lua`, after the lines that all scripts share.
+macro_rules! script {
+    ($name:literal) => {{
+        const CODE: &str = concat!(
+            include_str!("scripts/prelude.lua"),
+            include_str!(concat!("scripts/", $name, ".lua"))
+        );
+        static SCRIPT: std::sync::LazyLock<redis::Script> =
+            std::sync::LazyLock::new(|| redis::Script::new(CODE));
+        &*SCRIPT
+    }};
+}
+pub(crate) use script;

@@ -1,0 +1,5 @@
+local role, entries = ARGV[1], {}
+for _, name in ipairs(redis.call('ZRANGEBYSCORE', key(role, 'expiry'), now_ms(), '+inf')) do
+  entries[#entries + 1] = redis.call('HGET', key(role), name) or nil
+end
+return entries

@@ -1,0 +1,154 @@
+//! An actor's answer to a task, cut into chunks and put together again.
+
+use brink_common::{Episode, Job, Purpose};
+use bytes::{Bytes, BytesMut};
+use prost::Message;
+
+use crate::wire::{self, answer::Outcome};
+
+/// Well below gRPC's usual limit of 4 MiB a message.
+pub const CHUNK_BYTES: usize = 1 << 20;
+/// Room for field tags, lengths, a hash or a reason.
+const FRAMING_BYTES: usize = 1024;
+const LONGEST_REASON: usize = 200;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Played { weights_sha256: String, episodes: Vec<Episode>, seconds: f64 },
+    Failed(String),
+    NoWeights(String),
+}
+
+/// A reason as it may be logged and stored: one short line.
+fn tidy(reason: &str) -> String {
+    reason.chars().take(LONGEST_REASON).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+impl Answer {
+    /// No honest answer with this many of the job's episodes is longer.
+    pub fn most_bytes(job: &Job, purpose: Purpose, episodes: u64) -> usize {
+        let numbers = if purpose == Purpose::Training { job.trajectory_numbers() } else { 0 };
+        let episode = numbers * size_of::<f32>() + job.kind.figures.len() * size_of::<f64>();
+        FRAMING_BYTES + episodes as usize * (episode + FRAMING_BYTES)
+    }
+
+    pub fn into_chunks(self, task: u64) -> Vec<wire::FromActor> {
+        let outcome = match self {
+            Self::Played { weights_sha256, episodes, seconds } => {
+                let episodes = episodes.into_iter().map(Into::into).collect();
+                Outcome::Played(wire::Played { weights_sha256, episodes, seconds })
+            }
+            Self::Failed(reason) => Outcome::Failed(tidy(&reason)),
+            Self::NoWeights(reason) => Outcome::NoWeights(tidy(&reason)),
+        };
+        let mut rest = Bytes::from(wire::Answer { outcome: Some(outcome) }.encode_to_vec());
+        let mut chunks = Vec::new();
+        while !rest.is_empty() {
+            let data = rest.split_to(rest.len().min(CHUNK_BYTES));
+            chunks.push(wire::Chunk { task, data, last: rest.is_empty() }.into());
+        }
+        chunks
+    }
+
+    fn decode(bytes: Bytes) -> Result<Self, String> {
+        let answer = wire::Answer::decode(bytes).map_err(|error| error.to_string())?;
+        Ok(match answer.outcome.ok_or("the answer is empty")? {
+            Outcome::Played(wire::Played { weights_sha256, episodes, seconds }) => {
+                let episodes = episodes.into_iter().map(TryInto::try_into);
+                Self::Played {
+                    weights_sha256,
+                    episodes: episodes.collect::<Result<_, _>>()?,
+                    seconds,
+                }
+            }
+            Outcome::Failed(reason) => Self::Failed(tidy(&reason)),
+            Outcome::NoWeights(reason) => Self::NoWeights(tidy(&reason)),
+        })
+    }
+}
+
+/// Gathers the chunks of one stream.
+#[derive(Debug, Default)]
+pub struct Assembler {
+    task: u64,
+    gathered: BytesMut,
+}
+
+impl Assembler {
+    /// The answer that this chunk completes. `most_bytes` limits the whole of that answer.
+    pub fn add(&mut self, chunk: wire::Chunk, most_bytes: usize) -> Result<Option<Answer>, String> {
+        if !self.gathered.is_empty() && chunk.task != self.task {
+            return Err("the chunks of two answers are mixed".to_string());
+        }
+        if self.gathered.len() + chunk.data.len() > most_bytes {
+            return Err(format!("the answer is too large: its task allows {most_bytes} bytes"));
+        }
+        if chunk.last && self.gathered.is_empty() {
+            return Answer::decode(chunk.data).map(Some);
+        }
+        self.task = chunk.task;
+        self.gathered.extend_from_slice(&chunk.data);
+        chunk.last.then(|| Answer::decode(std::mem::take(&mut self.gathered).freeze())).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use brink_common::{Guidance, Trajectory};
+
+    use super::*;
+
+    fn played(numbers: usize) -> Answer {
+        let trajectory = Trajectory {
+            agents: 2,
+            slots: 3,
+            terminated: true,
+            observations: (0..numbers).map(|n| n as f32 / 7.0).collect(),
+            states: vec![1.0],
+            active: vec![true, false],
+            actions: vec![2.0],
+            log_probabilities: vec![3.0],
+            rewards: vec![4.0],
+            guidance: vec![Guidance::NotAsked, Guidance::KeptPolicy, Guidance::Chose(255)],
+            teacher_actions: vec![5.0],
+        };
+        let episodes = vec![Episode { index: 9, figures: vec![0.1], trajectory: Some(trajectory) }];
+        Answer::Played { weights_sha256: "abc".to_string(), episodes, seconds: 0.5 }
+    }
+
+    fn chunks(answer: Answer, task: u64) -> Vec<wire::Chunk> {
+        let chunk = |message: wire::FromActor| match message.message {
+            Some(wire::from_actor::Message::Chunk(chunk)) => chunk,
+            other => panic!("{other:?}"),
+        };
+        answer.into_chunks(task).into_iter().map(chunk).collect()
+    }
+
+    #[test]
+    fn answers_of_one_chunk_and_of_several_arrive_unchanged() {
+        let mut assembler = Assembler::default();
+        for (numbers, pieces) in [(10, 1), (CHUNK_BYTES, 5), (0, 1)] {
+            let sent = chunks(played(numbers), numbers as u64);
+            assert_eq!(sent.len(), pieces);
+            let arrived = sent.into_iter().flat_map(|c| assembler.add(c, usize::MAX).unwrap());
+            assert_eq!(arrived.collect::<Vec<_>>(), [played(numbers)]);
+        }
+    }
+
+    #[test]
+    fn excess_and_mixed_chunks_are_refused_before_the_end() {
+        let first = |task| chunks(played(CHUNK_BYTES), task).remove(0);
+        let mut assembler = Assembler::default();
+        assert_eq!(assembler.add(first(1), CHUNK_BYTES), Ok(None));
+        assert!(assembler.add(first(1), CHUNK_BYTES).unwrap_err().contains("too large"));
+        assert!(assembler.add(first(2), usize::MAX).unwrap_err().contains("mixed"));
+    }
+
+    #[test]
+    fn no_cut_answer_is_read() {
+        let whole = chunks(played(10), 1).remove(0).data;
+        for length in 0..whole.len() {
+            assert!(Answer::decode(whole.slice(..length)).is_err(), "{length} bytes");
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Work on its way to an actor.
+
+use std::ops::Range;
+
+use brink_common::{Purpose, RunId, RunSpec};
+use bytes::Bytes;
+
+use crate::wire;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Task {
+    pub id: u64,
+    pub run: RunId,
+    /// From [`Self::encode_spec`]. It stays encoded, as actors read it once a run.
+    pub spec: Bytes,
+    pub purpose: Purpose,
+    pub episodes: Range<u64>,
+    /// Empty for a fixed policy.
+    pub weights_sha256: String,
+    pub traceparent: String,
+}
+
+impl Task {
+    pub fn encode_spec(spec: &RunSpec) -> Bytes {
+        serde_json::to_vec(spec).expect("settings are plain JSON").into()
+    }
+
+    pub fn decode_spec(&self) -> Result<RunSpec, String> {
+        serde_json::from_slice(&self.spec).map_err(|error| format!("unreadable settings: {error}"))
+    }
+}
+
+impl From<Task> for wire::Task {
+    fn from(task: Task) -> Self {
+        let purpose = match task.purpose {
+            Purpose::Training => wire::Purpose::Training,
+            Purpose::Validation => wire::Purpose::Validation,
+            Purpose::Evaluation => wire::Purpose::Evaluation,
+        };
+        Self {
+            id: task.id,
+            run: task.run.to_string(),
+            spec: task.spec,
+            purpose: purpose.into(),
+            first_episode: task.episodes.start,
+            episodes: task.episodes.end - task.episodes.start,
+            weights_sha256: task.weights_sha256,
+            traceparent: task.traceparent,
+        }
+    }
+}
+
+impl TryFrom<wire::Task> for Task {
+    type Error = String;
+
+    fn try_from(task: wire::Task) -> Result<Self, String> {
+        let purpose = match task.purpose() {
+            wire::Purpose::Training => Purpose::Training,
+            wire::Purpose::Validation => Purpose::Validation,
+            wire::Purpose::Evaluation => Purpose::Evaluation,
+            wire::Purpose::Unspecified => return Err("a task has no purpose".to_string()),
+        };
+        Ok(Self {
+            id: task.id,
+            run: task.run.try_into()?,
+            spec: task.spec,
+            purpose,
+            episodes: task.first_episode..task.first_episode.saturating_add(task.episodes),
+            weights_sha256: task.weights_sha256,
+            traceparent: task.traceparent,
+        })
+    }
+}
