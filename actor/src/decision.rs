@@ -1,7 +1,7 @@
 //! From observations to actions, one slot at a time.
 
 use brink_common::{HeadPlace, Policy};
-use brink_nn::{exp, tanh};
+use brink_nn::{exp_all, tanh_all};
 use brink_sim::Distribution;
 use brink_sim::random::Rng;
 
@@ -16,15 +16,25 @@ pub(crate) struct Decider<'a> {
     action_width: usize,
     agents: Vec<usize>,
     inputs: Vec<f32>,
-    /// For each of `agents`: means or log-probabilities by head, then log σ.
+    /// The network's row for each of `agents`, each head's largest logit shifted to 0.
     rows: Vec<f32>,
+    /// tanh and exp of all `rows`: one vector loop each is cheaper than picking what is needed.
+    squashed: Vec<f32>,
+    exponentials: Vec<f32>,
+}
+
+/// One head of one agent.
+enum Odds<'a> {
+    Gaussian { means: &'a [f32], log_stds: &'a [f32], stds: &'a [f32] },
+    Categorical { logits: &'a [f32], weights: &'a [f32] },
 }
 
 impl<'a> Decider<'a> {
     pub fn new(policy: &'a Policy) -> Self {
         let places = policy.layout.places();
         let action_width = places.last().map_or(0, |place| place.action.end);
-        Self { policy, places, action_width, agents: vec![], inputs: vec![], rows: vec![] }
+        let [inputs, rows, squashed, exponentials] = Default::default();
+        Self { policy, places, action_width, agents: vec![], inputs, rows, squashed, exponentials }
     }
 
     /// Works out the active agents' distributions.
@@ -44,35 +54,35 @@ impl<'a> Decider<'a> {
                 weights.predict(layout.network_of(agent), observation(agent), row);
             }
         }
-        for row in self.rows.chunks_exact_mut(width) {
-            for place in &self.places {
-                let outputs = &mut row[place.output.clone()];
-                match place.head.distribution {
-                    Distribution::Gaussian { .. } => outputs.iter_mut().for_each(|x| *x = tanh(*x)),
-                    Distribution::Categorical { .. } => log_softmax(outputs),
-                }
+        for place in self.places.iter().filter(|place| place.log_std.is_empty()) {
+            for row in self.rows.chunks_exact_mut(width) {
+                let logits = &mut row[place.output.clone()];
+                let largest = logits[likeliest(logits)];
+                logits.iter_mut().for_each(|logit| *logit -= largest);
             }
         }
+        self.squashed.clone_from(&self.rows);
+        tanh_all(&mut self.squashed);
+        self.exponentials.clone_from(&self.rows);
+        exp_all(&mut self.exponentials);
     }
 
     /// Writes the active agents' actions: sampled, or without `rng` the likeliest.
     pub fn choose(&self, mut rng: Option<&mut Rng>, actions: &mut [f32]) {
-        for (agent, row) in self.distributions() {
+        for (row, &agent) in self.agents.iter().enumerate() {
             let action = &mut actions[agent * self.action_width..][..self.action_width];
             for place in &self.places {
-                let (outputs, part) =
-                    (&row[place.output.clone()], &mut action[place.action.clone()]);
-                match (place.head.distribution, &mut rng) {
-                    (Distribution::Gaussian { .. }, None) => part.copy_from_slice(outputs),
-                    (Distribution::Gaussian { .. }, Some(rng)) => {
-                        let moments = outputs.iter().zip(&row[place.log_std.clone()]);
-                        for (value, (mean, &log_std)) in part.iter_mut().zip(moments) {
-                            *value = mean + exp(log_std) * rng.normal() as f32;
+                let part = &mut action[place.action.clone()];
+                match (self.odds(row, place), &mut rng) {
+                    (Odds::Gaussian { means, .. }, None) => part.copy_from_slice(means),
+                    (Odds::Gaussian { means, stds, .. }, Some(rng)) => {
+                        for (value, (mean, std)) in part.iter_mut().zip(means.iter().zip(stds)) {
+                            *value = mean + std * rng.normal() as f32;
                         }
                     }
-                    (Distribution::Categorical { .. }, None) => part[0] = likeliest(outputs) as f32,
-                    (Distribution::Categorical { .. }, Some(rng)) => {
-                        part[0] = sample(outputs, rng.unit() as f32) as f32;
+                    (Odds::Categorical { logits, .. }, None) => part[0] = likeliest(logits) as f32,
+                    (Odds::Categorical { weights, .. }, Some(rng)) => {
+                        part[0] = sample(weights, rng.unit() as f32) as f32;
                     }
                 }
             }
@@ -81,28 +91,43 @@ impl<'a> Decider<'a> {
 
     /// Writes the log-probability of each active agent's action, over the heads that it uses.
     pub fn score(&self, actions: &[f32], log_probabilities: &mut [f32]) {
-        for (agent, row) in self.distributions() {
+        for (row, &agent) in self.agents.iter().enumerate() {
             let action = &actions[agent * self.action_width..][..self.action_width];
             let of_head = |place: &HeadPlace| {
-                let (outputs, part) = (&row[place.output.clone()], &action[place.action.clone()]);
-                if let Distribution::Categorical { .. } = place.head.distribution {
-                    return outputs[part[0] as usize];
+                let part = &action[place.action.clone()];
+                match self.odds(row, place) {
+                    Odds::Gaussian { means, log_stds, stds } => {
+                        let density = |index: usize| {
+                            let deviation = (part[index] - means[index]) / stds[index];
+                            -0.5 * deviation * deviation - log_stds[index] - GAUSSIAN_CONSTANT
+                        };
+                        (0..part.len()).map(density).sum()
+                    }
+                    Odds::Categorical { logits, weights } => {
+                        logits[part[0] as usize] - libm::logf(weights.iter().sum())
+                    }
                 }
-                let moments = outputs.iter().zip(&row[place.log_std.clone()]);
-                let density = |(value, (mean, &log_std)): (&f32, (&f32, &f32))| {
-                    let deviation = (value - mean) * exp(-log_std);
-                    -0.5 * deviation * deviation - log_std - GAUSSIAN_CONSTANT
-                };
-                part.iter().zip(moments).map(density).sum()
             };
             let used = self.places.iter().filter(|place| place.head.is_used(action));
             log_probabilities[agent] = used.map(of_head).sum();
         }
     }
 
-    fn distributions(&self) -> impl Iterator<Item = (usize, &[f32])> {
-        let width = self.policy.layout.architecture.width();
-        self.agents.iter().copied().zip(self.rows.chunks_exact(width))
+    fn odds(&self, row: usize, place: &HeadPlace) -> Odds<'_> {
+        let start = row * self.policy.layout.architecture.width();
+        let [output, log_std] =
+            [&place.output, &place.log_std].map(|range| start + range.start..start + range.end);
+        match place.head.distribution {
+            Distribution::Gaussian { .. } => Odds::Gaussian {
+                means: &self.squashed[output],
+                log_stds: &self.rows[log_std.clone()],
+                stds: &self.exponentials[log_std],
+            },
+            Distribution::Categorical { .. } => Odds::Categorical {
+                logits: &self.rows[output.clone()],
+                weights: &self.exponentials[output],
+            },
+        }
     }
 }
 
@@ -110,20 +135,15 @@ fn likeliest(scores: &[f32]) -> usize {
     (1..scores.len()).fold(0, |best, index| if scores[index] > scores[best] { index } else { best })
 }
 
-fn log_softmax(logits: &mut [f32]) {
-    let largest = logits[likeliest(logits)];
-    let total: f32 = logits.iter().map(|logit| exp(logit - largest)).sum();
-    let shift = largest + libm::logf(total);
-    logits.iter_mut().for_each(|logit| *logit -= shift);
-}
-
-fn sample(log_probabilities: &[f32], mut draw: f32) -> usize {
-    let is_hit = |&log_probability: &f32| {
-        draw -= exp(log_probability);
-        draw < 0.0
+/// `draw` is uniform in [0, 1].
+fn sample(weights: &[f32], draw: f32) -> usize {
+    let mut left = draw * weights.iter().sum::<f32>();
+    let is_hit = |weight: &f32| {
+        left -= weight;
+        left < 0.0
     };
-    // Rounding can leave the probabilities just short of the draw.
-    log_probabilities.iter().position(is_hit).unwrap_or_else(|| likeliest(log_probabilities))
+    // Rounding can leave the weights just short of the draw.
+    weights.iter().position(is_hit).unwrap_or_else(|| likeliest(weights))
 }
 
 #[cfg(test)]
@@ -132,11 +152,9 @@ mod tests {
 
     #[test]
     fn choices_are_drawn_with_their_probabilities() {
-        let mut logits = [0.2f32, 0.0, 0.5, 0.3].map(|share| libm::logf(share) + 7.0);
-        log_softmax(&mut logits);
-        let mut counts = [0; 4];
-        (0..1000).for_each(|step| counts[sample(&logits, (step as f32 + 0.5) / 1000.0)] += 1);
+        let (weights, mut counts) = ([0.4, 0.0, 1.0, 0.6], [0; 4]);
+        (0..1000).for_each(|step| counts[sample(&weights, (step as f32 + 0.5) / 1000.0)] += 1);
         assert_eq!(counts, [200, 0, 500, 300]);
-        assert_eq!(likeliest(&logits), 2);
+        assert_eq!(sample(&weights, 1.0 + 1e-6), 2);
     }
 }

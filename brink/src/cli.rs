@@ -7,6 +7,7 @@ use brink_sim::Catalog;
 use brink_store::StoreError;
 use clap::{Parser, Subcommand};
 
+use crate::cluster;
 use crate::commands::{init, simulate, status, train};
 use crate::output::Output;
 
@@ -37,6 +38,14 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Print a commented experiment file to start from
     Init(init::Init),
+    /// Claim a cluster's runs and train them
+    Learner(cluster::LearnerCommand),
+    /// Play episodes for whichever of a cluster's learners need them
+    Actor(cluster::ActorCommand),
+    /// Queue an experiment on a cluster
+    Submit(cluster::SubmitCommand),
+    /// Stop a cluster's experiment at its next checkpoints
+    Cancel(cluster::CancelCommand),
 }
 
 pub fn main(catalog: &Catalog) -> ExitCode {
@@ -48,6 +57,10 @@ pub fn main(catalog: &Catalog) -> ExitCode {
         Command::Status(command) => command.run(output),
         Command::Simulate(command) => command.run(catalog, output),
         Command::Init(command) => command.run(catalog, output),
+        Command::Learner(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),
+        Command::Actor(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),
+        Command::Submit(command) => command.run(catalog, output).map(|()| ExitCode::SUCCESS),
+        Command::Cancel(command) => command.run(output).map(|()| ExitCode::SUCCESS),
     };
     ended.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

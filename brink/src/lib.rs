@@ -2,6 +2,7 @@
 //! command line by calling [`main`] with a larger [`Catalog`].
 
 mod cli;
+mod cluster;
 mod commands;
 mod fingerprint;
 mod input;

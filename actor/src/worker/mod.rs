@@ -30,6 +30,7 @@ pub struct Worker {
     pub catalog: Catalog,
     pub version: String,
     pub fingerprint: String,
+    /// Of the global `rayon` pool, on which it plays.
     pub threads: usize,
     pub token: Option<Secret>,
     /// For learners that speak TLS.
@@ -49,7 +50,7 @@ struct Link {
 impl Worker {
     /// Works until it is dropped. It fails if Redis, or every learner, turns it away.
     pub async fn run(self) -> anyhow::Result<Infallible> {
-        let stage = Arc::new(Stage::new(self)?);
+        let stage = Arc::new(Stage::new(self));
         let Self { name, redis, threads, health, .. } = &stage.worker;
         tracing::info!("looking for learners in Redis at {}", redis.address());
         let mut links = HashMap::<String, Link>::new();

@@ -25,7 +25,7 @@ struct Run {
 pub struct Stage {
     pub worker: Worker,
     weights: Redis,
-    players: rayon::ThreadPool,
+
     /// By encoded settings.
     runs: Mutex<Recent<Bytes, Arc<Run>, 64>>,
     pub connected: Arc<AtomicUsize>,
@@ -35,23 +35,23 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn new(worker: Worker) -> anyhow::Result<Self> {
+    pub fn new(worker: Worker) -> Self {
         let connected = Arc::new(AtomicUsize::new(0));
         let (learners, threads) = (connected.clone(), worker.threads);
         telemetry::gauge("brink.actor.learners", "Learners connected", move || {
             learners.load(Relaxed)
         });
         telemetry::gauge("brink.actor.threads", "Threads that play", move || threads);
-        Ok(Self {
+        Self {
             weights: worker.redis.separate(),
-            players: rayon::ThreadPoolBuilder::new().num_threads(threads).build()?,
+
             runs: Mutex::default(),
             connected,
             episodes: Tally::new("brink.actor.episodes", "Episodes played"),
             slots: Tally::new("brink.actor.slots", "Slots of training episodes played"),
             busy: Tally::of_time("brink.actor.busy", "Time that threads spent playing"),
             worker,
-        })
+        }
     }
 
     pub fn learners(&self) -> usize {
@@ -68,7 +68,7 @@ impl Stage {
             Err(answer) => return answer.into_chunks(task.id),
         };
         let (stage, (sender, receiver)) = (self.clone(), oneshot::channel());
-        self.players.spawn_fifo(move || {
+        rayon::spawn_fifo(move || {
             let answer = tracing::debug_span!(parent: &span, "play")
                 .in_scope(|| stage.play(&assignment, task.weights_sha256, &hung_up));
             let _ = sender.send(answer.into_chunks(task.id));

@@ -9,17 +9,23 @@ use brink_sim::keys::Value;
 use brink_store::{Progress, RunState, Store, StoreError};
 use serde::Serialize;
 
+use crate::cluster;
 use crate::output::{Output, counted, table};
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// The experiment's folder
-    dir: String,
+    /// The experiment's folder, or s3://BUCKET/PREFIX; without it, the cluster at --redis
+    dir: Option<String>,
+    #[command(flatten)]
+    cluster: cluster::RedisFlags,
 }
 
 impl Status {
     pub fn run(self, output: Output) -> anyhow::Result<ExitCode> {
-        let store = Store::open(&self.dir)?;
+        let Some(dir) = &self.dir else {
+            return cluster::status(&self.cluster, output).map(|()| ExitCode::SUCCESS);
+        };
+        let store = Store::open(dir)?;
         let experiment = store.revision()?.experiment;
         let listing = Listing::read(&store, &experiment)?;
         output.print(&listing, || listing.text())?;

@@ -67,8 +67,7 @@ impl Ledger {
 
 impl Book {
     pub fn entry(&self, row: Row<'_>, survey: &Survey<'_>) -> Result<RunEntry, StoreError> {
-        let count = |key| row.method.value_at(row.point, key).and_then(|value| value.as_u64());
-        let episodes = count("method.episodes").or(count("evaluation.episodes")).unwrap_or(0);
+        let episodes = row.episodes();
         let waiting = RunEntry {
             run: row.id.clone(),
             label: row.label(&self.experiment.swept_keys()),
@@ -89,12 +88,12 @@ impl Book {
                 return Ok(RunEntry { episodes_done, figure, mixed: progress.mixed, ..waiting });
             }
             Ok(RunState::Finished(result)) => {
-                let headline = self.experiment.figures.first();
+                
                 return Ok(RunEntry {
                     state: Standing::Finished,
                     episodes_done: episodes,
-                    figure: headline.and_then(|name| result.figures.get(name)).copied(),
-                    mixed: result.builds.len() > 1,
+                    figure: result.figures.get(self.experiment.headline()).copied(),
+                    mixed: result.is_mixed(),
                     weights_sha256: result.weights_sha256,
                     ..waiting
                 });

@@ -1,0 +1,138 @@
+//! Flags that several of the cluster's commands share.
+
+use std::net::SocketAddr;
+
+use std::path::{Path, PathBuf};
+
+use brink_cluster::telemetry::{Health, Telemetry};
+use brink_cluster::{Redis, Secret, unique_name};
+use brink_common::BadInput;
+use brink_store::Build;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Args, Debug)]
+pub struct RedisFlags {
+    /// redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], rediss://… for TLS, or unix://PATH
+    #[arg(long, value_name = "URL", env = "BRINK_REDIS", hide_env_values = true)]
+    redis: Option<Secret>,
+    /// In place of a password in the URL
+    #[arg(long, value_name = "TEXT", env = "BRINK_REDIS_PASSWORD", hide_env_values = true)]
+    redis_password: Option<Secret>,
+    /// A file that holds the password
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "BRINK_REDIS_PASSWORD_FILE",
+        conflicts_with = "redis_password"
+    )]
+    redis_password_file: Option<PathBuf>,
+    /// Starts every key, so that clusters can share a Redis
+    #[arg(long, value_name = "NAME", env = "BRINK_PREFIX", default_value = "brink")]
+    prefix: String,
+}
+
+/// Of learners and actors.
+#[derive(Args, Debug)]
+pub struct ServiceFlags {
+    #[command(flatten)]
+    pub redis: RedisFlags,
+    /// What actors must show to learners
+    #[arg(long, value_name = "TEXT", env = "BRINK_TOKEN", hide_env_values = true)]
+    token: Option<Secret>,
+    /// A file that holds the token
+    #[arg(long, value_name = "FILE", env = "BRINK_TOKEN_FILE", conflicts_with = "token")]
+    token_file: Option<PathBuf>,
+    /// Allow traffic between hosts without TLS
+    #[arg(long, env = "BRINK_PLAINTEXT", value_parser = BoolishValueParser::new())]
+    pub plaintext: bool,
+    /// Serve /metrics, /healthz, /readyz and gRPC health here, to anyone
+    #[arg(long, value_name = "ADDR", env = "BRINK_METRICS")]
+    metrics: Option<SocketAddr>,
+    /// Log a JSON object a line
+    #[arg(long, env = "BRINK_JSON_LOGS", value_parser = BoolishValueParser::new())]
+    json_logs: bool,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", env = "BRINK_LOG_LEVEL", default_value = "info")]
+    log_level: tracing::Level,
+}
+
+/// A learner's or an actor's place in the world.
+pub struct Service {
+    pub name: String,
+    pub health: Health,
+    pub telemetry: Telemetry,
+}
+
+pub fn read(path: &Path) -> Result<String, BadInput> {
+    std::fs::read_to_string(path)
+        .map_err(|error| BadInput(format!("cannot read {}: {error}", path.display())))
+}
+
+fn secret(given: &Option<Secret>, file: &Option<PathBuf>) -> Result<Option<Secret>, BadInput> {
+    let from_file =
+        |file| read(file).map(|text| text.trim_end_matches(['\r', '\n']).to_string().into());
+    Ok(file.as_deref().map(from_file).transpose()?.or(given.clone()))
+}
+
+impl RedisFlags {
+    pub fn is_given(&self) -> bool {
+        self.redis.is_some()
+    }
+
+    pub fn open(&self) -> Result<Redis, BadInput> {
+        let missing = || BadInput("name the cluster with --redis URL or BRINK_REDIS".to_string());
+        let password = secret(&self.redis_password, &self.redis_password_file)?;
+        Redis::new(self.redis.as_ref().ok_or_else(missing)?, password.as_ref(), &self.prefix)
+    }
+}
+
+impl ServiceFlags {
+    pub fn token(&self) -> Result<Option<Secret>, BadInput> {
+        let is_sendable = |text: &str| {
+            (1..=1024).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_graphic())
+        };
+        match secret(&self.token, &self.token_file)? {
+            Some(token) if !is_sendable(token.expose()) => {
+                Err(BadInput("the token must be 1 to 1024 ASCII characters, with no space".into()))
+            }
+            token => Ok(token),
+        }
+    }
+
+    /// `role` is `learner` or `actor`.
+    pub async fn start(
+        &self,
+        role: &str,
+        threads: usize,
+        build: &Build,
+    ) -> anyhow::Result<Service> {
+        // In Kubernetes this is the pod's name.
+        let name = unique_name(&std::env::var("HOSTNAME").unwrap_or(role.to_string()));
+        let telemetry =
+            Telemetry::start(&format!("brink-{role}"), &name, self.json_logs, self.log_level)?;
+        let Build { version, fingerprint } = build;
+        tracing::info!(
+            threads,
+            "{role} of version {version} and fingerprint {fingerprint} starting as {name}"
+        );
+        let health = Health::default();
+        if let Some(address) = self.metrics {
+            telemetry.serve(address, &health).await?;
+        }
+        Ok(Service { name, health, telemetry })
+    }
+}
+
+/// Listens from now on, for Ctrl-C or SIGTERM.
+pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

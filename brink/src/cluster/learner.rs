@@ -1,0 +1,164 @@
+//! `brink learner`
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use brink_common::BadInput;
+
+use brink_learner::serve::{Door, Learner};
+use brink_sim::Catalog;
+use brink_store::Store;
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, value_parser};
+use tonic::codegen::http::uri::Authority;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Identity, ServerTlsConfig};
+
+use super::block_on;
+use super::flags::{Service, ServiceFlags, read, termination};
+use crate::fingerprint::this_build;
+use crate::input::Computing;
+
+#[derive(Args)]
+pub struct LearnerCommand {
+    /// A folder or s3://BUCKET/PREFIX, the same for all learners
+    #[arg(long, value_name = "DIR", env = "BRINK_STORE")]
+    store: String,
+    /// Where actors connect; port 0 takes a free one. Beyond loopback it needs a token and TLS
+    #[arg(long, value_name = "ADDR", env = "BRINK_LISTEN", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+    /// HOST[:PORT] as actors should dial it [default: --listen]
+    #[arg(long, value_name = "ADDR", env = "BRINK_ADVERTISE")]
+    advertise: Option<String>,
+    /// A PEM certificate chain
+    #[arg(long, value_name = "FILE", env = "BRINK_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its PEM key
+    #[arg(long, value_name = "FILE", env = "BRINK_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Threads that play episodes in this process
+    #[arg(long, value_name = "N", env = "BRINK_LOCAL_ACTORS", default_value_t = 0, value_parser = count(0))]
+    local_actors: usize,
+    /// Runs trained at once [default: twice --threads, as runs wait for episodes]
+    #[arg(long, value_name = "N", env = "BRINK_RUNS", value_parser = count(1))]
+    runs: Option<usize>,
+    #[command(flatten)]
+    computing: Computing,
+    /// Silence after which other learners take this one's runs
+    #[arg(long, value_name = "SECONDS", env = "BRINK_LEASE", default_value_t = 15, value_parser = value_parser!(u64).range(1..=3600))]
+    lease: u64,
+    /// A run fails when this many attempts in a row break off before a checkpoint
+    #[arg(long, value_name = "N", env = "BRINK_MAX_ATTEMPTS", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
+    max_attempts: u32,
+    #[command(flatten)]
+    service: ServiceFlags,
+}
+
+fn count(least: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..=4096)
+}
+
+impl LearnerCommand {
+    pub fn run(self, catalog: &Catalog) -> anyhow::Result<()> {
+        let flags = &self.service;
+        let (redis, store) = (flags.redis.open()?, Store::open(&self.store)?);
+        let (threads, build) = (self.computing.threads.start()?, this_build(catalog)?);
+        block_on(threads.div_ceil(2), async {
+            let (termination, door) = (termination()?, self.door()?);
+            let Service { name, health, telemetry } =
+                flags.start("learner", threads, &build).await?;
+            tracing::info!(
+                "listening on {} for actors, who dial {}",
+                door.incoming.local_addr()?,
+                door.url
+            );
+            let learner = Learner {
+                name,
+                redis,
+                store,
+                catalog: catalog.clone(),
+                build,
+                device: self.computing.device,
+                threads,
+                runs: self.runs.unwrap_or(2 * threads),
+                local_actors: self.local_actors,
+                play: brink_actor::play_in_turn,
+                checkpoint_every: self.computing.checkpoint_every,
+                lease: Duration::from_secs(self.lease),
+                max_attempts: self.max_attempts,
+                health,
+            };
+            let ended = learner.serve(door, termination).await;
+            telemetry.finish().await;
+            ended
+        })
+    }
+
+    fn door(&self) -> anyhow::Result<Door> {
+        let (token, listen) = (self.service.token()?, self.listen);
+        let tls = match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
+            Some((cert, key)) => {
+                Some(ServerTlsConfig::new().identity(Identity::from_pem(read(cert)?, read(key)?)))
+            }
+            None => None,
+        };
+        let refuse = |reason: &str| BadInput(format!("listening on {listen} {reason}"));
+        if !listen.ip().is_loopback() && token.is_none() {
+            return Err(refuse("needs a token: set BRINK_TOKEN here and for the actors").into());
+        }
+        if !listen.ip().is_loopback() && tls.is_none() && !self.service.plaintext {
+            return Err(
+                refuse("needs TLS: pass --tls-cert and --tls-key, or else --plaintext").into()
+            );
+        }
+        if listen.ip().is_unspecified() && self.advertise.is_none() {
+            return Err(
+                refuse("needs --advertise HOST, the address that actors should dial").into()
+            );
+        }
+        let incoming =
+            TcpIncoming::bind(listen).map_err(|error| refuse(&format!("failed: {error}")))?;
+        let bound = incoming.local_addr()?;
+        let address = match &self.advertise {
+            Some(given) => advertised(given, bound.port()).ok_or_else(|| {
+                BadInput(format!("--advertise must be HOST or HOST:PORT, not {given:?}"))
+            })?,
+            None => bound.to_string(),
+        };
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        Ok(Door { incoming, url, token, tls })
+    }
+}
+
+/// A pod's address comes bare, even if it is IPv6.
+fn advertised(given: &str, port: u16) -> Option<String> {
+    if let Ok(ip) = given.parse::<IpAddr>() {
+        return Some(SocketAddr::new(ip, port).to_string());
+    }
+    let authority: Authority = given.parse().ok()?;
+    let address = format!("{}:{}", authority.host(), authority.port_u16().unwrap_or(port));
+    ([authority.host(), &address].contains(&given) && !authority.host().is_empty())
+        .then_some(address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::advertised;
+
+    #[test]
+    fn an_advertised_address_takes_the_listening_port_unless_it_has_one() {
+        for (given, address) in [
+            ("10.0.0.7", Some("10.0.0.7:7000")),
+            ("fd00::7", Some("[fd00::7]:7000")),
+            ("[fd00::7]:9", Some("[fd00::7]:9")),
+            ("learner.example", Some("learner.example:7000")),
+            ("learner:99999", None),
+            ("user@learner:9", None),
+            ("http://learner", None),
+            (":9", None),
+        ] {
+            assert_eq!(advertised(given, 7000).as_deref(), address, "{given}");
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The cluster, as real processes with a real Redis and a real S3 server.
+#![cfg(test)]
+
+mod chaos;
+mod faults;
+mod refusals;
+mod requests;
+mod rig;
+mod scaling;
+mod security;
+mod telemetry;
