@@ -86,3 +86,26 @@ fn a_run_whose_learner_always_dies_fails_until_it_is_submitted_again() {
     rig.expect(0, "submit it.toml");
     rig.finish();
 }
+
+#[test]
+fn keys_are_prefixed_and_expire_and_weights_are_announced_and_pruned() {
+    let mut rig = Rig::new();
+    let _processes = [rig.start("learner"), rig.start("actor")];
+    rig.submit(&experiment("tidy", 2));
+    let run = rig.await_progress();
+    rig.redis_cli("subscribe brink:weights").await_log(run["run"].as_str().unwrap());
+    let weights = || {
+        let mut keys = rig.redis_cli("keys *");
+        assert_eq!(keys.exit_code(), 0);
+        assert!(keys.log().lines().all(|key| key.starts_with("brink:")), "{}", keys.log());
+        let keyspace = rig.redis_cli("info keyspace").await_log("db0:keys=");
+        let (all, rest) = keyspace.split_once(',').unwrap();
+        assert!(rest.starts_with(&format!("expires={all},")), "{keyspace}");
+        keys.log().matches(":weights:").count()
+    };
+    rig.await_progress();
+    // Each run has three versions in play, and one that the next will replace.
+    assert!((1..=8).contains(&weights()));
+    rig.finish();
+    assert_eq!(weights(), 0);
+}

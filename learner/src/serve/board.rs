@@ -1,7 +1,7 @@
 //! Who plays what. Work that is lost or late is handed out again, and the first answer counts.
 //! No I/O happens here, and the time is given.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -14,8 +14,8 @@ use super::order::{Order, Piece};
 
 /// A piece is late this long after it was due.
 const SLACK: Duration = Duration::from_secs(1);
-/// Reports that an order cannot be played, before they are believed.
-const MOST_FAILURES: u32 = 3;
+/// Actors that must find an order unplayable, if there are as many: one alone may be broken.
+const WITNESSES: usize = 3;
 /// Times in a row that an order's actors die, before the order is held to kill them.
 const MOST_LOSSES: u32 = 20;
 
@@ -26,7 +26,8 @@ struct Open {
     episodes: Vec<Option<Episode>>,
     missing: usize,
     waiting: VecDeque<Range<u64>>,
-    failures: u32,
+    /// Seats that have found it unplayable.
+    witnesses: BTreeSet<u64>,
     /// Both since episodes last arrived.
     losses: Setbacks,
     delays: Setbacks,
@@ -118,7 +119,7 @@ impl Board {
             episodes: vec![None; missing],
             missing,
             waiting: [range].into(),
-            failures: 0,
+            witnesses: BTreeSet::new(),
             losses: Setbacks::default(),
             delays: Setbacks::default(),
             done,
@@ -204,8 +205,8 @@ impl Board {
         }
         self.seats.entry(seat).and_modify(|seat| seat.is_resting = true);
         if let Some(open) = self.orders.get_mut(&piece.order.id).filter(|_| failure.is_some()) {
-            open.failures += 1;
-            if open.failures >= MOST_FAILURES {
+            open.witnesses.insert(seat);
+            if open.witnesses.len() >= WITNESSES.min(self.seats.len()) {
                 self.close(piece.order.id, failure);
             }
         }

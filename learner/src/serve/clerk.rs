@@ -1,4 +1,4 @@
-//! The learner's paperwork, on a thread of its own: it stores requests, refills Redis from the
+//! The learner's paperwork, on threads of its own: it stores requests, refills Redis from the
 //! store, and writes `results.csv`.
 
 use std::collections::BTreeSet;
@@ -19,7 +19,7 @@ const RESULTS_EVERY: Duration = Duration::from_secs(60);
 
 impl Shared {
     pub(super) fn keep_books(&self) {
-        let [mut requests, mut syncing, mut results] = [(); 3].map(|()| Trouble::default());
+        let (mut requests, mut syncing) = (Trouble::default(), Trouble::default());
         let (mut checked_at, mut sync_at) = (Instant::now(), Instant::now());
         loop {
             if checked_at.elapsed() >= CHECK_STORE_EVERY {
@@ -37,9 +37,17 @@ impl Shared {
                 while let Ok(Some(request)) = runtime.block_on(redis.take_request(self.turn())) {
                     requests.note(self.answer(&request));
                 }
-                results.note(
-                    self.write_results(runtime.block_on(redis.summaries()).unwrap_or_default()),
-                );
+            }
+            std::thread::sleep(LOOK_EVERY);
+        }
+    }
+
+    /// Apart from the requests, as a table of thousands of runs takes minutes to gather from S3.
+    pub(super) fn keep_results(&self) {
+        let mut trouble = Trouble::default();
+        loop {
+            if let Ok(summaries) = self.ledger.runtime.block_on(self.ledger.redis.summaries()) {
+                trouble.note(self.write_results(summaries));
             }
             std::thread::sleep(LOOK_EVERY);
         }
@@ -89,6 +97,7 @@ impl Shared {
         let write = |summary: &Summary| {
             let turn = if summary.left == 0 { self.turn() } else { RESULTS_EVERY };
             if runtime.block_on(redis.take_results_turn(summary, turn))? {
+                self.ledger.shelf.check_presence()?;
                 self.ledger.shelf.experiment(&summary.name)?.refresh_results()?;
                 runtime.block_on(redis.note_results_written(summary))?;
             }

@@ -88,7 +88,6 @@ impl Book {
                 return Ok(RunEntry { episodes_done, figure, mixed: progress.mixed, ..waiting });
             }
             Ok(RunState::Finished(result)) => {
-                
                 return Ok(RunEntry {
                     state: Standing::Finished,
                     episodes_done: episodes,

@@ -89,10 +89,8 @@ impl Learner {
             .max_frame_size(CHUNK_BYTES as u32);
         if let Some(tls) = door.tls {
             let refuse = |error| {
-                BadInput(format!(
-                    "{:#}",
-                    anyhow::Error::from(error).context("cannot use --tls-cert and --tls-key")
-                ))
+                let cause = anyhow::Error::from(error).root_cause().to_string();
+                BadInput(format!("cannot use --tls-cert and --tls-key: {cause}"))
             };
             server = server.tls_config(tls.timeout(2 * PING_EVERY)).map_err(refuse)?;
         }
@@ -118,7 +116,7 @@ impl Learner {
         let mut supervisor = Supervisor::new(shared, door.url);
         let ended = tokio::select! {
             () = shutdown => Ok(()),
-            denied = supervisor.run() => Err(BadInput(denied.to_string()).into()),
+            refusal = supervisor.run() => Err(refusal.into()),
             served = &mut server => served?.context("the gRPC server has stopped"),
         };
         tracing::info!("checkpointing and giving the runs back");
@@ -151,15 +149,23 @@ impl Learner {
             Err(StoreError::Refused(reason)) => return Err(reason.into()),
             shelf => shelf?,
         };
-        match others.iter().find(|other| other.store_id != shelf.id) {
-            Some(LearnerEntry { name, store, .. }) => Err(BadInput(format!(
-                "{} is not the store of learner {name} ({store}): share one, or use another --prefix",
-                shelf.location()
-            ))
-            .into()),
-            None => Ok(shelf),
-        }
+        check_store(&shelf, others.iter())?;
+        Ok(shelf)
     }
+}
+
+fn check_store<'a>(
+    shelf: &Shelf,
+    mut others: impl Iterator<Item = &'a LearnerEntry>,
+) -> Result<(), BadInput> {
+    let Some(LearnerEntry { name, store, .. }) = others.find(|other| other.store_id != shelf.id)
+    else {
+        return Ok(());
+    };
+    Err(BadInput(format!(
+        "{} is not the store of learner {name} ({store}): share one, or use another --prefix",
+        shelf.location()
+    )))
 }
 
 impl Shared {
@@ -183,8 +189,10 @@ impl Shared {
             let seat = dispatcher.board().join(1, std::time::Instant::now());
             std::thread::spawn(move || dispatcher.play_locally(seat, play));
         }
-        let clerk = shared.clone();
-        std::thread::spawn(move || clerk.keep_books());
+        for chore in [Self::keep_books, Self::keep_results] {
+            let shared = shared.clone();
+            std::thread::spawn(move || chore(&shared));
+        }
         shared
     }
 }

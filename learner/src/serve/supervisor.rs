@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use brink_cluster::{
     LearnerEntry, Lease, Pace, RedisError, RunProgress, Trouble, Window, lock, telemetry,
 };
-use brink_common::Stop;
+use brink_common::{BadInput, Stop};
 use brink_store::Progress;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
-use super::Shared;
 use super::tenure::Tenure;
+use super::{Shared, check_store};
 
 const BEAT: Duration = Duration::from_millis(250);
 /// Time for others to renew their leases in a Redis that has lost them.
@@ -64,13 +64,17 @@ impl Supervisor {
         }
     }
 
-    /// Ends only if Redis refuses the password.
-    pub async fn run(&mut self) -> RedisError {
+    /// Ends only if this learner does not belong in the cluster.
+    pub async fn run(&mut self) -> BadInput {
         let mut trouble = Trouble::default();
         loop {
-            match self.beat(true).await {
-                Err(error) if error.is_denied && !self.is_registered => return error,
-                beat => self.shared.learner.health.set_ready(trouble.note(beat).is_some()).await,
+            let learners = trouble.note(self.beat(true).await);
+            let Shared { learner, ledger, .. } = &*self.shared;
+            learner.health.set_ready(learners.is_some()).await;
+            // Of learners that started at the same moment with different stores, the first by name stays.
+            let earlier = learners.iter().flatten().filter(|other| other.name < learner.name);
+            if let Err(refusal) = check_store(&ledger.shelf, earlier) {
+                return refusal;
             }
             self.pause().await;
         }
@@ -104,7 +108,8 @@ impl Supervisor {
         let _ = tokio::time::timeout(BEAT, self.shared.wake.notified()).await;
     }
 
-    async fn beat(&mut self, wants_runs: bool) -> Result<(), RedisError> {
+    /// Returns the cluster's learners.
+    async fn beat(&mut self, wants_runs: bool) -> Result<Vec<LearnerEntry>, RedisError> {
         self.reap();
         let (shared, entry) = (self.shared.clone(), self.entry(wants_runs));
         let (redis, learner) = (&shared.ledger.redis, &shared.learner);
@@ -134,7 +139,7 @@ impl Supervisor {
                 self.start(lease, learner.threads.div_ceil(share));
             }
         }
-        Ok(())
+        Ok(learners)
     }
 
     /// Lets a learner that has just joined take over some of the runs under way.

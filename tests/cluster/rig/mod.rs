@@ -122,6 +122,12 @@ impl Rig {
         self.folder.path().join(name)
     }
 
+    pub fn redis_cli(&self, words: &str) -> Process {
+        let mut command = server("redis-cli");
+        command.args(["-s", "redis.sock"]).args(words.split(' ')).env("REDISCLI_AUTH", PASSWORD);
+        self.spawn(command.current_dir(&self.folder))
+    }
+
     pub fn restart_redis_empty(&mut self) {
         self.redis.kill();
         self.redis = start_redis(self.folder.path());

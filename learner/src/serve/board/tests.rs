@@ -71,15 +71,15 @@ fn an_episode_that_kills_its_actors_fails_but_a_mass_exit_does_not() {
 }
 
 #[test]
-fn a_failure_is_believed_only_when_it_repeats() {
+fn a_failure_is_not_believed_of_one_actor_among_others() {
     let (mut board, now) = (Board::default(), Instant::now());
-    let (seat, mut pieces) = board.join(1, now);
-    let delivered = open(&mut board, 0..1, now);
-    for _ in 0..MOST_FAILURES {
-        assert!(delivered.try_recv().is_err());
-        board.decline(seat, &pieces.try_recv().unwrap(), Some("broken".to_string()), now);
-        assert!(pieces.is_empty());
+    let ((broken, mut to_broken), (other, mut to_other)) = (board.join(1, now), board.join(1, now));
+    let delivered = open(&mut board, 0..100, now);
+    for _ in 0..10 {
+        board.decline(broken, &to_broken.try_recv().unwrap(), Some("no".to_string()), now);
         board.tick(now);
     }
-    assert_eq!(delivered.try_recv().unwrap(), Err(Halt::Failed("broken".to_string())));
+    assert!(delivered.try_recv().is_err());
+    board.decline(other, &to_other.try_recv().unwrap(), Some("no".to_string()), now);
+    assert_eq!(delivered.try_recv().unwrap(), Err(Halt::Failed("no".to_string())));
 }
