@@ -1,6 +1,20 @@
 //! `tanh` and `exp` from IEEE operations alone: loops over them vectorise, and give the same bits
 //! at any vector width. Both are within 4·10⁻⁷ of the true value, relatively, and pass NaN on.
 
+use super::vector::vectorised;
+
+pub fn tanh_all(values: &mut [f32]) {
+    vectorised!(for value in values {
+        *value = tanh(*value);
+    });
+}
+
+pub fn exp_all(values: &mut [f32]) {
+    vectorised!(for value in values {
+        *value = exp(*value);
+    });
+}
+
 /// Evaluates a polynomial, highest power first.
 #[inline(always)]
 fn horner<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
@@ -8,7 +22,7 @@ fn horner<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 }
 
 #[inline(always)]
-pub fn tanh(x: f32) -> f32 {
+pub(super) fn tanh(x: f32) -> f32 {
     // A minimax fit of tanh(x)/x on [0, 9], as a ratio of quartics in x².
     const ABOVE: [f32; 5] = [1.341_982_35e-8, 2.066_126_4e-5, 3.498_996_1e-3, 0.133_839_8, 1.0];
     const BELOW: [f32; 5] = [7.804_73e-7, 3.291_038_4e-4, 2.589_020_7e-2, 0.467_173, 1.0];
@@ -19,7 +33,7 @@ pub fn tanh(x: f32) -> f32 {
 
 /// Zero below −87.7, and infinite above 88.3.
 #[inline(always)]
-pub fn exp(x: f32) -> f32 {
+pub(super) fn exp(x: f32) -> f32 {
     // Adding this rounds to a whole number, which lands in the low bits with the exponent's bias.
     const ROUNDER: f32 = 12_582_912.0 + 127.0;
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
@@ -35,7 +49,6 @@ pub fn exp(x: f32) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::native::vector::vectorised;
 
     fn samples(limit: f32) -> Vec<f32> {
         let bits = (1e-20f32.to_bits()..limit.to_bits()).step_by(997);
@@ -64,12 +77,11 @@ mod tests {
     #[test]
     fn vector_and_scalar_code_give_the_same_bits() {
         let inputs = samples(100.0);
-        let mut wide = inputs.clone();
-        vectorised!(for x in &mut wide {
-            *x = tanh(*x) * exp(*x);
-        });
-        for (x, wide) in inputs.into_iter().map(std::hint::black_box).zip(wide) {
-            assert_eq!((tanh(x) * exp(x)).to_bits(), wide.to_bits(), "at {x}");
+        let (mut squashed, mut raised) = (inputs.clone(), inputs.clone());
+        tanh_all(&mut squashed);
+        exp_all(&mut raised);
+        for (index, x) in inputs.into_iter().map(std::hint::black_box).enumerate() {
+            assert_eq!([tanh(x), exp(x)], [squashed[index], raised[index]], "at {x}");
         }
     }
 }

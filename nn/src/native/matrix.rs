@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::elementary::{exp, tanh};
+use super::elementary::{exp_all, tanh_all};
 use super::vector::vectorised;
 use crate::backend::{Binary, Unary};
 use crate::buffer::Buffer;
@@ -104,17 +104,19 @@ impl Matrix {
         result
     }
 
-    pub(super) fn unary(self, operation: Unary) -> Self {
+    pub(super) fn unary(mut self, operation: Unary) -> Self {
+        let values = &mut self.values[..];
         match operation {
-            Unary::Tanh => self.map(tanh),
-            Unary::Exp => self.map(exp),
-            Unary::Square => self.map(|x| x * x),
-            Unary::Sqrt => self.map(f32::sqrt),
-            Unary::DiscountedSums { factor } => self.discounted_sums(factor),
-            Unary::Affine { scale, shift } => self.map(move |x| x.mul_add(scale, shift)),
-            Unary::Clamp { low, high } => self.map(move |x| x.clamp(low, high)),
-            Unary::LogSoftmax => self.log_softmax(),
+            Unary::Tanh => tanh_all(values),
+            Unary::Exp => exp_all(values),
+            Unary::Square => map(values, |x| x * x),
+            Unary::Sqrt => map(values, f32::sqrt),
+            Unary::Affine { scale, shift } => map(values, move |x| x * scale + shift),
+            Unary::Clamp { low, high } => map(values, move |x| x.clamp(low, high)),
+            Unary::LogSoftmax => return self.log_softmax(),
+            Unary::DiscountedSums { factor } => return self.discounted_sums(factor),
         }
+        self
     }
 
     pub(super) fn binary(self, operation: Binary, right: &Self) -> Self {
@@ -146,16 +148,9 @@ impl Matrix {
                 row.iter_mut().for_each(|logit| *logit -= largest);
             }
         );
-        let log_totals = self.clone().map(exp).row_sums().map(libm::logf);
-        self.binary(Binary::Subtract, &log_totals)
-    }
-
-    fn map(mut self, function: impl Fn(f32) -> f32) -> Self {
-        let values = &mut self.values[..];
-        vectorised!(for value in values {
-            *value = function(*value);
-        });
-        self
+        let mut totals = self.clone().unary(Unary::Exp).row_sums();
+        totals.values.iter_mut().for_each(|total| *total = libm::logf(*total));
+        self.binary(Binary::Subtract, &totals)
     }
 
     fn zip(mut self, right: &Self, function: impl Fn(f32, f32) -> f32) -> Self {
@@ -176,4 +171,10 @@ impl Matrix {
         }
         self
     }
+}
+
+fn map(values: &mut [f32], function: impl Fn(f32) -> f32) {
+    vectorised!(for value in values {
+        *value = function(*value);
+    });
 }

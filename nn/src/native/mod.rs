@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-pub use elementary::{exp, tanh};
+pub use elementary::{exp_all, tanh_all};
 pub(crate) use passes::predict;
 pub use vector::all_finite;
 pub(crate) use vector::{add_scaled, dot};

@@ -45,10 +45,7 @@ impl Passes<'_> {
             let (units, rest) = hidden.split_at_mut(rows * layer.outputs);
             let weights = Operand::new(&parameters[layer.weights()], layer.outputs);
             multiply(units, Write::Set, below, weights);
-            match architecture.activation {
-                Activation::Tanh => activate(units, &parameters[layer.biases()], tanh),
-                Activation::Relu => activate(units, &parameters[layer.biases()], relu),
-            }
+            activate(architecture.activation, units, &parameters[layer.biases()]);
             (below, hidden) = (Operand::new(units, layer.outputs), rest);
         }
         let head = architecture.head();
@@ -103,15 +100,15 @@ impl Passes<'_> {
     }
 }
 
-#[inline(always)]
-fn relu(x: f32) -> f32 {
-    if x < 0.0 { 0.0 } else { x }
-}
-
-fn activate(units: &mut [f32], biases: &[f32], function: impl Fn(f32) -> f32) {
+fn activate(activation: Activation, units: &mut [f32], biases: &[f32]) {
     vectorised!(for row in units.chunks_exact_mut(biases.len()) {
         for (unit, bias) in row.iter_mut().zip(biases) {
-            *unit = function(*unit + bias);
+            let sum = *unit + bias;
+            *unit = match activation {
+                Activation::Tanh => tanh(sum),
+                Activation::Relu if sum < 0.0 => 0.0,
+                Activation::Relu => sum,
+            };
         }
     });
 }

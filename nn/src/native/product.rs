@@ -4,7 +4,11 @@
 //! except in two cases that this module keeps from it: sums longer than [`DEPTH`], which it cuts to
 //! fit the cache, and small products of rows by rows, which it sums across a vector register.
 
-use super::vector::{dot_in_lanes, vectorised};
+use pulp::{Simd, WithSimd};
+use wide::f32x4;
+
+use super::vector::dot_in_lanes;
+use crate::buffer::Buffer;
 
 const DEPTH: usize = 512;
 /// `gemm` sums across a register up to this many results.
@@ -59,7 +63,12 @@ pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Oper
     assert!(depth == b.rows && depth > 0 && columns <= stride);
     let rows_by_rows = a.column_stride == 1 && b.row_stride == 1;
     if rows_by_rows && (rows.min(columns) <= THIN || rows * columns <= FEW_RESULTS) {
-        return dots(target, write, a, b);
+        return pulp::Arch::new().dispatch(Dots { target, write, a, b });
+    }
+    if b.column_stride != 1 {
+        // `gemm` would do this too, but one number at a time.
+        let row_major = transpose(b.values, b.column_stride);
+        return multiply(target, write, a, Operand::new(&row_major, columns));
     }
     for start in (0..depth).step_by(DEPTH) {
         let a_part = &a.values[start * a.column_stride..];
@@ -93,16 +102,52 @@ pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Oper
     }
 }
 
-fn dots(target: &mut [f32], write: Write, a: Operand<'_>, b: Operand<'_>) {
-    let stride = target.len() / a.rows;
-    vectorised!(for column in 0..b.columns {
-        let right = &b.values[column * b.column_stride..][..b.rows];
-        for row in 0..a.rows {
-            let sum = dot_in_lanes::<16>(&a.values[row * a.row_stride..][..b.rows], right);
-            let cell = &mut target[row * stride + column];
-            *cell = if write == Write::Add { *cell + sum } else { sum };
+fn transpose(values: &[f32], columns: usize) -> Buffer {
+    let (rows, mut result) = (values.len() / columns, Buffer::scratch(values.len()));
+    let (tiled_rows, tiled_columns, out) = (rows / 4 * 4, columns / 4 * 4, &mut result[..]);
+    for column in (0..tiled_columns).step_by(4) {
+        let strip = &mut out[column * rows..][..4 * rows];
+        for row in (0..tiled_rows).step_by(4) {
+            let load = |line: usize| f32x4::from(&values[(row + line) * columns + column..][..4]);
+            for (line, tile) in
+                f32x4::transpose([load(0), load(1), load(2), load(3)]).into_iter().enumerate()
+            {
+                strip[line * rows + row..][..4].copy_from_slice(tile.as_array());
+            }
         }
-    });
+    }
+    for row in 0..rows {
+        for column in if row < tiled_rows { tiled_columns } else { 0 }..columns {
+            out[column * rows + row] = values[row * columns + column];
+        }
+    }
+    result
+}
+
+struct Dots<'a> {
+    target: &'a mut [f32],
+    write: Write,
+    a: Operand<'a>,
+    b: Operand<'a>,
+}
+
+impl WithSimd for Dots<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { target, write, a, b } = self;
+        let stride = target.len() / a.rows;
+        for column in 0..b.columns {
+            let right = &b.values[column * b.column_stride..][..b.rows];
+            for row in 0..a.rows {
+                let left = &a.values[row * a.row_stride..][..b.rows];
+                let sum = dot_in_lanes::<16, S>(simd, left, right);
+                let cell = &mut target[row * stride + column];
+                *cell = if write == Write::Add { *cell + sum } else { sum };
+            }
+        }
+    }
 }
 
 #[cfg(test)]
@@ -119,7 +164,7 @@ mod tests {
             (0..b.rows).map(|k| b.values[k * b.row_stride + column * b.column_stride]).collect();
         let few = a.rows.min(b.columns) <= THIN || a.rows * b.columns <= FEW_RESULTS;
         if few && a.column_stride == 1 && b.row_stride == 1 {
-            return dot_in_lanes::<16>(&left, &right);
+            return dot_in_lanes::<16, _>(pulp::Scalar, &left, &right);
         }
         if left.len() <= 2 {
             return left.iter().zip(&right).map(|(a, b)| a * b).sum();
