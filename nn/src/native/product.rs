@@ -103,16 +103,23 @@ pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Oper
 }
 
 fn transpose(values: &[f32], columns: usize) -> Buffer {
+    // Sixteen rows at a time, so that each cache line is read and written whole.
+    const BAND: usize = 16;
     let (rows, mut result) = (values.len() / columns, Buffer::scratch(values.len()));
-    let (tiled_rows, tiled_columns, out) = (rows / 4 * 4, columns / 4 * 4, &mut result[..]);
-    for column in (0..tiled_columns).step_by(4) {
-        let strip = &mut out[column * rows..][..4 * rows];
-        for row in (0..tiled_rows).step_by(4) {
-            let load = |line: usize| f32x4::from(&values[(row + line) * columns + column..][..4]);
-            for (line, tile) in
-                f32x4::transpose([load(0), load(1), load(2), load(3)]).into_iter().enumerate()
-            {
-                strip[line * rows + row..][..4].copy_from_slice(tile.as_array());
+    let (tiled_rows, tiled_columns, out) = (rows / BAND * BAND, columns / 4 * 4, &mut result[..]);
+    for (band, lines) in values.chunks_exact(BAND * columns).enumerate() {
+        let lines: [&[[f32; 4]]; BAND] =
+            std::array::from_fn(|line| &lines[line * columns..].as_chunks().0[..columns / 4]);
+        for (tile, strip) in (0..columns / 4).zip(out.chunks_exact_mut(4 * rows)) {
+            let mut turned = [[f32x4::ZERO; 4]; 4];
+            for (part, turned) in turned.iter_mut().enumerate() {
+                let load = |line: usize| f32x4::from_array(lines[4 * part + line][tile]);
+                *turned = f32x4::transpose([load(0), load(1), load(2), load(3)]);
+            }
+            for line in 0..4 {
+                let whole = [turned[0][line], turned[1][line], turned[2][line], turned[3][line]];
+                strip[line * rows + band * BAND..][..BAND]
+                    .copy_from_slice(bytemuck::cast_slice(&whole));
             }
         }
     }
