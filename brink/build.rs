@@ -2,9 +2,13 @@
 
 use sha2::{Digest, Sha256};
 
+#[path = "../nn/build.rs"]
+mod libtorch;
+
 const SOURCES: [&str; 5] = ["sim", "nn", "common", "actor", "learner"];
 
 fn main() -> std::io::Result<()> {
+    libtorch::main();
     let mut hasher = Sha256::new();
     for folder in SOURCES.map(|name| format!("../{name}/src")) {
         println!("cargo::rerun-if-changed={folder}");

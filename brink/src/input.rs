@@ -59,7 +59,7 @@ impl Threads {
 pub struct Computing {
     #[command(flatten)]
     pub threads: Threads,
-    /// Where updates are computed
+    /// Where updates are computed: cpu, or in a build with torch, torch-cpu or cuda[:N]
     #[arg(long, env = "BRINK_DEVICE", default_value = "cpu")]
     pub device: brink_learner::Device,
     /// Time between a run's checkpoints

@@ -63,7 +63,7 @@ impl Session<'_> {
     pub fn run(&self) -> Result<Outcome, StoreError> {
         let mut reporter = Reporter::new(self);
         let ended = catch_unwind(AssertUnwindSafe(|| self.complete(&mut reporter)));
-        let ended = ended.unwrap_or_else(|panic| Err(Halt::from_panic(panic).into()));
+        let ended = ended.unwrap_or_else(|panic| Err(self.device.halt_from(panic).into()));
         match ended {
             Ok(result) => Ok(Outcome::Finished(result)),
             Err(Break::Store(error)) => Err(error),
@@ -93,6 +93,7 @@ impl Session<'_> {
             figures: &figures,
             train_s: history.map_or(0.0, |history| history.train_s),
             builds: history.map_or(vec![self.attempt.build.clone()], |h| h.builds.clone()),
+            devices: history.map(|history| history.devices.clone()).unwrap_or_default(),
         })?)
     }
 

@@ -28,11 +28,14 @@ pub struct History {
     pub periodic: Curve,
     pub train_s: f64,
     pub builds: Vec<Build>,
+    /// Where the updates were computed, in order of first use.
+    pub devices: Vec<String>,
 }
 
 pub struct Training {
     job: Arc<Job>,
     learning: Learning,
+    device: Device,
     /// `None` once an update has been broken off.
     pub(crate) trainer: Option<Box<dyn Trainer>>,
     /// The newest weights last, after the `policy_lag` versions that still have to play.
@@ -75,7 +78,7 @@ impl Training {
         }
         versions.push_back(Arc::new(Policy::new(layout, trainer.actor())));
         let (job, learning, trainer) = (job.clone(), learning.clone(), Some(trainer));
-        Ok(Self { job, learning, trainer, versions, orders: VecDeque::new(), history })
+        Ok(Self { job, learning, device, trainer, versions, orders: VecDeque::new(), history })
     }
 
     pub(crate) fn save_lagged(&self, tensors: &mut Tensors) {
@@ -154,6 +157,9 @@ impl Training {
         match index % schedule.updates().div_ceil(MOST_CURVE_ROWS) {
             0 => self.history.curve.push(mark, &row),
             earlier => self.history.curve.average_in(mark, &row, earlier + 1),
+        }
+        if !self.history.devices.iter().any(|used| used == self.device.name()) {
+            self.history.devices.push(self.device.name().to_string());
         }
         self.history.updates += 1;
         self.history.train_s += start.elapsed().as_secs_f64();

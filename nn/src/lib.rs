@@ -9,6 +9,8 @@ mod buffer;
 mod ensemble;
 mod init;
 mod native;
+#[cfg(feature = "torch")]
+mod torch;
 mod weights;
 
 pub use adam::{Adam, AdamStep};
@@ -16,5 +18,7 @@ pub use architecture::{Activation, Architecture, TensorSpec};
 pub use array::Array;
 pub use backend::{Backend, Binary, Network, Part, Unary};
 pub use ensemble::{Ensemble, Group, Snapshot};
-pub use native::{Native, all_finite, exp, tanh};
+pub use native::{Native, all_finite, exp_all, tanh_all};
+#[cfg(feature = "torch")]
+pub use torch::Torch;
 pub use weights::Weights;

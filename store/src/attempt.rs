@@ -28,6 +28,7 @@ pub struct Artifacts<'a> {
     pub figures: &'a [f64],
     pub train_s: f64,
     pub builds: Vec<Build>,
+    pub devices: Vec<String>,
 }
 
 fn run_folder(id: &RunId) -> String {
@@ -108,7 +109,7 @@ impl Attempt {
 
     /// The result is written last, so a run that has one has all its files.
     pub fn finish(&self, artifacts: Artifacts<'_>) -> Result<RunResult, StoreError> {
-        let Artifacts { spec, policy, figure_names, figures, train_s, builds } = artifacts;
+        let Artifacts { spec, policy, figure_names, figures, train_s, builds, devices } = artifacts;
         self.store.put(&self.path("config.toml"), spec.to_toml().into_bytes())?;
         self.store.put(&self.path("evaluation.csv"), tables::episodes(figure_names, figures))?;
         let policy_path = self.path("policy.safetensors");
@@ -122,6 +123,7 @@ impl Attempt {
             policy: policy.map(|_| policy_path),
             weights_sha256: policy.map(|policy| policy.sha256().to_string()),
             builds,
+            devices,
         };
         self.end(Record::Result, encode(&result))?;
         Ok(result)

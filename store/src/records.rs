@@ -54,6 +54,8 @@ pub struct RunResult {
     pub weights_sha256: Option<String>,
     /// Every build that worked on the run, in order. More than one makes it mixed.
     pub builds: Vec<Build>,
+    /// Where its updates were computed. Only with `cpu` alone does it repeat bit for bit anywhere.
+    pub devices: Vec<String>,
 }
 
 impl RunResult {

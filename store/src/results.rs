@@ -32,6 +32,7 @@ impl Store {
                     result.weights_sha256.clone(),
                     row.id.clone(),
                     result.is_mixed(),
+                    result.devices.join("+"),
                 ),
             )
         };
@@ -45,7 +46,7 @@ impl Store {
         });
         let header = (["method", "seed"].into_iter().chain(swept.iter().copied()))
             .chain(experiment.figures.iter().map(String::as_str))
-            .chain(["train_s", "policy", "weights_sha256", "run", "mixed"]);
+            .chain(["train_s", "policy", "weights_sha256", "run", "mixed", "device"]);
         let table = tables::csv(header, results.flatten());
         failure.map(|()| table)
     }

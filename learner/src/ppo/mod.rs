@@ -5,6 +5,8 @@ mod actor;
 mod critic;
 mod heads;
 mod minibatches;
+#[cfg(all(test, feature = "torch"))]
+mod parity;
 #[cfg(test)]
 mod tests;
 

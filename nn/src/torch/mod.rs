@@ -1,0 +1,157 @@
+//! The libtorch back end, for the CPU or a CUDA GPU. Gradients are derived by hand, as on the
+//! native one, and a whole stack of networks is one batched product.
+//!
+//! Nothing here waits for a GPU except uploads and downloads.
+
+mod context;
+mod network;
+mod shared;
+
+use std::ops::Range;
+
+use tch::{Device, Kind, Tensor};
+
+use crate::array::Array;
+use crate::backend::{Backend, Binary, Unary};
+use crate::ensemble::Snapshot;
+use crate::native::Native;
+use shared::Shared;
+
+/// A device that has been seen to work. When libtorch fails, for want of memory above all, the
+/// call panics: see [`Torch::cause_in`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Torch {
+    device: Device,
+}
+
+fn slice(tensor: &Tensor, dimension: i64, range: Range<usize>) -> Tensor {
+    tensor.narrow(dimension, range.start as i64, range.len() as i64)
+}
+
+impl Torch {
+    fn matrix(self, values: &[f32], columns: usize) -> Tensor {
+        let shape = [values.len() / columns, columns].map(|size| size as i64);
+        Tensor::from_slice(values).view(shape).to(self.device)
+    }
+}
+
+/// An array's tensor is never written to again, so copies and slices of it are free views.
+impl Backend for Torch {
+    type Data = Shared;
+    type Indices = Shared;
+    type Network = network::Stack;
+
+    fn group_size(&self, networks: usize) -> usize {
+        networks
+    }
+
+    fn network(&self, snapshot: Snapshot) -> Self::Network {
+        network::Stack::new(*self, &snapshot)
+    }
+
+    /// On a GPU both jobs feed the one default stream, and their work on the host overlaps.
+    fn join<A: Send, B: Send>(
+        &self,
+        first: impl FnOnce() -> A + Send,
+        second: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        Native.join(first, second)
+    }
+
+    fn map<T: Send, R: Send>(&self, items: Vec<T>, job: impl Fn(T) -> R + Send + Sync) -> Vec<R> {
+        Native.map(items, job)
+    }
+
+    fn upload(&self, values: Vec<f32>, columns: usize) -> Array<Self> {
+        Array(Shared::new(self.matrix(&values, columns)))
+    }
+
+    fn upload_indices(&self, indices: Vec<u32>) -> Shared {
+        // An index past 2³¹ would turn negative, which `index_select` refuses.
+        Shared::new(Tensor::from_slice::<i32>(bytemuck::cast_slice(&indices)).to(self.device))
+    }
+
+    fn download(data: &Shared) -> Vec<f32> {
+        let mut values = vec![0.0; data.numel()];
+        data.copy_data(&mut values, data.numel());
+        values
+    }
+
+    fn shape(data: &Shared) -> (usize, usize) {
+        let (rows, columns) = data.size2().expect("arrays are matrices");
+        (rows as usize, columns as usize)
+    }
+
+    fn copy(data: &Shared) -> Shared {
+        Shared::new(data.shallow_clone())
+    }
+
+    fn gather(data: &Shared, indices: &Shared, part: Range<usize>) -> Shared {
+        Shared::new(data.index_select(0, &slice(indices, 0, part)))
+    }
+
+    fn rows(data: &Shared, rows: Range<usize>) -> Shared {
+        Shared::new(slice(data, 0, rows))
+    }
+
+    fn columns(data: &Shared, columns: Range<usize>) -> Shared {
+        Shared::new(slice(data, 1, columns))
+    }
+
+    fn reshape(data: Shared, columns: usize) -> Shared {
+        Shared::new(data.reshape([-1, columns as i64]))
+    }
+
+    fn side_by_side(parts: &[&Shared]) -> Shared {
+        Shared::new(Tensor::cat(&parts.iter().map(|part| &***part).collect::<Vec<_>>(), 1))
+    }
+
+    fn unary(data: Shared, operation: Unary) -> Shared {
+        Shared::new(match operation {
+            Unary::Tanh => data.tanh(),
+            Unary::Exp => data.exp(),
+            Unary::Square => data.g_mul(&data),
+            Unary::Sqrt => data.sqrt(),
+            Unary::Affine { scale, shift: 0.0 } => data.g_mul_scalar(f64::from(scale)),
+            Unary::Affine { scale: 1.0, shift } => data.g_add_scalar(f64::from(shift)),
+            Unary::Affine { scale, shift } => {
+                data.g_mul_scalar(f64::from(scale)).g_add_scalar_(f64::from(shift))
+            }
+            Unary::Clamp { low, high } => data.clamp(f64::from(low), f64::from(high)),
+            Unary::LogSoftmax => data.log_softmax(1, Kind::Float),
+            Unary::DiscountedSums { factor } => discounted_sums(&data, factor.into()),
+        })
+    }
+
+    fn binary(left: Shared, operation: Binary, right: &Shared) -> Shared {
+        Shared::new(match operation {
+            Binary::Add => left.g_add(right),
+            Binary::Subtract => left.g_sub(right),
+            Binary::Multiply => left.g_mul(right),
+            Binary::Divide => left.g_div(right),
+            Binary::Min => left.minimum(right),
+            Binary::Max => left.maximum(right),
+            Binary::AtMost => left.le_tensor(right).to_kind(Kind::Float),
+        })
+    }
+
+    fn row_sums(data: &Shared) -> Shared {
+        Shared::new(data.sum_dim_intlist(1, true, Kind::Float))
+    }
+
+    fn sum(data: &Shared) -> Shared {
+        Shared::new(data.sum(Kind::Float).view([1, 1]))
+    }
+}
+
+/// Each round doubles the terms that every sum has, so a row of n takes log₂ n rounds, not n.
+fn discounted_sums(terms: &Tensor, mut factor: f64) -> Tensor {
+    let (_, length) = terms.size2().expect("arrays are matrices");
+    let (mut sums, mut reach) = (terms.shallow_clone(), 1);
+    while reach < length {
+        let later = sums.narrow(1, reach, length - reach).g_mul_scalar(factor);
+        sums = sums.g_add(&later.constant_pad_nd([0, reach]));
+        (reach, factor) = (2 * reach, factor * factor);
+    }
+    sums
+}

@@ -1,0 +1,187 @@
+//! The torch back end against the native one, on the CPU and on a GPU if there is one.
+#![cfg(all(test, feature = "torch"))]
+
+use brink_nn::{Activation, Adam, Architecture, Array, Backend, Ensemble, Native, Network, Part};
+use brink_nn::{Snapshot, Torch, Weights};
+use brink_sim::random::Rng;
+
+type Findings = Vec<(&'static str, Vec<f32>)>;
+
+/// Within 1e-4 of each finding's largest number, which TF32's ten bits would not be.
+fn assert_agree(case: &str, native: Findings, on: impl Fn(&Torch) -> Findings) {
+    for torch in Torch::all().unwrap() {
+        let (found, mut worst) = (on(&torch), 0.0_f32);
+        assert_eq!(found, on(&torch), "{case} does not repeat on {torch:?}");
+        for ((name, found), (_, wanted)) in found.iter().zip(&native) {
+            assert_eq!(found.len(), wanted.len(), "{name}");
+            let largest = wanted.iter().fold(0.0_f32, |largest, x| largest.max(x.abs()));
+            for (found, wanted) in found.iter().zip(wanted) {
+                let error = (found - wanted).abs() / largest;
+                assert!(error < 1e-4, "{case}, {name} on {torch:?}: {found} against {wanted}");
+                worst = worst.max(error);
+            }
+        }
+        println!("parity: {case} on {torch:?}: {worst:.1e}");
+    }
+}
+
+fn normals<B: Backend>(backend: &B, rng: &mut Rng, rows: usize, columns: usize) -> Array<B> {
+    backend.upload((0..rows * columns).map(|_| rng.normal() as f32).collect(), columns)
+}
+
+fn arithmetic<B: Backend>(backend: &B) -> Findings {
+    let mut rng = Rng::new(&[1]);
+    let [table, other, column] = [21, 21, 1].map(|width| normals(backend, &mut rng, 37, width));
+    let (own, indices) = (|| table.clone(), backend.upload_indices(vec![5, 36, 0, 0, 9]));
+    let results = [
+        ("tanh", own().tanh()),
+        ("exp", own().exp()),
+        ("square and root", own().square().sqrt()),
+        ("scale", own() * -2.5),
+        ("shift", own().affine(1.0, 3.0)),
+        ("affine", own().affine(0.5, -3.0)),
+        ("clamp", own().clamp(-0.5, f32::MAX)),
+        ("log-softmax", (own() * 40.0).log_softmax()),
+        ("discounted sums", own().discounted_sums(0.94)),
+        ("sums without discount", own().columns(0..16).discounted_sums(1.0)),
+        ("sums of one term", column.clone().discounted_sums(0.5)),
+        ("add and subtract", own() + &other - &column),
+        ("multiply and divide", own() * &other / &column),
+        ("min and max", own().min(&other).max(&column)),
+        ("at most", own().at_most(&other) + &own().at_most(&table)),
+        ("row sums", table.columns(2..9).row_sums()),
+        ("sum", own().square().sum()),
+        ("gather", table.columns(1..4).gather(&indices, 1..4)),
+        ("slices", table.rows(3..9).columns(4..8).reshape(3).exp().row_sums()),
+        ("side by side", Array::side_by_side([&column, &table.columns(5..7), &other])),
+        ("the table after all that", own()),
+    ];
+    results.map(|(name, result)| (name, result.download())).into()
+}
+
+#[test]
+fn array_operations_agree() {
+    assert_agree("array operations", arithmetic(&Native), arithmetic);
+}
+
+fn numbers(weights: &Weights) -> Vec<f32> {
+    (0..weights.networks()).flat_map(|network| weights.parameters(network).to_vec()).collect()
+}
+
+fn untrained(architecture: &Architecture, networks: usize, rng: &mut Rng) -> Snapshot {
+    let mut weights = Weights::orthogonal(architecture, networks, 1.0, 0.0, || rng.normal() as f32);
+    for network in 0..networks {
+        weights.parameters_mut(network).iter_mut().for_each(|x| *x += 0.02 * rng.normal() as f32);
+    }
+    Snapshot::untrained(weights)
+}
+
+/// Regression on noise. Each network's gradient is clipped in its own steps, and not in others.
+fn training<B: Backend>(backend: &B, shape: &Architecture, count: usize, rows: usize) -> Findings {
+    let mut rng = Rng::new(&[2]);
+    let [mut stack, mut trailing] =
+        [(); 2].map(|()| Ensemble::new(backend, &untrained(shape, count, &mut rng)));
+    let adam =
+        Adam { learning_rate: 1e-3, betas: [0.9, 0.999], epsilon: 1e-5, max_gradient_norm: 0.5 };
+    let (mut findings, mut seen) = (Vec::new(), [const { Vec::new() }; 3]);
+    for step in 0..20 {
+        let inputs = normals(backend, &mut rng, count * rows, shape.inputs);
+        let targets = normals(backend, &mut rng, count * rows, shape.width());
+        let scale = |row| if (row / rows + step) % 3 == 0 { 30.0 } else { 0.01 } / rows as f32;
+        let scales = backend.upload((0..count * rows).map(scale).collect(), 1);
+        for (group, follower) in stack.groups.iter_mut().zip(&mut trailing.groups) {
+            let own =
+                |all: &Array<B>| all.rows(group.members.start * rows..group.members.end * rows);
+            let network = &mut group.network;
+            let outputs = network.forward(own(&inputs));
+            let by_outputs = (outputs.clone() - &own(&targets)) * &own(&scales);
+            network.backward(&by_outputs);
+            if step == 0 {
+                seen[0].extend(outputs.download());
+                seen[1].extend(network.predict(&own(&inputs).tanh()).download());
+                seen[2].extend(network.input_gradient(&outputs).download());
+            }
+            network.step(adam.step(step as u64 + 1));
+            follower.network.move_toward(network, 0.1);
+        }
+        if step == 0 {
+            findings.push(("gradient", numbers(&stack.download(Part::Gradient))));
+        }
+    }
+    findings.extend(["outputs", "predictions", "input gradient"].into_iter().zip(seen));
+    let Snapshot { weights, first_moment, second_moment } = stack.snapshot();
+    findings.extend([
+        ("weights", numbers(&weights)),
+        ("first moment", numbers(&first_moment)),
+        ("second moment", numbers(&second_moment)),
+        ("trailing weights", numbers(&trailing.download(Part::Parameters))),
+    ]);
+    findings
+}
+
+#[test]
+fn outputs_gradients_and_twenty_adam_steps_agree() {
+    for (inputs, hidden, activation, outputs, constants, networks, rows) in [
+        (6, &[128, 128][..], Activation::Tanh, 3, 3, 1, 300),
+        (190, &[64, 33, 20], Activation::Tanh, 1, 0, 1, 5),
+        (7, &[32, 19], Activation::Relu, 5, 2, 4, 33),
+        (9, &[48], Activation::Tanh, 1, 0, 3, 1),
+        (1, &[1], Activation::Tanh, 1, 1, 2, 7),
+    ] {
+        let hidden = hidden.to_vec();
+        let case = format!("{networks} × {inputs}-{hidden:?}-{outputs}, {rows} rows, 20 steps");
+        let shape = Architecture { inputs, hidden, activation, outputs, constants };
+        let native = training(&Native, &shape, networks, rows);
+        assert_agree(&case, native, |torch| training(torch, &shape, networks, rows));
+    }
+}
+
+#[test]
+fn a_batch_too_large_to_predict_at_once_keeps_its_order() {
+    fn predictions<B: Backend>(backend: &B) -> Findings {
+        let (mut rng, rows, hidden) = (Rng::new(&[3]), 9000, vec![4096]);
+        let activation = Activation::Relu;
+        let shape = Architecture { inputs: 2, hidden, activation, outputs: 1, constants: 1 };
+        let stack = Ensemble::new(backend, &untrained(&shape, 2, &mut rng));
+        let inputs = normals(backend, &mut rng, 2 * rows, 2);
+        let predicted = stack.groups.iter().flat_map(|group| {
+            let own = inputs.rows(group.members.start * rows..group.members.end * rows);
+            group.network.predict(&own).download()
+        });
+        vec![("predictions", predicted.collect())]
+    }
+    assert_agree("a large prediction", predictions(&Native), predictions);
+}
+
+#[test]
+fn a_snapshot_comes_back_bit_for_bit() {
+    let (mut rng, activation) = (Rng::new(&[4]), Activation::Tanh);
+    let shape = Architecture { inputs: 5, hidden: vec![7], activation, outputs: 3, constants: 2 };
+    let [weights, first_moment, second_moment] =
+        [(); 3].map(|()| untrained(&shape, 3, &mut rng).weights);
+    let snapshot = Snapshot { weights, first_moment, second_moment };
+    for torch in Torch::all().unwrap() {
+        assert_eq!(Ensemble::new(&torch, &snapshot).snapshot(), snapshot);
+    }
+}
+
+#[test]
+fn a_want_of_memory_is_told_in_one_line_and_leaves_the_device_usable() {
+    for torch in Torch::all().unwrap() {
+        // A row and a column multiply to 2⁴⁸ bytes, more than any address space.
+        let [row, column] = [1 << 23, 1].map(|columns| torch.upload(vec![1.0; 1 << 23], columns));
+        let product = std::panic::AssertUnwindSafe(|| drop(row * &column));
+        let message = std::panic::catch_unwind(product).unwrap_err().downcast::<String>().unwrap();
+        let cause = Torch::cause_in(&message).unwrap();
+        assert!(Torch::is_out_of_memory(cause) && !cause.contains("frame #"), "{cause}");
+        assert_eq!(column.rows(0..3).sum().download(), [3.0]);
+    }
+}
+
+#[test]
+fn an_operation_with_no_deterministic_form_is_refused() {
+    Torch::cpu();
+    let [mut target, values] = [[0.0_f32; 2], [1.0, 2.0]].map(|x| tch::Tensor::from_slice(&x));
+    let error = target.f_put_(&tch::Tensor::from_slice(&[0_i64, 0]), &values, false).unwrap_err();
+    assert!(error.to_string().contains("does not have a deterministic implementation"));
+}

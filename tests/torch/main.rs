@@ -1,0 +1,45 @@
+//! `--device` on the real binary: on the CPU, and on a GPU if there is one.
+#![cfg(test)]
+
+#[cfg(feature = "torch")]
+mod cluster;
+#[cfg(feature = "torch")]
+#[allow(dead_code, reason = "most of it is for the cluster's own tests")]
+#[path = "../cluster/rig/mod.rs"]
+mod rig;
+#[cfg(feature = "torch")]
+mod training;
+
+use std::process::Command;
+
+/// Every command that takes `--device` must refuse it before it reads or writes anything.
+fn assert_refused(device: &str, advice: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let learner = "learner --store out --redis redis+unix:///missing";
+    for words in ["train it.toml", "train it.toml --dry-run", "resume out", learner] {
+        let mut brink = Command::new(env!("CARGO_BIN_EXE_brink"));
+        // No library path either: the binary has to find libtorch by itself.
+        brink.env_clear().envs([("CUDA_VISIBLE_DEVICES", ""), ("BRINK_DEVICE", device)]);
+        let output = brink.args(words.split(' ')).current_dir(&folder).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && said.contains(advice), "{words}: {said}");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_device_that_cannot_be_used_is_refused_with_what_to_do() {
+    for unknown in ["gpu", "cuda:-1"] {
+        assert_refused(unknown, "use cpu, torch-cpu, cuda or cuda:N");
+    }
+    let libraries = std::path::Path::new(env!("LIBTORCH")).join("lib");
+    if cfg!(feature = "torch") && libraries.join("libtorch_cuda.so").exists() {
+        // Had the linker dropped that library, the advice would be the one below.
+        assert_refused("cuda", "no GPU was found");
+    } else {
+        assert_refused("cuda:1", "run `scripts/build-torch cuda`");
+    }
+    if !cfg!(feature = "torch") {
+        assert_refused("torch-cpu", "run `scripts/build-torch cpu`");
+    }
+}
