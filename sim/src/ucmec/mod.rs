@@ -37,10 +37,30 @@ pub static KIND: ScenarioKind = ScenarioKind {
     main_figures: &["delay_ms", "rate_mbps", "deadline_share", "offload_share"],
     fixed_policies: Policy::WORDS,
     candidates: Candidate::WORDS,
-    method_defaults: Table::new,
+    method_defaults,
     keys: UcmecKeys::docs,
     build: |table| Ok(Arc::new(Ucmec::new(UcmecKeys::resolve(table)?))),
 };
+
+/// The paper's PPO settings. It gives no epochs, so those and the budget are set by measurement.
+fn method_defaults() -> Table {
+    let defaults = serde_json::json!({
+        "episodes": 1400,
+        "episodes_per_update": 7,
+        "actor": "per-agent",
+        "actor_hidden": [64, 64],
+        "critic_hidden": [64, 64],
+        "actor_learning_rate": 5e-4,
+        "critic_learning_rate": 5e-4,
+        "entropy_weight": 0.01,
+        "value_clip": 0.2,
+        "epochs": 4,
+        // Of an update's 2100 slots, that is 64 each.
+        "minibatches": 33,
+        "guidance_episodes": 140,
+    });
+    serde_json::from_value(defaults).expect("an object is a table")
+}
 
 struct Ucmec {
     keys: Arc<UcmecKeys>,
