@@ -1,13 +1,15 @@
-"""Measures the cluster on two cores: python3 bench/cluster.py [ITEM]..."""
+"""Measures the cluster on two cores: bench/run cluster [ITEM]..."""
 
 import itertools
 import resource
 import signal
+import socket
 import sys
 import time
 from collections.abc import Callable
 
-from cluster_rig import BRINK, CORES, ROOT, Process, cluster, wait_until
+from cluster_rig import BRINK, CORES, Process, cluster, wait_until
+from harness import ROOT
 
 ACTOR_BOUND = (ROOT / "experiments/actor-bound.toml").read_text()
 # So little learning that moving episodes is most of the work.
@@ -23,20 +25,20 @@ def job(keys: str = "", *, seeds: int = 1, devices: int = 30) -> str:
     )
 
 
-def scale_actors(name: str, experiment: str, *flags: str) -> None:
+def scale_actors(name: str, experiment: str) -> None:
     seconds = []
     for count in (1, 2):
         with cluster() as rig:
             rig.add_learner()
             for core in CORES[:count]:
                 rig.add_actor([core])
-            seconds.append(rig.run(experiment, *flags))
+            seconds.append(rig.run(experiment))
     one, two = seconds
     print(f"{name}: one actor {one:.1f} s, two {two:.1f} s: {one / two:.2f}x")
 
 
 def actors() -> None:
-    scale_actors("actor-bound", ACTOR_BOUND, "--set=method.episodes=800")
+    scale_actors("actor-bound", ACTOR_BOUND)
     scale_actors("the paper's job", job())
 
 
@@ -78,6 +80,19 @@ def overhead() -> None:
         )
 
 
+def dead_collector() -> None:
+    """The paper's job, every update traced, towards a port that refuses connections."""
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        dead = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        for name, variables in (("no collector", {}), ("a dead collector", dead)) * 2:
+            with cluster() as rig:
+                rig.variables = variables
+                rig.add_learner()
+                rig.add_actor()
+                print(f"{name}: {rig.run(job()):.1f} s")
+
+
 def intake_and_memory() -> None:
     """A one-thread learner receives, checks and hands out work on its main thread."""
     with cluster() as rig:
@@ -112,7 +127,8 @@ def crowd() -> None:
         idle = [(p.cpu_s() - then) / 10 for p, then in zip((learner, redis), before, strict=True)]
         print(
             f"256 idle actors: {learner.resident_mb() - alone_mb:.0f} MB and {idle[0]:.1%} of a "
-            f"core in the learner, {idle[1]:.1%} in Redis, {rig.actors[0].resident_mb():.0f} MB each"
+            f"core in the learner, {idle[1]:.1%} in Redis, "
+            f"{rig.actors[0].resident_mb():.0f} MB an actor"
         )
         before = learner.cpu_s(main_thread=True), redis.cpu_s()
         updates = 20
@@ -177,6 +193,7 @@ ITEMS: list[Callable[[], None]] = [
     actors,
     learners,
     overhead,
+    dead_collector,
     intake_and_memory,
     crowd,
     faults,

@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-ROOT = Path(__file__).resolve().parent.parent
-BRINK = os.environ.get("BRINK", str(ROOT / "target/release/brink"))
-CORES = sorted(os.sched_getaffinity(0))[:2]
+import harness
+from harness import ROOT
+
+BRINK = str(harness.BRINK)
+CORES = harness.CORES[-2:]
 
 
 def wait_until(holds: Callable[[], object]) -> None:
@@ -53,6 +55,7 @@ class Process:
 class Cluster:
     folder: Path
     port: int
+    variables: dict[str, str] = field(default_factory=dict)
     processes: list[Process] = field(default_factory=list)
     learners: list[Process] = field(default_factory=list)
     actors: list[Process] = field(default_factory=list)
@@ -65,7 +68,7 @@ class Cluster:
         pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
         with log.open("w") as file:
             child = subprocess.Popen(
-                pinned, cwd=self.folder, env=variables, stdout=file, stderr=file
+                pinned, cwd=self.folder, env=variables | self.variables, stdout=file, stderr=file
             )
         self.processes.append(Process(child, log))
         return self.processes[-1]

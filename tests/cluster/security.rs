@@ -109,3 +109,14 @@ fn redis_is_reached_over_tls_with_a_password_from_a_file() {
     assert_eq!(start("submit it.toml --wait --set method.episodes=30").exit_code(), 0);
     assert!(rig.expect(1, &format!("status {flags}")).contains("certificate"));
 }
+
+#[test]
+fn an_actor_needs_leave_to_talk_to_another_host_without_tls() {
+    let mut rig = Rig::new();
+    // This address is not loopback by name, and yet leads to the learner on this machine.
+    let _learner = rig.start("learner --advertise 0.0.0.0");
+    assert!(rig.expect(2, "actor").contains("pass --plaintext"));
+    let _actor = rig.spawn(rig.command("actor").env("BRINK_PLAINTEXT", "1"));
+    rig.submit(&experiment("plain", 0));
+    rig.await_progress();
+}
