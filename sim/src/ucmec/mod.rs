@@ -8,6 +8,7 @@ mod keys;
 mod layout;
 mod network;
 mod observation;
+mod picture;
 mod policies;
 mod pricing;
 mod split;
@@ -24,6 +25,7 @@ use self::network::Network;
 use self::policies::{Candidate, Policy};
 use self::world::World;
 use crate::keys::{Keys, Table};
+use crate::picture::Breakdown;
 use crate::{Condition, Distribution, Environment, Head, Scenario, ScenarioKind, Shapes, Stance};
 
 /// Numbers in a user's action: where to compute, and the power level.
@@ -54,7 +56,7 @@ fn method_defaults() -> Table {
         "critic_learning_rate": 5e-4,
         "entropy_weight": 0.01,
         "value_clip": 0.2,
-        "epochs": 4,
+        "epochs": 2,
         // Of an update's 2100 slots, that is 64 each.
         "minibatches": 33,
         "guidance_episodes": 140,
@@ -107,6 +109,10 @@ impl Scenario for Ucmec {
                 head(keys.power_levels.len(), Some(offloading)),
             ],
         }
+    }
+
+    fn breakdowns(&self) -> &'static [Breakdown] {
+        &picture::BREAKDOWNS
     }
 
     fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment> {
