@@ -1,0 +1,14 @@
+//! The real binary on one machine: `train`, `resume`, `status`, `simulate` and `init`.
+
+mod damage;
+mod folder;
+mod growth;
+mod input;
+mod learning;
+mod resume;
+mod simulate;
+mod stored;
+
+#[allow(dead_code, reason = "the cluster's tests use the rest")]
+#[path = "../cluster/rig/process.rs"]
+mod process;
