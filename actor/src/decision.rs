@@ -1,5 +1,6 @@
 //! From observations to actions, one slot at a time.
 
+use brink_common::method::Exploration;
 use brink_common::{HeadPlace, Policy};
 use brink_nn::{exp_all, tanh_all};
 use brink_sim::Distribution;
@@ -54,7 +55,7 @@ impl<'a> Decider<'a> {
                 weights.predict(layout.network_of(agent), observation(agent), row);
             }
         }
-        for place in self.places.iter().filter(|place| place.log_std.is_empty()) {
+        for place in self.places.iter().filter(|place| !place.is_continuous()) {
             for row in self.rows.chunks_exact_mut(width) {
                 let logits = &mut row[place.output.clone()];
                 let largest = logits[likeliest(logits)];
@@ -83,6 +84,34 @@ impl<'a> Decider<'a> {
                     (Odds::Categorical { logits, .. }, None) => part[0] = likeliest(logits) as f32,
                     (Odds::Categorical { weights, .. }, Some(rng)) => {
                         part[0] = sample(weights, rng.unit() as f32) as f32;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Writes the active agents' actions for a policy that learns from replay.
+    pub fn explore(&self, exploration: Exploration, rng: &mut Rng, actions: &mut [f32]) {
+        let Exploration { noise, epsilon, samples } = exploration;
+        for (row, &agent) in self.agents.iter().enumerate() {
+            let action = &mut actions[agent * self.action_width..][..self.action_width];
+            for place in &self.places {
+                let part = &mut action[place.action.clone()];
+                match self.odds(row, place) {
+                    Odds::Gaussian { means, .. } => {
+                        for (value, mean) in part.iter_mut().zip(means) {
+                            *value = match noise {
+                                Some(std) => mean + (std * rng.normal()) as f32,
+                                None => rng.between([-1.0, 1.0]) as f32,
+                            };
+                        }
+                    }
+                    Odds::Categorical { logits, weights } => {
+                        part[0] = match (rng.unit() < epsilon, samples) {
+                            (true, _) => rng.below(logits.len()),
+                            (false, true) => sample(weights, rng.unit() as f32),
+                            (false, false) => likeliest(logits),
+                        } as f32;
                     }
                 }
             }

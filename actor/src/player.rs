@@ -2,6 +2,7 @@
 
 use brink_common::method::Method;
 use brink_common::{Assignment, Episode, Guidance, Purpose, Trajectory, seeding};
+use brink_sim::picture::Picture;
 use brink_sim::random::Rng;
 use brink_sim::{Ending, Environment, TraceRecord, View};
 
@@ -45,6 +46,11 @@ impl<'a> Player<'a> {
         Episode { index, figures: self.environment.figures(), trajectory }
     }
 
+    /// Of the episode played last, from the trace of its first slots.
+    pub fn picture(&self, trace: &[TraceRecord]) -> Option<Picture> {
+        self.environment.picture(trace)
+    }
+
     fn perform(&mut self, agents: usize, rng: &mut Rng, mut trace: Option<TraceSink<'_>>) {
         let job = &*self.assignment.job;
         let observations = &mut vec![0.0; agents * job.shapes.observation];
@@ -76,6 +82,9 @@ impl<'a> Player<'a> {
         let decider = self.decider.as_mut().expect("training needs a policy");
         let master = job.learning().and_then(|learning| learning.master.as_ref());
         let master = master.map(|master| (master, master.probability(index)));
+        let exploration = job.learning().and_then(|learning| {
+            Some(learning.off_policy()?.exploration(&learning.schedule, index))
+        });
         let mut gate = seeding::gate(job.spec.seed, index);
         let (slots, seen) = (job.shapes.slots, agents * job.shapes.observation);
         let mut path = Trajectory {
@@ -99,7 +108,10 @@ impl<'a> Player<'a> {
             }
             let actions = appended(&mut path.actions, agents * job.shapes.action());
             decider.look(observations, active);
-            decider.choose(Some(rng), actions);
+            match exploration {
+                Some(exploration) => decider.explore(exploration, rng, actions),
+                None => decider.choose(Some(rng), actions),
+            }
             path.guidance.push(match master {
                 Some((master, beta)) if gate.unit() < beta => {
                     let chosen = self.environment.refine(&master.candidates, actions);
@@ -108,7 +120,10 @@ impl<'a> Player<'a> {
                 }
                 _ => Guidance::NotAsked,
             });
-            decider.score(actions, appended(&mut path.log_probabilities, agents));
+            let log_probabilities = appended(&mut path.log_probabilities, agents);
+            if exploration.is_none() {
+                decider.score(actions, log_probabilities);
+            }
             ending = self.environment.step(actions, appended(&mut path.rewards, agents), None);
             path.slots += 1;
         }

@@ -38,7 +38,7 @@ pub struct Trajectory {
     pub active: Vec<bool>,
     /// `[slots, agents, action]`, as executed.
     pub actions: Vec<f32>,
-    /// `[slots, agents]`: of the executed action, under the policy that played.
+    /// `[slots, agents]`: of the executed action, under the policy that played; 0 off-policy.
     pub log_probabilities: Vec<f32>,
     /// `[slots, agents]`
     pub rewards: Vec<f32>,

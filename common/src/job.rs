@@ -10,13 +10,6 @@ use crate::method::{Choice, Learning, Method, Sharing};
 use crate::spec::section;
 use crate::{PolicyLayout, RunSpec, Settings};
 
-/// Numbers in the trajectories that a run holds at once (4 GiB).
-const MOST_TRAJECTORY_NUMBERS: f64 = (1u64 << 30) as f64;
-/// Hidden units times rows in a minibatch (32 GiB).
-const MOST_ACTIVATIONS: f64 = (1u64 << 33) as f64;
-/// Rows that one update's epochs visit.
-const MOST_ROW_VISITS: f64 = (1u64 << 30) as f64;
-const MOST_PARAMETERS: f64 = (1u64 << 27) as f64;
 const MOST_PERIODIC_EVALUATIONS: u64 = 100_000;
 
 keys! {
@@ -121,38 +114,26 @@ impl Job {
     }
 
     pub fn policy_layout(&self, learning: &Learning) -> PolicyLayout {
-        let ppo = &learning.ppo;
-        let networks = if ppo.actor == Sharing::Shared { 1 } else { self.shapes.agents };
-        let activation = ppo.activation.into();
-        PolicyLayout::new(&self.shapes, self.stance, networks, &ppo.actor_hidden, activation)
+        let keys = &learning.networks;
+        let networks = if keys.actor == Sharing::Shared { 1 } else { self.shapes.agents };
+        let activation = keys.activation.into();
+        let layout =
+            PolicyLayout::new(&self.shapes, self.stance, networks, &keys.actor_hidden, activation);
+        if learning.off_policy().is_some() { layout.without_spread() } else { layout }
     }
 
     /// The critics' architecture and number.
     pub fn critic_layout(&self, learning: &Learning) -> (Architecture, usize) {
-        let (inputs, networks) = match self.stance {
-            Stance::Cooperative => (self.shapes.state, 1),
-            Stance::Independent => (self.shapes.observation, self.policy_layout(learning).networks),
+        let (shapes, actor) = (&self.shapes, self.policy_layout(learning));
+        let (inputs, networks) = match (learning.off_policy(), self.stance) {
+            (Some(method), _) => {
+                (shapes.state + shapes.agents * actor.architecture.outputs, method.critics())
+            }
+            (None, Stance::Cooperative) => (shapes.state, 1),
+            (None, Stance::Independent) => (shapes.observation, actor.networks),
         };
-        let (hidden, activation) = (learning.ppo.critic_hidden.clone(), learning.ppo.activation);
-        let activation = activation.into();
-        (Architecture { inputs, hidden, activation, outputs: 1, constants: 0 }, networks)
-    }
-
-    /// A rough count of operations, good for putting long runs first.
-    pub fn effort(&self) -> f64 {
-        const PER_DECISION: f64 = 5e3;
-        let decisions = (self.shapes.agents * self.shapes.slots) as f64;
-        let training =
-            self.learning().map_or(0.0, |learning @ Learning { schedule, ppo, .. }| {
-                let actor = self.policy_layout(learning);
-                let (critic, critics) = self.critic_layout(learning);
-                let row = actor.architecture.parameters() as f64;
-                let all = row * actor.networks as f64 + (critic.parameters() * critics) as f64;
-                let steps = (schedule.updates() * ppo.minibatches as u64) as f64;
-                let epoch = 6.0 * row * decisions * schedule.episodes as f64 + 50.0 * all * steps;
-                ppo.epochs as f64 * epoch + PER_DECISION * decisions * schedule.episodes as f64
-            });
-        training + PER_DECISION * decisions * self.evaluation.episodes as f64
+        let hidden = learning.networks.critic_hidden.clone();
+        (Architecture { inputs, hidden, outputs: 1, constants: 0, ..actor.architecture }, networks)
     }
 
     fn check_periodic_evaluations(&self) -> Result<(), KeyError> {
@@ -161,48 +142,6 @@ impl Job {
         if (1..least).contains(&self.evaluation.every_episodes) {
             let reason = format!("must be at least {least} for {episodes} training episodes");
             return Err(KeyError::new("evaluation.every_episodes", reason));
-        }
-        Ok(())
-    }
-
-    fn check_size(&self) -> Result<(), KeyError> {
-        let Some(learning @ Learning { schedule, ppo, .. }) = self.learning() else {
-            return Ok(());
-        };
-        let (actor, (critic, critics)) =
-            (self.policy_layout(learning), self.critic_layout(learning));
-        let episodes = schedule.episodes_after(1) as f64;
-        let held = episodes * (schedule.policy_lag + 1) as f64 * self.trajectory_numbers() as f64;
-        let rows = episodes * (self.shapes.slots * self.shapes.agents) as f64;
-        let units = ppo.actor_hidden.iter().sum::<usize>() as f64 * rows / ppo.minibatches as f64;
-        let actors = actor.architecture.parameters() as f64 * actor.networks as f64;
-        let critics = critic.parameters() as f64 * critics as f64;
-        let visits = rows * ppo.epochs as f64;
-        for (size, limit, what, key, related) in [
-            (
-                held,
-                MOST_TRAJECTORY_NUMBERS,
-                "numbers of trajectories",
-                "episodes_per_update",
-                "policy_lag",
-            ),
-            (actors, MOST_PARAMETERS, "actor parameters", "actor_hidden", "actor"),
-            (critics, MOST_PARAMETERS, "critic parameters", "critic_hidden", "actor"),
-            (
-                units,
-                MOST_ACTIVATIONS,
-                "activations a minibatch",
-                "episodes_per_update",
-                "actor_hidden",
-            ),
-            (visits, MOST_ROW_VISITS, "rows an update", "epochs", "episodes_per_update"),
-        ] {
-            if size > limit {
-                let reason = format!(
-                    "is too large for this scenario: {size:.1e} {what}, and the limit is {limit:.1e}"
-                );
-                return Err(KeyError::new(key, reason).related_to(&[related]));
-            }
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ pub mod method;
 mod policy;
 mod rollouts;
 pub mod seeding;
+mod size;
 mod spec;
 mod stop;
 pub mod tensors;

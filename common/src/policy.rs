@@ -12,7 +12,8 @@ use crate::tensors::{Format, ReadError, Tensors};
 
 const FORMAT: Format = Format { kind: "policy", version: 1 };
 
-/// A network's row holds each head's means (before tanh) or logits, then each Gaussian's log σ.
+/// A network's row holds each head's means (before tanh) or logits, then each Gaussian's log σ
+/// if the policy learns one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PolicyLayout {
     pub architecture: Architecture,
@@ -43,6 +44,13 @@ impl PolicyLayout {
         Self { architecture, networks, heads: shapes.heads.clone(), stance }
     }
 
+    /// The same with no log σ, for a policy whose noise comes from outside.
+    #[must_use]
+    pub fn without_spread(mut self) -> Self {
+        self.architecture.constants = 0;
+        self
+    }
+
     pub fn network_of(&self, agent: usize) -> usize {
         if self.networks == 1 { 0 } else { agent }
     }
@@ -56,8 +64,10 @@ impl PolicyLayout {
             action: take(&mut action, head.distribution.action_width()),
             output: take(&mut output, head.distribution.output_width()),
             log_std: match head.distribution {
-                Distribution::Gaussian { size } => take(&mut log_std, size),
-                Distribution::Categorical { .. } => 0..0,
+                Distribution::Gaussian { size } if self.architecture.constants > 0 => {
+                    take(&mut log_std, size)
+                }
+                _ => 0..0,
             },
         };
         self.heads.iter().map(place).collect()
@@ -72,6 +82,7 @@ impl PolicyLayout {
         }
         let fitting =
             Self::new(shapes, self.stance, 1, &architecture.hidden, architecture.activation);
+        let fitting = if architecture.constants == 0 { fitting.without_spread() } else { fitting };
         if self.heads != shapes.heads || *architecture != fitting.architecture {
             return Err("the scenario's actions are not those that it was trained on".to_string());
         }
@@ -88,8 +99,14 @@ pub struct HeadPlace {
     pub head: Head,
     pub action: std::ops::Range<usize>,
     pub output: std::ops::Range<usize>,
-    /// Empty unless the head is Gaussian.
+    /// Empty unless the head is Gaussian and the policy learns its σ.
     pub log_std: std::ops::Range<usize>,
+}
+
+impl HeadPlace {
+    pub fn is_continuous(&self) -> bool {
+        matches!(self.head.distribution, Distribution::Gaussian { .. })
+    }
 }
 
 #[derive(Debug)]

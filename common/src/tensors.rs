@@ -23,6 +23,8 @@ pub struct Format {
 pub enum ReadError {
     #[error("is damaged: {0}")]
     Damaged(String),
+    #[error("is missing")]
+    Missing,
     #[error("is in {kind} format {found}, and this Brink reads up to {known}: upgrade Brink")]
     Newer { kind: &'static str, found: u32, known: u32 },
     #[error("holds a {found}, not a {wanted}")]

@@ -1,5 +1,6 @@
 //! A [`Training`] as bytes: everything that the rest of the run depends on.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use brink_common::method::Learning;
@@ -18,6 +19,9 @@ struct Header<H> {
     run: RunId,
     steps: u64,
     history: H,
+    /// The episodes of each replay segment, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    replay: Vec<Range<u64>>,
 }
 
 fn shape(curve: &Curve) -> Vec<usize> {
@@ -26,7 +30,11 @@ fn shape(curve: &Curve) -> Vec<usize> {
 
 impl Training {
     /// Fails if an update was broken off, or if any number is not finite.
-    pub(crate) fn to_checkpoint(&self, run: &RunId) -> Result<Vec<u8>, Halt> {
+    pub(crate) fn to_checkpoint(
+        &self,
+        run: &RunId,
+        replay: Vec<Range<u64>>,
+    ) -> Result<Vec<u8>, Halt> {
         let Saved { mut tensors, steps } = self.trainer.as_ref().ok_or(Halt::Stopped)?.save();
         self.save_lagged(&mut tensors);
         let history = &self.history;
@@ -37,15 +45,16 @@ impl Training {
             let updates = history.updates;
             return Err(Halt::Failed(format!("after {updates} updates, `{name}` is not finite")));
         }
-        Ok(tensors.to_bytes(FORMAT, &Header { run: run.clone(), steps, history }))
+        Ok(tensors.to_bytes(FORMAT, &Header { run: run.clone(), steps, history, replay }))
     }
 
+    /// Also returns the replay segments that it lists, which are still to be read.
     pub(crate) fn from_checkpoint(
         (job, learning): (&Arc<Job>, &Learning),
         run: &RunId,
         device: Device,
         bytes: &[u8],
-    ) -> Result<Self, ReadError> {
+    ) -> Result<(Self, Vec<Range<u64>>), ReadError> {
         let (header, tensors) = Tensors::from_bytes::<Header<History>>(FORMAT, bytes)?;
         let mut history = header.history;
         if header.run != *run || history.updates > learning.schedule.updates() {
@@ -54,6 +63,7 @@ impl Training {
         for (name, curve) in [("curve", &mut history.curve), ("periodic", &mut history.periodic)] {
             curve.values = tensors.get(name, &shape(curve))?.to_vec();
         }
-        Self::load(job, learning, device, history, &Saved { tensors, steps: header.steps })
+        let saved = Saved { tensors, steps: header.steps };
+        Ok((Self::load(job, learning, device, history, &saved)?, header.replay))
     }
 }

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use brink_common::method::Learning;
+use brink_common::method::{Family, Learning};
 use brink_common::tensors::ReadError;
 use brink_common::{Halt, Job};
 #[cfg(feature = "torch")]
 use brink_nn::Torch;
 use brink_nn::{Backend, Native};
 
+use crate::off_policy::Replayer;
 use crate::ppo::Ppo;
 use crate::trainer::{Saved, Trainer};
 
 #[cfg(feature = "torch")]
 const OUT_OF_MEMORY: &str = "is out of memory: lower method.episodes_per_update, \
-    method.actor_hidden or method.critic_hidden, raise method.minibatches, or train fewer runs at \
-    once with --threads or a learner's --runs";
+    method.batch_slots, method.actor_hidden or method.critic_hidden, raise method.minibatches, or \
+    train fewer runs at once with --threads or a learner's --runs";
 
 /// Parsing tries the device, so one that exists can be trained on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,5 +96,10 @@ fn trainer_on<B: Backend>(
     learning: &Learning,
     saved: &Saved,
 ) -> Result<Box<dyn Trainer>, ReadError> {
-    Ok(Box::new(Ppo::load(backend, job, learning, saved)?))
+    Ok(match &learning.family {
+        Family::Ppo(keys) => Box::new(Ppo::load(backend, job, (learning, keys), saved)?),
+        Family::OffPolicy(method) => {
+            Box::new(Replayer::load(backend, job, (learning, method), saved)?)
+        }
+    })
 }

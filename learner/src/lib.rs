@@ -4,7 +4,10 @@
 mod checkpoint;
 mod device;
 mod evaluation;
+mod keeping;
+mod off_policy;
 mod ppo;
+mod replay;
 pub mod serve;
 mod session;
 mod trainer;

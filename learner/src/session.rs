@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brink_common::method::Learning;
-use brink_common::tensors::ReadError;
-use brink_common::{BadInput, Halt, Job, Purpose, Rollouts, Stop};
-use brink_store::{Artifacts, Attempt, CheckpointName, Progress, RunResult, StoreError};
+use brink_common::{Halt, Job, Purpose, Rollouts, Stop};
+use brink_store::{Artifacts, Attempt, Progress, RunResult, StoreError};
 
 use crate::{Device, Training, evaluate};
 
@@ -40,7 +39,7 @@ pub enum Outcome {
     Stopped,
 }
 
-enum Break {
+pub(crate) enum Break {
     Halt(Halt),
     Store(StoreError),
 }
@@ -119,9 +118,8 @@ impl Session<'_> {
             }
             let is_last = advanced.is_err() || training.is_done();
             if is_last || saved_at.elapsed() >= self.checkpoint_every {
-                if history.updates > saved.map_or(0, |name| name.updates) {
-                    let bytes = training.to_checkpoint(&self.attempt.id)?;
-                    saved = Some(self.attempt.write_checkpoint(history.updates, bytes, saved)?);
+                if history.updates > saved.as_ref().map_or(0, |kept| kept.name.updates) {
+                    saved = Some(self.keep(&training, saved.as_ref())?);
                 }
                 self.attempt.write_curves(&history.curve, &history.periodic)?;
                 saved_at = Instant::now();
@@ -130,26 +128,6 @@ impl Session<'_> {
                 return Ok(advanced.map(|()| training)?);
             }
         }
-    }
-
-    /// From the newest checkpoint that is whole, or else from the start.
-    fn resume(&self, learning: &Learning) -> Result<(Training, Option<CheckpointName>), Break> {
-        let Self { job, attempt, device, .. } = self;
-        for name in attempt.checkpoints()? {
-            // An earlier attempt that is still awake has pruned it, after writing a newer one.
-            let Some(bytes) = attempt.read_checkpoint(name)? else { return self.resume(learning) };
-            let path = attempt.describe_checkpoint(name);
-            match Training::from_checkpoint((job, learning), &attempt.id, *device, &bytes) {
-                Ok(training) => return Ok((training, Some(name))),
-                Err(newer @ ReadError::Newer { .. }) => {
-                    return Err(StoreError::Refused(BadInput(format!("{path} {newer}"))).into());
-                }
-                Err(damage) => {
-                    self.observer.notice(&format!("{path} {damage}; going back before it"))
-                }
-            }
-        }
-        Ok((Training::new(job, learning, *device), None))
     }
 }
 

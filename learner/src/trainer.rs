@@ -3,6 +3,7 @@
 use brink_common::tensors::{ReadError, Tensors};
 use brink_common::{Halt, Stop, Trajectory};
 use brink_nn::{Architecture, Snapshot, Weights};
+use brink_sim::random::Rng;
 
 /// An algorithm's state, in host memory and the same for every back end.
 #[derive(Default)]
@@ -16,7 +17,8 @@ pub(crate) trait Trainer: Send {
     /// Names of what [`Self::update`] returns.
     fn statistics(&self) -> &'static [&'static str];
 
-    /// Update number `index`, from 0. After an error the state is half changed, and of no use.
+    /// Update number `index`, from 0, on its own episodes or, off-policy, the whole replay buffer.
+    /// After an error the state is half changed, and of no use.
     fn update(&mut self, index: u64, paths: &[Trajectory], stop: &Stop) -> Result<Vec<f64>, Halt>;
 
     fn actor(&self) -> Weights;
@@ -27,6 +29,20 @@ pub(crate) trait Trainer: Send {
 const MOMENTS: [&str; 2] = ["adam_m", "adam_v"];
 
 impl Saved {
+    /// Inserts an untrained stack, and returns its weights.
+    pub fn initialise(
+        &mut self,
+        name: &str,
+        (architecture, networks): (&Architecture, usize),
+        (head_gain, constant): (f64, f64),
+        rng: &mut Rng,
+    ) -> Weights {
+        let (gain, normal) = (head_gain as f32, || rng.normal() as f32);
+        let weights = Weights::orthogonal(architecture, networks, gain, constant as f32, normal);
+        self.insert(name, &Snapshot::untrained(weights.clone()));
+        weights
+    }
+
     pub fn insert(&mut self, name: &str, snapshot: &Snapshot) {
         self.tensors.insert_weights(name, &snapshot.weights);
         for (moment, values) in

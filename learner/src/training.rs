@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use brink_common::method::Learning;
+use brink_common::method::{Family, Learning};
 use brink_common::tensors::{ReadError, Tensors};
 use brink_common::{Assignment, Curve, Delivery, Guidance, Halt, Job, Policy, Purpose, Rollouts};
 use brink_common::{Stop, Trajectory, mean_rows};
@@ -12,8 +12,9 @@ use brink_store::Build;
 use serde::{Deserialize, Serialize};
 use tracing::{Span, debug_span};
 
+use crate::replay::Replay;
 use crate::trainer::{Saved, Trainer};
-use crate::{Device, evaluate, ppo};
+use crate::{Device, evaluate, off_policy, ppo};
 
 /// Past this many updates a row is the mean of several, so memory and checkpoints stay bounded.
 const MOST_CURVE_ROWS: u64 = 4096;
@@ -40,6 +41,7 @@ pub struct Training {
     pub(crate) trainer: Option<Box<dyn Trainer>>,
     /// The newest weights last, after the `policy_lag` versions that still have to play.
     pub(crate) versions: VecDeque<Arc<Policy>>,
+    pub(crate) replay: Replay,
     /// The coming updates, in order: the trace of each, and its episodes.
     orders: VecDeque<(Span, Box<dyn Delivery>)>,
     pub history: History,
@@ -47,7 +49,10 @@ pub struct Training {
 
 impl Training {
     pub fn new(job: &Arc<Job>, learning: &Learning, device: Device) -> Self {
-        let saved = ppo::untrained(job, learning);
+        let saved = match &learning.family {
+            Family::Ppo(keys) => ppo::untrained(job, learning, keys),
+            Family::OffPolicy(_) => off_policy::untrained(job, learning),
+        };
         let mut training = Self::load(job, learning, device, History::default(), &saved)
             .expect("fresh tensors fit their own job");
         let figures = job.kind.figures.iter().map(|name| name.to_string());
@@ -61,6 +66,7 @@ impl Training {
         training
     }
 
+    /// The replay buffer is left to be filled from its segments.
     pub(crate) fn load(
         job: &Arc<Job>,
         learning: &Learning,
@@ -77,8 +83,18 @@ impl Training {
             versions.push_back(Arc::new(Policy::new(layout.clone(), weights)));
         }
         versions.push_back(Arc::new(Policy::new(layout, trainer.actor())));
+        let replay = Replay::starting_at(Replay::needed(learning, history.updates).start);
         let (job, learning, trainer) = (job.clone(), learning.clone(), Some(trainer));
-        Ok(Self { job, learning, device, trainer, versions, orders: VecDeque::new(), history })
+        Ok(Self {
+            job,
+            learning,
+            device,
+            trainer,
+            versions,
+            replay,
+            orders: VecDeque::new(),
+            history,
+        })
     }
 
     pub(crate) fn save_lagged(&self, tensors: &mut Tensors) {
@@ -137,8 +153,14 @@ impl Training {
         let paths: Vec<_> = episodes.into_iter().filter_map(|episode| episode.trajectory).collect();
 
         let mut trainer = self.trainer.take().ok_or(Halt::Stopped)?;
+        // Taken like the trainer, so that a broken update leaves no replay to be stored.
+        let mut replay = std::mem::take(&mut self.replay);
+        let paths = match self.learning.off_policy() {
+            Some(method) => replay.add(paths, method.keys.replay_episodes),
+            None => &paths,
+        };
         let statistics =
-            debug_span!(parent: &span, "learn").in_scope(|| trainer.update(index, &paths, stop))?;
+            debug_span!(parent: &span, "learn").in_scope(|| trainer.update(index, paths, stop))?;
         let actor = trainer.actor();
         let mut named = trainer.statistics().iter().zip(&statistics);
         let culprit = named.find(|(_, value)| !value.is_finite()).map(|(name, _)| *name);
@@ -151,7 +173,10 @@ impl Training {
 
         row.extend(statistics);
         if self.learning.master.is_some() {
-            row.extend(master_shares(&paths, self.job.kind.candidates.len()));
+            row.extend(master_shares(paths, self.job.kind.candidates.len()));
+        }
+        if index + 1 < schedule.updates() {
+            self.replay = replay;
         }
         let mark = (index + 1, schedule.episodes_after(index + 1));
         match index % schedule.updates().div_ceil(MOST_CURVE_ROWS) {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::adam::AdamStep;
+use crate::array::Array;
 use crate::backend::{Backend, Network, Part};
 use crate::weights::Weights;
 
@@ -52,6 +54,42 @@ impl<B: Backend> Ensemble<B> {
         self.groups.last().map_or(0, |group| group.members.end)
     }
 
+    /// As [`Network::predict`], for the whole stack.
+    pub fn predict(&self, backend: &B, inputs: &Array<B>) -> Array<B> {
+        if let [only] = &self.groups[..] {
+            return only.network.predict(inputs);
+        }
+        let jobs = self.groups.iter().zip(self.blocks(inputs)).collect();
+        stacked(backend.map(jobs, |(group, rows)| group.network.predict(&inputs.rows(rows))))
+    }
+
+    /// As [`Network::forward`], for the whole stack.
+    pub fn forward(&mut self, backend: &B, inputs: Array<B>) -> Array<B> {
+        if let [only] = &mut self.groups[..] {
+            return only.network.forward(inputs);
+        }
+        let jobs = self.blocks(&inputs).into_iter().zip(&mut self.groups).collect();
+        stacked(backend.map(jobs, |(rows, group)| group.network.forward(inputs.rows(rows))))
+    }
+
+    /// [`Network::backward`], then [`Network::step`], for the whole stack.
+    pub fn descend(&mut self, backend: &B, by_outputs: &Array<B>, step: AdamStep) {
+        let jobs = self.blocks(by_outputs).into_iter().zip(&mut self.groups).collect();
+        backend.map(jobs, |(rows, group)| {
+            group.network.backward(&by_outputs.rows(rows));
+            group.network.step(step);
+        });
+    }
+
+    /// Each group's rows of an array.
+    fn blocks(&self, array: &Array<B>) -> Vec<Range<usize>> {
+        let each = array.row_count() / self.networks();
+        self.groups
+            .iter()
+            .map(|group| group.members.start * each..group.members.end * each)
+            .collect()
+    }
+
     pub fn download(&self, part: Part) -> Weights {
         let mut whole = self.groups[0].network.download(part);
         for group in &self.groups[1..] {
@@ -67,4 +105,14 @@ impl<B: Backend> Ensemble<B> {
             second_moment: self.download(Part::SecondMoment),
         }
     }
+}
+
+/// One below another.
+fn stacked<B: Backend>(parts: Vec<Array<B>>) -> Array<B> {
+    let columns = parts[0].column_count();
+    let flat = |part: Array<B>| {
+        let numbers = part.row_count() * columns;
+        part.reshape(numbers)
+    };
+    Array::side_by_side(&parts.into_iter().map(flat).collect::<Vec<_>>()).reshape(columns)
 }

@@ -16,7 +16,8 @@ pub struct ScenarioKind {
     pub fixed_policies: &'static [&'static str],
     /// The master's candidates; empty if there is no master.
     pub candidates: &'static [&'static str],
-    /// Defaults of method keys that suit this scenario, in place of the algorithm's own.
+    /// Defaults of method keys that suit this scenario, in place of the algorithm's own. A table
+    /// under an algorithm's name holds those for that algorithm alone.
     pub method_defaults: fn() -> Table,
     pub keys: fn() -> Vec<KeyDoc>,
     pub build: fn(&Table) -> Result<Arc<dyn Scenario>, KeyError>,

@@ -5,8 +5,9 @@
 //! experiment/000001.json             revisions of the list of runs; the highest counts
 //! requests/000001.json               what a cluster was asked: submit or cancel
 //! results.csv                        derived from the runs' results
+//! report.html, figures/, tables/     likewise
 //! state/RUN/000001.claim.json        an attempt's fence; then its progress, result or failure
-//! runs/RUN/attempt-1/…               checkpoints, curves, policy, evaluation, configuration
+//! runs/RUN/attempt-1/…               checkpoints, replay, curves, policy, evaluation, configuration
 //! runs/RUN/events.out.tfevents.…     the curves, for TensorBoard
 //! locks/RUN                          directories only
 //! ```
@@ -15,11 +16,13 @@ mod attempt;
 mod checkpoints;
 mod lock;
 mod objects;
+mod published;
 mod records;
 mod requests;
 mod results;
 mod revisions;
 mod s3;
+mod segments;
 mod shelf;
 mod survey;
 mod tables;
@@ -29,8 +32,10 @@ pub use attempt::{Artifacts, Attempt};
 pub use checkpoints::CheckpointName;
 pub use lock::RunLock;
 pub use objects::{Store, StoreError};
+pub use published::RunTable;
 pub use records::{Build, Claim, Failure, Progress, RunResult};
 pub use requests::StoredRequest;
 pub use revisions::{Plan, Revision};
+pub use segments::SegmentName;
 pub use shelf::Shelf;
 pub use survey::{RunState, Survey};

@@ -8,11 +8,12 @@ use crate::method::{ALGORITHMS, Choice, key_docs};
 
 /// Every key appears at its default, commented out.
 pub fn template(kind: &ScenarioKind) -> String {
-    let usable = ALGORITHMS.iter().filter(|a| !a.has_master || !kind.candidates.is_empty());
-    let algorithms: Vec<_> = usable.collect();
     let scenario = (kind.build)(&Default::default()).expect("a scenario's defaults are valid");
+    let usable =
+        ALGORITHMS.iter().filter(|a| a.refusal(kind, &scenario.shapes(a.stance)).is_none());
+    let algorithms: Vec<_> = usable.collect();
     let own_keys = Choice::Learned(algorithms[0]).keys(&scenario.shapes(algorithms[0].stance));
-    let mut method_keys = key_docs(kind);
+    let mut method_keys = key_docs(kind, algorithms[0]);
     method_keys.retain(|key| own_keys.contains(&key.name));
     let scenario_keys = (kind.keys)();
     let names: Vec<_> = algorithms.iter().map(|algorithm| algorithm.name).collect();
@@ -23,6 +24,7 @@ pub fn template(kind: &ScenarioKind) -> String {
          name = \"my-{kind}\"\nseeds = [37, 42, 100]\n\n\
          [scenario]\nkind = \"{kind}\"\n{scenario}\n\
          # Learned methods: {learned}. Give two blocks of one algorithm a `name` each.\n\
+         # The keys below are PPO's; docs/off-policy.md has those of the others.\n\
          [[method]]\nalgorithm = \"{first}\"\n{method}\n\
          # Fixed policies have no keys.\n{fixed}\
          # A sweep is the cross product of its lists; `methods = [...]` limits it to some.\n\

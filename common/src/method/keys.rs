@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use brink_nn::Activation;
+use brink_nn::{Activation, Adam};
 use brink_sim::keys::{any, each, within};
 use brink_sim::{choices, keys};
 
@@ -62,7 +62,8 @@ impl From<Nonlinearity> for Activation {
 }
 
 keys! {
-    pub struct PpoKeys {
+    /// The networks and their optimiser. IQL's "actor" is its Q-network.
+    pub struct NetworkKeys {
         /// "shared": one actor for all agents; "per-agent": one each. IPPO's critics follow it.
         actor: Sharing = Sharing::Shared, any;
         /// Widths of the actor's hidden layers.
@@ -75,8 +76,6 @@ keys! {
         actor_head_gain: f64 = 0.01, within(0.0, 100.0);
         /// Gain of the critic's last layer at the start.
         critic_head_gain: f64 = 1.0, within(0.0, 100.0);
-        /// Natural logarithm of each continuous action's σ at the start.
-        initial_log_std: f64 = -1.4, within(-10.0, 5.0);
         /// Adam's step size for the actor.
         actor_learning_rate: f64 = 3e-4, within(0.0, 1e38);
         /// Adam's step size for the critic.
@@ -89,6 +88,24 @@ keys! {
         adam_epsilon: f64 = 1e-5, within(1e-12, 1.0);
         /// Each network's gradient is scaled down to at most this length.
         max_gradient_norm: f64 = 0.5, within(1e-9, 1e30);
+    }
+}
+
+impl NetworkKeys {
+    pub fn adam(&self, learning_rate: f64) -> Adam {
+        Adam {
+            learning_rate,
+            betas: [self.adam_beta1, self.adam_beta2],
+            epsilon: self.adam_epsilon,
+            max_gradient_norm: self.max_gradient_norm,
+        }
+    }
+}
+
+keys! {
+    pub struct PpoKeys {
+        /// Natural logarithm of each continuous action's σ at the start.
+        initial_log_std: f64 = -1.4, within(-10.0, 5.0);
         /// Discount γ.
         gamma: f64 = 0.99, within(0.0, 1.0);
         /// λ of the generalised advantage estimate.

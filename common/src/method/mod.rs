@@ -1,29 +1,15 @@
 //! A method: a fixed policy, or a learning algorithm with its keys.
 
+mod algorithm;
 mod keys;
+mod off_policy;
 
-use brink_sim::keys::{KeyDoc, KeyError, Keys, Setting, Table, pick};
-use brink_sim::{Distribution, ScenarioKind, Shapes, Stance};
+use brink_sim::keys::{KeyDoc, KeyError, Keys, Setting, Table, Value, pick};
+use brink_sim::{ScenarioKind, Shapes, Stance};
 
-pub use keys::{GuidanceKeys, Nonlinearity, PpoKeys, Schedule, Sharing};
-
-/// A named set of choices of the one PPO.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Algorithm {
-    pub name: &'static str,
-    /// Cooperative agents have one central critic; independent ones judge by their own view.
-    pub stance: Stance,
-    pub has_master: bool,
-}
-
-pub const ALGORITHMS: &[Algorithm] = &[
-    Algorithm { name: "mr-mappo", stance: Stance::Cooperative, has_master: true },
-    Algorithm { name: "mappo", stance: Stance::Cooperative, has_master: false },
-    Algorithm { name: "ippo", stance: Stance::Independent, has_master: false },
-];
-
-/// Only Gaussian heads have a σ.
-const LOG_STD_KEY: &str = "initial_log_std";
+pub use algorithm::{ALGORITHMS, Algorithm, Rule};
+pub use keys::{GuidanceKeys, NetworkKeys, Nonlinearity, PpoKeys, Schedule, Sharing};
+pub use off_policy::{DdpgKeys, DqnKeys, Exploration, OffPolicy, ReplayKeys, Td3Keys, Values};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Method {
@@ -36,8 +22,52 @@ pub enum Method {
 pub struct Learning {
     pub algorithm: &'static Algorithm,
     pub schedule: Schedule,
-    pub ppo: PpoKeys,
+    pub networks: NetworkKeys,
+    pub family: Family,
     pub master: Option<Master>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Family {
+    Ppo(PpoKeys),
+    OffPolicy(OffPolicy),
+}
+
+impl Learning {
+    pub fn off_policy(&self) -> Option<&OffPolicy> {
+        match &self.family {
+            Family::Ppo(_) => None,
+            Family::OffPolicy(method) => Some(method),
+        }
+    }
+
+    fn read(
+        algorithm: &'static Algorithm,
+        table: &Table,
+        kind: &ScenarioKind,
+    ) -> Result<Self, KeyError> {
+        let (schedule, networks) = (only(table)?, only(table)?);
+        let family = match algorithm.rule {
+            Rule::Ppo | Rule::GuidedPpo => Family::Ppo(only(table)?),
+            rule => Family::OffPolicy(OffPolicy::read(rule, table, &schedule)?),
+        };
+        let master =
+            (algorithm.rule == Rule::GuidedPpo).then(|| Master::read(table, kind)).transpose()?;
+        Ok(Self { algorithm, schedule, networks, family, master })
+    }
+
+    fn table(&self) -> Table {
+        let family = match &self.family {
+            Family::Ppo(keys) => keys.table(),
+            Family::OffPolicy(method) => method.table(),
+        };
+        let master = self.master.iter().flat_map(|master| master.keys.table());
+        [self.schedule.table(), self.networks.table(), family]
+            .into_iter()
+            .flatten()
+            .chain(master)
+            .collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +85,7 @@ impl Master {
     }
 
     fn read(table: &Table, kind: &ScenarioKind) -> Result<Self, KeyError> {
-        let mut keys = GuidanceKeys::read(table)?;
+        let mut keys: GuidanceKeys = only(table)?;
         let mut candidates: Vec<usize> = match &keys.candidates {
             Some(names) => (names.iter().map(|name| pick(name, kind.candidates)))
                 .collect::<Result<_, _>>()
@@ -85,9 +115,6 @@ impl Choice {
             .ok_or_else(|| blame(format!("is missing; use one of {}", names.join(", "))))?;
         let index = String::read(given).and_then(|name| pick(&name, &names)).map_err(blame)?;
         match ALGORITHMS.get(index) {
-            Some(algorithm) if algorithm.has_master && kind.candidates.is_empty() => {
-                Err(blame(format!("needs a master, and the {} scenario has none", kind.name)))
-            }
             Some(algorithm) => Ok(Self::Learned(algorithm)),
             None => Ok(Self::Fixed(index - ALGORITHMS.len())),
         }
@@ -109,20 +136,27 @@ impl Choice {
 
     /// The keys that have an effect on it, in a scenario with these shapes.
     pub fn keys(self, shapes: &Shapes) -> Vec<&'static str> {
-        let Self::Learned(algorithm) = self else { return Vec::new() };
-        let mut distributions = shapes.heads.iter().map(|head| head.distribution);
-        let has_gaussian = distributions.any(|d| matches!(d, Distribution::Gaussian { .. }));
-        let master = if algorithm.has_master { GuidanceKeys::NAMES } else { &[] };
-        let mut keys = [Schedule::NAMES, PpoKeys::NAMES, master].concat();
-        keys.retain(|&key| has_gaussian || key != LOG_STD_KEY);
-        keys
+        match self {
+            Self::Fixed(_) => Vec::new(),
+            Self::Learned(algorithm) => algorithm.keys(shapes),
+        }
     }
 }
 
-/// The keys of all learned methods, with the defaults that they have in this kind of scenario.
-pub fn key_docs(kind: &ScenarioKind) -> Vec<KeyDoc> {
-    let mut docs = [Schedule::docs(), PpoKeys::docs(), GuidanceKeys::docs()].concat();
+/// What a kind of scenario sets for every algorithm, and over that what it sets for this one.
+fn scenario_defaults(kind: &ScenarioKind, algorithm: &Algorithm) -> Table {
     let mut defaults = (kind.method_defaults)();
+    if let Some(Value::Object(own)) = defaults.remove(algorithm.name) {
+        defaults.extend(own);
+    }
+    defaults
+}
+
+/// The keys of an on-policy algorithm, with the defaults that they have in this kind of scenario.
+pub fn key_docs(kind: &ScenarioKind, algorithm: &Algorithm) -> Vec<KeyDoc> {
+    let mut docs =
+        [Schedule::docs(), NetworkKeys::docs(), PpoKeys::docs(), GuidanceKeys::docs()].concat();
+    let mut defaults = scenario_defaults(kind, algorithm);
     defaults.insert("candidates".to_string(), kind.candidates.into());
     for doc in &mut docs {
         doc.default = defaults.remove(doc.name).unwrap_or(doc.default.take());
@@ -131,12 +165,16 @@ pub fn key_docs(kind: &ScenarioKind) -> Vec<KeyDoc> {
 }
 
 pub fn all_keys() -> Vec<&'static str> {
-    [Schedule::NAMES, PpoKeys::NAMES, GuidanceKeys::NAMES].concat()
+    let mut keys: Vec<_> = ALGORITHMS.iter().flat_map(Algorithm::declared_keys).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    keys
 }
 
-fn only(table: &Table, names: &[&str]) -> Table {
-    let entries = table.iter().filter(|(key, _)| names.contains(&key.as_str()));
-    entries.map(|(key, value)| (key.clone(), value.clone())).collect()
+/// Reads those of the table's keys that belong to the set.
+fn only<K: Keys>(table: &Table) -> Result<K, KeyError> {
+    let entries = table.iter().filter(|(key, _)| K::NAMES.contains(&key.as_str()));
+    K::read(&entries.map(|(key, value)| (key.clone(), value.clone())).collect())
 }
 
 impl Method {
@@ -147,6 +185,11 @@ impl Method {
         kind: &ScenarioKind,
         shapes: &Shapes,
     ) -> Result<(Self, Table), KeyError> {
+        if let Choice::Learned(algorithm) = choice
+            && let Some(reason) = algorithm.refusal(kind, shapes)
+        {
+            return Err(KeyError::new("algorithm", reason));
+        }
         let (name, own_keys) = (choice.name(kind), choice.keys(shapes));
         let is_foreign = |key: &&String| *key != "algorithm" && !own_keys.contains(&key.as_str());
         if let Some(key) = given.keys().find(is_foreign) {
@@ -159,17 +202,12 @@ impl Method {
         let method = match choice {
             Choice::Fixed(index) => Self::Fixed(index),
             Choice::Learned(algorithm) => {
-                let mut table = (kind.method_defaults)();
+                let mut table = scenario_defaults(kind, algorithm);
                 table.extend(given.clone());
-                let schedule = Schedule::read(&only(&table, Schedule::NAMES))?;
-                let ppo = PpoKeys::read(&only(&table, PpoKeys::NAMES))?;
-                let master = (algorithm.has_master)
-                    .then(|| Master::read(&only(&table, GuidanceKeys::NAMES), kind))
-                    .transpose()?;
-                resolved.extend(schedule.table().into_iter().chain(ppo.table()));
-                resolved.extend(master.iter().flat_map(|master| master.keys.table()));
+                let learning = Learning::read(algorithm, &table, kind)?;
+                resolved = learning.table();
                 resolved.retain(|key, _| own_keys.contains(&key.as_str()));
-                Self::Learned(Box::new(Learning { algorithm, schedule, ppo, master }))
+                Self::Learned(Box::new(learning))
             }
         };
         resolved.insert("algorithm".to_string(), name.into());

@@ -2,7 +2,7 @@
 
 use brink_common::method::PpoKeys;
 use brink_common::{Job, Trajectory};
-use brink_nn::{Array, Backend, Ensemble, Network};
+use brink_nn::{Array, Backend, Ensemble};
 use brink_sim::Stance;
 
 use super::minibatches::{Loss, Minibatch, RowsBySlot};
@@ -90,15 +90,7 @@ impl<B: Backend> CriticBatch<B> {
             [rewards, is_step, discounts].map(|column| backend.upload(column, length));
 
         let share = count / streams.critics;
-        let predicted = backend.map(critics.groups.iter().collect(), |group| {
-            let own = group.members.start * share..group.members.end * share;
-            let values = match own.len() == count {
-                true => group.network.predict(&inputs),
-                false => group.network.predict(&inputs.rows(own.clone())),
-            };
-            values.reshape(own.len())
-        });
-        let values = Array::side_by_side(&predicted).reshape(length);
+        let values = critics.predict(backend, &inputs).reshape(length);
 
         // δₜ = rₜ + γ·V(sₜ₊₁) − V(sₜ), and Âₜ = Σ (γλ)ˡ·δₜ₊ₗ.
         let next = Array::side_by_side([&values.columns(1..length), &values.columns(0..1)]);

@@ -5,17 +5,18 @@ mod actor;
 mod critic;
 mod heads;
 mod minibatches;
-#[cfg(all(test, feature = "torch"))]
+#[cfg(test)]
+#[cfg(feature = "torch")]
 mod parity;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use brink_common::method::{Learning, PpoKeys};
+use brink_common::method::{Learning, NetworkKeys, PpoKeys};
 use brink_common::tensors::ReadError;
 use brink_common::{Halt, Job, PolicyLayout, Stop, Trajectory, seeding};
-use brink_nn::{Adam, Backend, Ensemble, Part, Snapshot, Weights};
+use brink_nn::{Backend, Ensemble, Part, Weights};
 
 use crate::trainer::{Saved, Trainer};
 use actor::{ActorBatch, ActorLoss};
@@ -25,6 +26,7 @@ use minibatches::{Descent, Plan};
 pub(crate) struct Ppo<B: Backend> {
     backend: B,
     job: Arc<Job>,
+    networks: NetworkKeys,
     keys: PpoKeys,
     cloning_weight: f32,
     layout: PolicyLayout,
@@ -33,17 +35,15 @@ pub(crate) struct Ppo<B: Backend> {
     steps: u64,
 }
 
-pub(crate) fn untrained(job: &Job, learning: &Learning) -> Saved {
-    let (keys, mut rng) = (&learning.ppo, seeding::initialisation(job.spec.seed));
+pub(crate) fn untrained(job: &Job, learning: &Learning, ppo: &PpoKeys) -> Saved {
+    let (keys, mut rng) = (&learning.networks, seeding::initialisation(job.spec.seed));
     let (layout, (critic, critics)) = (job.policy_layout(learning), job.critic_layout(learning));
     let mut saved = Saved::default();
     for (name, architecture, networks, gain) in [
         ("actor", &layout.architecture, layout.networks, keys.actor_head_gain),
         ("critic", &critic, critics, keys.critic_head_gain),
     ] {
-        let (log_std, normal) = (keys.initial_log_std as f32, || rng.normal() as f32);
-        let weights = Weights::orthogonal(architecture, networks, gain as f32, log_std, normal);
-        saved.insert(name, &Snapshot::untrained(weights));
+        saved.initialise(name, (architecture, networks), (gain, ppo.initial_log_std), &mut rng);
     }
     saved
 }
@@ -52,7 +52,7 @@ impl<B: Backend> Ppo<B> {
     pub fn load(
         backend: B,
         job: &Arc<Job>,
-        learning: &Learning,
+        (learning, keys): (&Learning, &PpoKeys),
         saved: &Saved,
     ) -> Result<Self, ReadError> {
         let (layout, (critic, critics)) =
@@ -63,7 +63,8 @@ impl<B: Backend> Ppo<B> {
             critics: Ensemble::new(&backend, &saved.snapshot("critic", &critic, critics)?),
             backend,
             job: job.clone(),
-            keys: learning.ppo.clone(),
+            networks: learning.networks.clone(),
+            keys: keys.clone(),
             cloning_weight: learning.master.as_ref().map_or(0.0, |m| m.keys.cloning_weight as f32),
             layout,
             steps: saved.steps,
@@ -85,7 +86,7 @@ impl<B: Backend> Trainer for Ppo<B> {
     }
 
     fn update(&mut self, index: u64, paths: &[Trajectory], stop: &Stop) -> Result<Vec<f64>, Halt> {
-        let Self { backend, job, keys, layout, actors, critics, .. } = self;
+        let Self { backend, job, networks, keys, layout, actors, critics, .. } = self;
         let backend = &*backend;
 
         // Advantages Â and value targets, from the critic as it stands.
@@ -109,18 +110,13 @@ impl<B: Backend> Trainer for Ppo<B> {
         let descent = |learning_rate| Descent {
             backend,
             plan: &plan,
-            adam: Adam {
-                learning_rate,
-                betas: [keys.adam_beta1, keys.adam_beta2],
-                epsilon: keys.adam_epsilon,
-                max_gradient_norm: keys.max_gradient_norm,
-            },
+            adam: networks.adam(learning_rate),
             steps_before: self.steps,
             stop,
         };
         let (of_actors, of_critics) = backend.join(
-            || descent(keys.actor_learning_rate).run(actors, &decisions.rows, &loss),
-            || descent(keys.critic_learning_rate).run(critics, &values.rows, &values),
+            || descent(networks.actor_learning_rate).run(actors, &decisions.rows, &loss),
+            || descent(networks.critic_learning_rate).run(critics, &values.rows, &values),
         );
         self.steps += plan.minibatches().count() as u64;
         Ok([of_actors?, of_critics?, vec![values.explained_variance()]].concat())

@@ -4,7 +4,7 @@ mod textbook;
 
 use std::sync::Arc;
 
-use brink_common::method::{Learning, Sharing};
+use brink_common::method::{Family, Learning, PpoKeys, Sharing};
 use brink_common::{Guidance, Job, RunSpec, Stop, Trajectory};
 use brink_nn::{Backend, Native, Part, Torch, Weights};
 use brink_sim::random::Rng;
@@ -21,6 +21,7 @@ struct Case {
     name: String,
     job: Arc<Job>,
     learning: Learning,
+    keys: PpoKeys,
     paths: Vec<Trajectory>,
 }
 
@@ -49,15 +50,19 @@ impl Case {
         let mut job = Job::new(&Catalog::default(), &RunSpec { settings, seed: 1 }).unwrap();
         job.shapes = Shapes { agents: 4, slots: 9, observation: 5, state: 7, heads: heads.into() };
         let mut learning = job.learning().unwrap().clone();
-        let keys = &mut learning.ppo;
-        (keys.actor, keys.actor_hidden, keys.critic_hidden) = (sharing, vec![16, 12], vec![12]);
+        let Family::Ppo(mut keys) = learning.family.clone() else {
+            panic!("{algorithm} is not PPO")
+        };
+        let networks = &mut learning.networks;
+        (networks.actor_hidden, networks.critic_hidden) = (vec![16, 12], vec![12]);
+        (networks.actor, keys.value_clip) = (sharing, value_clip);
         // Large enough for every term to show in the gradient.
-        (keys.actor_head_gain, keys.initial_log_std, keys.entropy_weight) = (1.0, -0.5, 0.1);
-        (keys.value_clip, keys.critic_learning_rate) = (value_clip, 0.01);
+        (networks.actor_head_gain, networks.critic_learning_rate) = (1.0, 0.01);
+        (keys.initial_log_std, keys.entropy_weight) = (-0.5, 0.1);
         learning.master.iter_mut().for_each(|master| master.keys.cloning_weight = 0.7);
 
         let name = format!("{algorithm}, {sharing:?}, {} heads", heads.len());
-        let mut case = Self { name, job: Arc::new(job), learning, paths: Vec::new() };
+        let mut case = Self { name, job: Arc::new(job), learning, keys, paths: Vec::new() };
         let (actors, mut rng) = (Networks::new(&case.start().actor()), Rng::new(&[1]));
         let sizes = [(4, 9, false), (3, 6, true), (4, 8, true)];
         case.paths = sizes.map(|size| case.episode(size, &actors, &mut rng)).into();
@@ -102,24 +107,26 @@ impl Case {
                 // As if older weights had played: the ratio falls on both sides of the clip.
                 path.log_probabilities.push((now.double_value(&[]) + 0.3 * rng.normal()) as f32);
                 path.actions.extend(taken);
-                path.teacher_actions.extend(is_guided.then(|| action(rng)).unwrap_or_default());
+                if is_guided {
+                    path.teacher_actions.extend(action(rng));
+                }
             }
         }
         path
     }
 
-    fn load<B: Backend>(&self, backend: B, learning: &Learning) -> Ppo<B> {
-        Ppo::load(backend, &self.job, learning, &untrained(&self.job, learning)).unwrap()
+    fn load<B: Backend>(&self, backend: B, keys: &PpoKeys) -> Ppo<B> {
+        let Self { job, learning, .. } = self;
+        Ppo::load(backend, job, (learning, keys), &untrained(job, learning, keys)).unwrap()
     }
 
     fn start(&self) -> Ppo<Native> {
-        self.load(Native, &self.learning)
+        self.load(Native, &self.keys)
     }
 
     fn update<B: Backend>(&self, backend: B, steps: (usize, usize)) -> (Ppo<B>, Vec<f64>) {
-        let mut learning = self.learning.clone();
-        (learning.ppo.epochs, learning.ppo.minibatches) = steps;
-        let mut ppo = self.load(backend, &learning);
+        let (epochs, minibatches) = steps;
+        let mut ppo = self.load(backend, &PpoKeys { epochs, minibatches, ..self.keys.clone() });
         let statistics = ppo.update(0, &self.paths, &Stop::default()).unwrap();
         (ppo, statistics)
     }

@@ -118,7 +118,7 @@ pub struct Textbook<'a> {
 impl<'a> Textbook<'a> {
     /// Estimates the advantages.
     pub fn new(case: &'a Case, old_critics: &Weights) -> Self {
-        let (keys, critics) = (&case.learning.ppo, Networks::new(old_critics));
+        let (keys, critics) = (&case.keys, Networks::new(old_critics));
         let (is_central, width) =
             (case.job.stance == Stance::Cooperative, critics.architecture.inputs);
         let mut steps = Vec::new();
@@ -155,7 +155,7 @@ impl<'a> Textbook<'a> {
     }
 
     pub fn critic_gradient(&self, weights: &Weights) -> Vec<f64> {
-        let (critics, limit) = (Networks::new(weights), self.case.learning.ppo.value_clip);
+        let (critics, limit) = (Networks::new(weights), self.case.keys.value_clip);
         let mut held_back = 0;
         let loss = |&Step { place: [.., agent], view, old_value, target, .. }: &Step<'_>| {
             let value = critics.outputs(agent, view).get(0);
@@ -173,7 +173,7 @@ impl<'a> Textbook<'a> {
     pub fn actor_gradient(&self, weights: &Weights) -> Vec<f64> {
         let Case { job, learning, paths, .. } = self.case;
         let (keys, layout, width) =
-            (&learning.ppo, job.policy_layout(learning), job.shapes.action());
+            (&self.case.keys, job.policy_layout(learning), job.shapes.action());
         let (actors, mut losses) = (Networks::new(weights), Vec::new());
         for &Step { place: [episode, slot, judge], advantage, .. } in &self.steps {
             let path = &paths[episode];

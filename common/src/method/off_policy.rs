@@ -1,0 +1,146 @@
+//! The keys of the methods that learn from replay, and how those explore.
+
+use brink_sim::keys;
+use brink_sim::keys::{KeyError, Keys, Table, any, within};
+
+use super::{Rule, Schedule, only};
+
+fn both_within(low: f64, high: f64) -> impl Fn(&[f64; 2]) -> Result<(), String> {
+    move |ends| ends.iter().try_for_each(within(low, high))
+}
+
+keys! {
+    pub struct ReplayKeys {
+        /// Discount γ.
+        gamma: f64 = 0.9, within(0.0, 1.0);
+        /// Factor on rewards before they are learned from.
+        reward_scale: f64 = 1.0, within(1e-9, 1e9);
+        /// The newest episodes that the replay buffer keeps.
+        replay_episodes: u64 = 1000, within(1, 100_000);
+        /// Gradient steps in each update.
+        steps_per_update: u64 = 8, within(1, 1_000_000);
+        /// Slots that each step draws from the buffer, with all their agents.
+        batch_slots: usize = 64, within(1, 1_000_000);
+        /// τ: the share of the way that a target network moves toward its own in one move.
+        target_rate: f64 = 0.01, within(1e-9, 1.0);
+        /// Share of the episodes, at the start, that are played at random.
+        warmup_share: f64 = 0.05, within(0.0, 1.0);
+        /// Share of the episodes over which exploration goes from its first value to its last.
+        exploration_share: f64 = 0.5, within(0.0, 1.0);
+        /// σ of the noise on continuous actions: first and last.
+        action_noise: [f64; 2] = [0.5, 0.2], both_within(0.0, 10.0);
+        /// Chance that a categorical head chooses at random: first and last.
+        epsilon: [f64; 2] = [0.5, 0.05], both_within(0.0, 1.0);
+    }
+}
+
+keys! {
+    pub struct DdpgKeys {
+        /// Weight of the mean square of the actor's outputs, which keeps them from saturating.
+        output_penalty: f64 = 1e-3, within(0.0, 1e6);
+        /// Temperature of the Gumbel-softmax.
+        temperature: f64 = 1.0, within(1e-3, 1e3);
+    }
+}
+
+keys! {
+    pub struct Td3Keys {
+        /// Steps of the critics for each step of the actor and move of the targets.
+        actor_delay: u64 = 2, within(1, 1000);
+        /// σ of the noise on the target actor's continuous actions.
+        target_noise: f64 = 0.2, within(0.0, 10.0);
+        /// Bound on that noise.
+        target_noise_clip: f64 = 0.5, within(0.0, 10.0);
+    }
+}
+
+keys! {
+    pub struct DqnKeys {
+        /// Whether the learning network picks the action that the target network values.
+        double_q: bool = true, any;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OffPolicy {
+    pub keys: ReplayKeys,
+    pub values: Values,
+}
+
+/// Who learns the values of actions.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Values {
+    /// A critic of the state and the joint action. MATD3's keys come with its twin.
+    Central(DdpgKeys, Option<Td3Keys>),
+    /// Each agent's own network, which is then its policy too.
+    Own(DqnKeys),
+}
+
+/// How one training episode departs from the policy's best actions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Exploration {
+    /// σ of the noise on a continuous action; `None` for a uniform action in its place.
+    pub noise: Option<f64>,
+    /// Chance that a categorical head chooses uniformly.
+    pub epsilon: f64,
+    /// Whether it otherwise samples the softmax of its outputs, or takes the largest.
+    pub samples: bool,
+}
+
+impl OffPolicy {
+    pub(super) fn read(rule: Rule, table: &Table, schedule: &Schedule) -> Result<Self, KeyError> {
+        let keys: ReplayKeys = only(table)?;
+        let fresh = schedule.episodes_after(1);
+        if keys.replay_episodes < fresh {
+            let reason = format!("must hold an update's {fresh} episodes at least");
+            return Err(
+                KeyError::new("replay_episodes", reason).related_to(&["episodes_per_update"])
+            );
+        }
+        let values = match rule {
+            Rule::Dqn => Values::Own(only(table)?),
+            _ => {
+                Values::Central(only(table)?, (rule == Rule::Td3).then(|| only(table)).transpose()?)
+            }
+        };
+        Ok(Self { keys, values })
+    }
+
+    pub(super) fn table(&self) -> Table {
+        let mut table = self.keys.table();
+        match &self.values {
+            Values::Central(ddpg, td3) => {
+                table.extend(ddpg.table().into_iter().chain(td3.iter().flat_map(Keys::table)));
+            }
+            Values::Own(dqn) => table.extend(dqn.table()),
+        }
+        table
+    }
+
+    pub fn critics(&self) -> usize {
+        match &self.values {
+            Values::Central(_, td3) => 1 + usize::from(td3.is_some()),
+            Values::Own(_) => 0,
+        }
+    }
+
+    pub fn warmup_episodes(&self, schedule: &Schedule) -> u64 {
+        (self.keys.warmup_share * schedule.episodes as f64).round() as u64
+    }
+
+    /// Of a training episode, counted from 0.
+    pub fn exploration(&self, schedule: &Schedule, episode: u64) -> Exploration {
+        let samples = matches!(self.values, Values::Central(..));
+        if episode < self.warmup_episodes(schedule) {
+            return Exploration { noise: None, epsilon: 1.0, samples };
+        }
+        let span = self.keys.exploration_share * schedule.episodes as f64;
+        let gone = if (episode as f64) < span { episode as f64 / span } else { 1.0 };
+        let now = |[first, last]: [f64; 2]| first + (last - first) * gone;
+        Exploration {
+            noise: Some(now(self.keys.action_noise)),
+            epsilon: now(self.keys.epsilon),
+            samples,
+        }
+    }
+}
