@@ -39,6 +39,9 @@ def scale_actors(name: str, experiment: str) -> None:
 
 def actors() -> None:
     scale_actors("actor-bound", ACTOR_BOUND)
+
+
+def actors_on_the_paper() -> None:
     scale_actors("the paper's job", job())
 
 
@@ -90,7 +93,9 @@ def dead_collector() -> None:
                 rig.variables = variables
                 rig.add_learner()
                 rig.add_actor()
-                print(f"{name}: {rig.run(job()):.1f} s")
+                seconds = rig.run(job())
+                cpu_s = sum(process.cpu_s() for process in rig.learners + rig.actors)
+                print(f"{name}: {seconds:.1f} s, {cpu_s:.1f} CPU s")
 
 
 def intake_and_memory() -> None:
@@ -191,6 +196,7 @@ def sizing() -> None:
 
 ITEMS: list[Callable[[], None]] = [
     actors,
+    actors_on_the_paper,
     learners,
     overhead,
     dead_collector,

@@ -140,7 +140,7 @@ fn one_fault_of_each_kind() {
 }
 
 #[test]
-#[ignore = "takes about ten minutes"]
+#[ignore = "takes about seven minutes"]
 fn two_hundred_faults() {
     survive(200);
 }
