@@ -8,7 +8,7 @@ use brink_store::StoreError;
 use clap::{Parser, Subcommand};
 
 use crate::cluster;
-use crate::commands::{init, simulate, status, train};
+use crate::commands::{init, report, simulate, status, train};
 use crate::output::Output;
 
 /// Trains multi-agent schedulers for mobile edge computing.
@@ -34,6 +34,8 @@ enum Command {
     Resume(train::Resume),
     /// Show each run's state, progress, latest figure and time left
     Status(status::Status),
+    /// Write the report page, with its figures and tables
+    Report(report::Report),
     /// Play a fixed or trained policy and print its figures
     Simulate(simulate::Simulate),
     /// Print a commented experiment file to start from
@@ -55,6 +57,7 @@ pub fn main(catalog: &Catalog) -> ExitCode {
         Command::Train(command) => command.run(catalog, output),
         Command::Resume(command) => command.run(catalog, output),
         Command::Status(command) => command.run(output),
+        Command::Report(command) => command.run(catalog, output),
         Command::Simulate(command) => command.run(catalog, output),
         Command::Init(command) => command.run(catalog, output),
         Command::Learner(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),

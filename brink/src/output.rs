@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
+pub use brink_report::counted;
 use serde::Serialize;
 
 #[derive(Clone, Copy)]
@@ -36,9 +37,4 @@ pub fn table<'a>(
         column.set_padding((0, 2));
     }
     table.trim_fmt() + "\n"
-}
-
-/// Such as "1 run" or "3 runs".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -11,11 +11,15 @@ pub struct Estimate {
     pub ci95: Option<f64>,
 }
 
+/// Standard errors in half of a 95% interval; `None` from a single sample.
+pub(crate) fn student_factor(samples: usize) -> Option<f64> {
+    StudentsT::new(0.0, 1.0, samples as f64 - 1.0).ok().map(|t| t.inverse_cdf(0.975))
+}
+
 impl Estimate {
     pub fn of(samples: &[f64]) -> Self {
         let count = samples.len() as f64;
-        let student = StudentsT::new(0.0, 1.0, count - 1.0).ok();
-        let ci95 = student.map(|t| t.inverse_cdf(0.975) * samples.std_dev() / count.sqrt());
+        let ci95 = student_factor(samples.len()).map(|t| t * samples.std_dev() / count.sqrt());
         Self { mean: samples.mean(), ci95 }
     }
 }

@@ -1,6 +1,7 @@
 //! The two traits through which the rest of Brink sees a scenario.
 
 use crate::keys::Table;
+use crate::picture::{Breakdown, Picture};
 use crate::random::Rng;
 use crate::shapes::Shapes;
 
@@ -27,6 +28,11 @@ pub trait Scenario: Send + Sync {
 
     /// `run_seed` fixes whatever all of a run's episodes share, such as a layout.
     fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment>;
+
+    /// The figures that a report stacks by part.
+    fn breakdowns(&self) -> &'static [Breakdown] {
+        &[]
+    }
 }
 
 /// Where an environment writes what is seen at a slot's start. Every element is overwritten.
@@ -76,6 +82,11 @@ pub trait Environment: Send {
     /// [`crate::ScenarioKind::candidates`]) earns a strictly better team reward in this slot than
     /// `actions`, overwrites `actions` with the best and returns it.
     fn refine(&mut self, _candidates: &[usize], _actions: &mut [f32]) -> Option<usize> {
+        None
+    }
+
+    /// The episode just played, for `brink simulate --picture`. `trace` is of its first slots.
+    fn picture(&self, _trace: &[TraceRecord]) -> Option<Picture> {
         None
     }
 }

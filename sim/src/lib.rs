@@ -7,6 +7,7 @@ mod limits;
 mod logarithm;
 mod master;
 pub mod noma;
+pub mod picture;
 pub mod random;
 mod shapes;
 mod trace;

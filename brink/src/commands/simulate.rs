@@ -29,14 +29,18 @@ pub struct Simulate {
     /// Override a key of the scenario
     #[arg(long = "set", value_name = "scenario.KEY=VALUE")]
     settings: Vec<String>,
-    #[arg(long, value_name = "N", default_value_t = 200)]
-    episodes: u64,
+    /// Episodes to play [default: as many as the policy or file is evaluated on, else 200]
+    #[arg(long, value_name = "N")]
+    episodes: Option<u64>,
     /// Plays the episodes that runs of this seed are evaluated on [default: the policy's, else 37]
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
     /// Write every slot to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Draw the first episode's map and timeline
+    #[arg(long, value_name = "FILE.svg")]
+    picture: Option<PathBuf>,
     #[command(flatten)]
     threads: Threads,
 }
@@ -51,14 +55,16 @@ impl Simulate {
             policy.layout.check_fit(&job.shapes).map_err(misfit)?;
         }
         let (purpose, policy) = (Purpose::Evaluation, policy.map(Arc::new));
+        let episodes = 0..job.evaluation.episodes;
+        let assignment = Assignment { job: job.clone(), purpose, episodes, policy: policy.clone() };
+        if let Some(path) = &self.picture {
+            super::picture::draw(&assignment, path)?;
+        }
         let figures = match &self.trace {
-            Some(path) => {
-                let episodes = 0..self.episodes;
-                trace(&Assignment { job: job.clone(), purpose, episodes, policy }, path)?
-            }
+            Some(path) => trace(&assignment, path)?,
             None => {
                 self.threads.start()?;
-                let (who, what) = ((&job, policy.as_ref()), (purpose, self.episodes));
+                let (who, what) = ((&job, policy.as_ref()), (purpose, job.evaluation.episodes));
                 brink_learner::evaluate(&LocalRollouts, who, what, &Stop::default(), drop)?
             }
         };
@@ -72,7 +78,7 @@ impl Simulate {
                     figures[column..].iter().step_by(names.len()).copied().collect();
                 vec![name.to_string(), Estimate::of(&samples).to_string()]
             };
-            let episodes = counted(self.episodes as usize, "episode");
+            let episodes = counted(job.evaluation.episodes as usize, "episode");
             let heading = format!("mean ± 95% interval over {episodes}, seed {}", job.spec.seed);
             table(["figure", &heading], names.iter().enumerate().map(row))
         })?;
@@ -103,7 +109,10 @@ impl Simulate {
     }
 
     fn job(&self, catalog: &Catalog, trained: Option<&RunSpec>) -> Result<Job, BadInput> {
-        let mut more = vec![("evaluation.episodes", self.episodes.into(), "--episodes")];
+        let mut more = Vec::new();
+        let own = trained.and_then(|run| run.settings.get("evaluation.episodes").cloned());
+        let episodes = self.episodes.map(Into::into).or(own);
+        more.extend(episodes.map(|count| ("evaluation.episodes", count, "--episodes")));
         let mut draft = match (&self.scenario, trained) {
             (Some(kind), _)
                 if catalog.find(kind).is_ok()

@@ -6,6 +6,7 @@ mod figures;
 mod keys;
 mod model;
 mod observation;
+mod picture;
 mod policies;
 mod pricing;
 mod server;
@@ -24,6 +25,7 @@ use self::model::Model;
 use self::observation::{BINS, OBSERVATION};
 use self::policies::{Candidate, Policy};
 use crate::keys::{Keys, Table};
+use crate::picture::Breakdown;
 use crate::{Distribution, Environment, Head, Scenario, ScenarioKind, Shapes, Stance};
 
 /// Numbers in a device's action: whether to offload, CPU speed, transmit power.
@@ -57,6 +59,10 @@ impl Scenario for Noma {
             state: devices * OBSERVATION + BINS,
             heads: vec![Head { distribution, used_when: None }],
         }
+    }
+
+    fn breakdowns(&self) -> &'static [Breakdown] {
+        &picture::BREAKDOWNS
     }
 
     fn environment(&self, _: u64, stance: Stance) -> Box<dyn Environment> {

@@ -28,6 +28,8 @@ pub struct Task {
 
 #[derive(Debug)]
 pub struct Device {
+    /// From the server.
+    pub xy_m: [f64; 2],
     pub distance_m: f64,
     pub path_gain: f64,
     pub log_path_gain: f64,
@@ -88,6 +90,7 @@ impl World {
 
             let cpu_ghz = [keys.device_min_cpu_ghz, rng.between(keys.device_max_cpu_ghz)];
             Device {
+                xy_m: [x, y],
                 distance_m,
                 path_gain: 0.0,
                 log_path_gain: 0.0,

@@ -8,6 +8,7 @@ use super::trace;
 use super::world::World;
 use crate::environment::{Ending, Environment, Stance, TraceRecord, View};
 use crate::master::Master;
+use crate::picture::Picture;
 use crate::random::Rng;
 
 #[derive(Debug)]
@@ -77,5 +78,9 @@ impl Environment for Episode {
 
     fn refine(&mut self, candidates: &[usize], actions: &mut [f32]) -> Option<usize> {
         self.keep_best(candidates, actions)
+    }
+
+    fn picture(&self, trace: &[TraceRecord]) -> Option<Picture> {
+        Some(super::picture::of(&self.world, trace))
     }
 }

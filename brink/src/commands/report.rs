@@ -1,0 +1,103 @@
+use std::process::ExitCode;
+
+use brink_common::BadInput;
+use brink_report::interval::Centre;
+use brink_report::{Options, Spread};
+use brink_sim::Catalog;
+use brink_store::Store;
+
+use crate::input::Threads;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// Experiments' folders or s3:// prefixes; the report goes into the first
+    #[arg(required = true, value_name = "DIR")]
+    dirs: Vec<String>,
+    /// Show this method; repeat it to pick several, in order [default: all]
+    #[arg(long = "method", value_name = "NAME")]
+    methods: Vec<String>,
+    /// Show a method under another name
+    #[arg(long = "label", value_name = "NAME=LABEL")]
+    labels: Vec<String>,
+    /// The method that differences are taken from [default: the first shown]
+    #[arg(long, value_name = "NAME")]
+    against: Option<String>,
+    /// Compare methods at this value of a swept key [default: its usual value]
+    #[arg(long, value_name = "KEY=VALUE")]
+    at: Vec<String>,
+    /// What stands for a method's seeds
+    #[arg(long, value_enum, default_value = "mean")]
+    statistic: Statistic,
+    /// What bands, whiskers and brackets show
+    #[arg(long, value_enum, default_value = "widened")]
+    interval: Interval,
+    #[command(flatten)]
+    threads: Threads,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Statistic {
+    Mean,
+    /// The interquartile mean
+    Iqm,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Interval {
+    /// A 95% bootstrap interval over seeds, widened to hold Student's
+    Widened,
+    /// The percentile bootstrap alone, which is too narrow with few seeds
+    Bootstrap,
+    /// One standard deviation over evaluation episodes
+    Episodes,
+}
+
+impl Report {
+    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
+        let options = self.options()?;
+        let stores = self.dirs.iter().map(|dir| Store::open(dir)).collect::<Result<Vec<_>, _>>()?;
+        self.threads.start()?;
+        let report = brink_report::write(&stores, &options, catalog)?;
+        report.warnings.iter().for_each(|warning| eprintln!("{warning}"));
+        output.print(&report, || format!("Report: {}", report.page))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn options(&self) -> Result<Options, BadInput> {
+        let (centre, spread) = match (self.statistic, self.interval) {
+            (Statistic::Iqm, Interval::Episodes) => {
+                return Err(BadInput("--interval episodes goes with the mean, not iqm".into()));
+            }
+            (Statistic::Iqm, interval) => (Centre::InterquartileMean, interval),
+            (Statistic::Mean, interval) => (Centre::Mean, interval),
+        };
+        Ok(Options {
+            methods: self.methods.clone(),
+            labels: self.labels.clone(),
+            against: self.against.clone(),
+            at: self.at.clone(),
+            centre,
+            spread: match spread {
+                Interval::Widened => Spread::Widened,
+                Interval::Bootstrap => Spread::Bootstrap,
+                Interval::Episodes => Spread::Episodes,
+            },
+        })
+    }
+}
+
+/// Ends `train` and `resume`. With nothing new to tell, a report that is there is left as it is,
+/// with whatever flags made it. The results are stored by now, so a failure is only a warning.
+pub fn after_training(store: &Store, catalog: &Catalog, has_news: bool) {
+    if !has_news && matches!(store.get(brink_report::PAGE), Ok(Some(_))) {
+        return;
+    }
+    match brink_report::refresh(store, catalog) {
+        Ok(report) => eprintln!("Report: {}", report.page),
+        Err(error) => eprintln!(
+            "warning: the results are stored, but not the report ({error}); try brink report {}",
+            store.location()
+        ),
+    }
+}

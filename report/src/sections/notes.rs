@@ -1,0 +1,104 @@
+//! What a reader must know before trusting the figures.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{MOST_METHODS, MOST_SWEEPS};
+use crate::interval::Centre;
+use crate::options::{Options, Spread};
+use crate::study::{MIXED_MARK, Study};
+use crate::words::counted;
+
+/// Below this many seeds a bare bootstrap is far from its stated coverage.
+const FEW_SEEDS: usize = 10;
+
+pub fn warnings(study: &Study<'_>) -> Vec<String> {
+    let cells = || study.methods.iter().flat_map(|method| &method.cells);
+    let runs: HashSet<_> = cells().flat_map(|cell| &cell.point.runs).map(|(_, id)| id).collect();
+    let unfinished = runs.iter().filter(|id| !study.surveys.iter().any(|s| s.has_finished(id)));
+    let failed = unfinished.clone().filter(|id| study.surveys.iter().any(|s| s.has_failed(id)));
+    let (unfinished, failed) = (unfinished.count(), failed.count());
+    let seeds = || cells().map(|cell| cell.runs.len()).filter(|&seeds| seeds > 0);
+    let (least, most) = (seeds().min().unwrap_or(usize::MAX), seeds().max().unwrap_or(0));
+    let (options, all) = (study.options, counted(runs.len(), "run"));
+
+    let mut builds: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for method in &study.methods {
+        method.builds().into_iter().for_each(|b| builds.entry(b).or_default().push(&method.label));
+    }
+    let made = builds.iter().map(|((version, fingerprint), labels)| {
+        format!(
+            "{version} ({fingerprint}): {}",
+            labels[..labels.len().min(MOST_METHODS)].join(", ")
+        )
+    });
+    let made = made.collect::<Vec<_>>().join("; ");
+
+    let notes = [
+        (
+            unfinished > failed,
+            format!(
+                "Unfinished: {} of {all}. Only the learning curves include those, as far as they \
+                 have come.",
+                unfinished - failed
+            ),
+        ),
+        (
+            failed > 0,
+            format!("Failed: {failed} of {all}. Leaving them out may flatter their methods."),
+        ),
+        (
+            most == 1,
+            "One seed: there is no interval over seeds, and no difference is shown to be real."
+                .into(),
+        ),
+        (
+            options.spread == Spread::Bootstrap && (2..FEW_SEEDS).contains(&least.max(2)),
+            format!(
+                "A bare percentile bootstrap over fewer than {FEW_SEEDS} seeds is too narrow: over \
+                 3, its \"95%\" interval holds the truth about 75% of the time. Paired differences \
+                 keep the wider interval."
+            ),
+        ),
+        (
+            options.centre == Centre::InterquartileMean && least < 4,
+            "The interquartile mean of fewer than 4 seeds is their plain mean.".into(),
+        ),
+        (
+            builds.len() > 1,
+            format!(
+                "Mixed builds: these runs were not all made by one build of Brink. {MIXED_MARK} \
+                 marks a method whose own runs mix them. {made}."
+            ),
+        ),
+        (
+            study.methods.len() > MOST_METHODS,
+            format!("Only the first {MOST_METHODS} methods are drawn; pick others with --method."),
+        ),
+        (
+            study.experiment.sweeps.len() > MOST_SWEEPS,
+            format!("Only the first {MOST_SWEEPS} sweeps are shown; results.csv has every run."),
+        ),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+}
+
+/// How the intervals are made.
+pub fn method_note(options: &Options) -> String {
+    let classical = match options.centre {
+        Centre::Mean => "Student's interval",
+        Centre::InterquartileMean => "Yuen's interval for a trimmed mean",
+    };
+    let over_seeds = match options.spread {
+        Spread::Bootstrap => "a seeded percentile bootstrap alone".to_string(),
+        Spread::Widened | Spread::Episodes => format!(
+            "a seeded percentile bootstrap, widened to hold {classical}, since a bootstrap of a \
+             few seeds is far too narrow"
+        ),
+    };
+    format!(
+        "A run's figure is its mean over evaluation episodes that it never trained on. A 95% \
+         interval over seeds is {over_seeds}. An interval of paired differences always holds \
+         Student's, and is not corrected for the number of comparisons. A band or whisker that \
+         leaves its chart is cut at the edge; the CSV files have its ends."
+    )
+}

@@ -1,0 +1,113 @@
+//! The methods side by side: a table, bars, breakdowns and training time.
+
+use brink_common::experiment::changes;
+use brink_sim::picture::Breakdown;
+
+use super::{Body, Exhibit, Over, Section, basis, cell_text, digits_for, drawn, table};
+use crate::draw::rows::{Mark, Row, Rows, part_style};
+use crate::sheet::{Sheet, numbers};
+use crate::study::{Method, Study, TRAIN_S};
+use crate::words::{Digits, title};
+
+pub fn section(study: &Study<'_>) -> Section {
+    let mut exhibits = vec![summary(study)];
+    exhibits.extend(study.main_figures().map(|figure| bars(study, figure)));
+    exhibits.extend(study.breakdowns.iter().map(|breakdown| stacks(study, breakdown)));
+    exhibits.push(bars(study, TRAIN_S));
+    Section { title: "Methods side by side".into(), paragraphs: settings(study), exhibits }
+}
+
+/// Where the comparison is made, and which methods stand somewhere else.
+fn settings(study: &Study<'_>) -> Vec<String> {
+    let (own, shared): (Vec<_>, Vec<_>) =
+        study.experiment.swept_keys().into_iter().partition(|key| key.starts_with("method."));
+    let first = study.methods[0].reference();
+    let first_settings = first.plan.settings_at(first.point);
+    let apart = drawn(study).iter().filter_map(|method| {
+        let cell = method.reference();
+        let differing = changes(&first_settings, &cell.plan.settings_at(cell.point));
+        let differing = differing.keys().map(String::as_str);
+        let world = differing.filter(|k| k.starts_with("scenario.") || *k == "evaluation.episodes");
+        let varies = |key: &&str| method.cells.iter().any(|c| c.text(key) != cell.text(key));
+        let text = cell.describe(world.chain(own.iter().copied().filter(varies)));
+        (!text.is_empty()).then(|| format!("{} has {text}", method.label))
+    });
+    let (at, apart) = (first.describe(shared), apart.collect::<Vec<_>>().join("; "));
+    let sentences = [("Compared at", at), ("With settings of their own:", apart)].into_iter();
+    sentences.filter(|(_, rest)| !rest.is_empty()).map(|(a, b)| format!("{a} {b}.")).collect()
+}
+
+fn summary(study: &Study<'_>) -> Exhibit {
+    let finished = study.methods.iter().filter(|method| !method.reference().runs.is_empty());
+    let finished: Vec<&Method<'_>> = finished.collect();
+    let mut data = Sheet::of_intervals(["method", "figure"]);
+    for method in &finished {
+        for figure in study.experiment.figures.iter().map(String::as_str).chain([TRAIN_S]) {
+            let interval = method.reference().interval(figure);
+            data.rows.extend(interval.map(|i| numbers([&*method.label, figure], &i)));
+        }
+    }
+    let mut shown = Sheet::new(["Method", "Seeds", "Training episodes"]);
+    shown.rows.extend(finished.iter().map(|method| {
+        let cell = method.reference();
+        vec![method.label.clone(), cell.runs.len().to_string(), cell.text("method.episodes")]
+    }));
+    let mut all = Vec::new();
+    for figure in study.main_figures() {
+        let column: Vec<_> = finished.iter().map(|m| m.reference().interval(figure)).collect();
+        let digits = digits_for(column.iter().flatten());
+        shown.header.push(title(figure));
+        for (row, interval) in shown.rows.iter_mut().zip(&column) {
+            row.push(interval.map(|i| cell_text(&i, |v| digits.show(v))).unwrap_or_default());
+        }
+        all.extend(column.into_iter().flatten());
+    }
+    table("summary".into(), "Summary", basis(study.options, Over::Chosen, &all), shown, data)
+}
+
+fn bars(study: &Study<'_>, figure: &str) -> Exhibit {
+    let known = drawn(study).iter().filter_map(|m| Some((m, m.reference().interval(figure)?)));
+    let known: Vec<_> = known.collect();
+    let intervals = || known.iter().map(|(_, interval)| interval);
+    let (digits, mut data) = (digits_for(intervals()), Sheet::of_intervals(["method"]));
+    let mut chart = Rows { title: title(figure), has_zero: true, ..Rows::default() };
+    for (method, interval) in &known {
+        let (mark, value) = (Mark::Bar(*interval, method.style), digits.show(interval.centre));
+        chart.rows.push(Row { label: method.label.clone(), mark, value });
+        data.rows.push(numbers([&method.label], interval));
+    }
+    let caption = match figure {
+        TRAIN_S => {
+            basis(study.options, Over::Seeds, intervals())
+                + " Wall-clock time, which depends on what else the machine was doing."
+        }
+        _ => basis(study.options, Over::Chosen, intervals()),
+    };
+    let body = Body::Figure(chart.chart());
+    Exhibit { name: figure.to_string(), title: chart.title, caption, body, data }
+}
+
+fn stacks(study: &Study<'_>, Breakdown { total, parts }: &Breakdown) -> Exhibit {
+    let means = |method: &Method<'_>| -> Option<Vec<f64>> {
+        parts.iter().map(|(figure, _)| method.reference().mean(figure)).collect()
+    };
+    let known: Vec<_> = drawn(study).iter().filter_map(|m| Some((m, means(m)?))).collect();
+    let digits = Digits::to_suit(known.iter().map(|(_, means)| means.iter().sum()));
+    let legend = parts.iter().enumerate().map(|(index, (_, word))| (*word, part_style(index)));
+    let mut chart =
+        Rows { title: title(total), has_zero: true, legend: legend.collect(), rows: vec![] };
+    let mut data = Sheet::new(["method"].into_iter().chain(parts.iter().map(|(name, _)| *name)));
+    for (method, means) in known {
+        let (label, value) = (method.label.clone(), digits.show(means.iter().sum()));
+        data.rows
+            .push([label.clone()].into_iter().chain(means.iter().map(f64::to_string)).collect());
+        chart.rows.push(Row { label, mark: Mark::Stack(means), value });
+    }
+    Exhibit {
+        name: format!("{total}-by-part"),
+        title: format!("{}, by part", chart.title),
+        caption: "Plain means over seeds, so that the parts add up.".into(),
+        body: Body::Figure(chart.chart()),
+        data,
+    }
+}

@@ -1,0 +1,74 @@
+//! The one point of each method at which methods are set side by side.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use brink_common::BadInput;
+use brink_common::experiment::{Experiment, MethodPlan, Point, short_key};
+use brink_sim::keys::{Table, Value, pick};
+
+pub struct Reference<'a> {
+    experiment: &'a Experiment,
+    /// The user's choices, and then the usual value of each swept key that all methods share.
+    wanted: Vec<(&'a str, &'a Value)>,
+}
+
+/// The value at the most points, which is the file's own when several sweeps cross there. Ties go
+/// to `default`, then to the first.
+fn usual<'a>(
+    values: impl Iterator<Item = &'a Value>,
+    default: Option<&Value>,
+) -> Option<&'a Value> {
+    let mut votes = HashMap::new();
+    for (place, value) in values.enumerate() {
+        votes.entry(value).or_insert((0, Some(value) == default, Reverse(place))).0 += 1;
+    }
+    votes.into_iter().max_by_key(|&(_, rank)| rank).map(|(value, _)| value)
+}
+
+impl<'a> Reference<'a> {
+    /// `defaults` are the scenario's.
+    pub fn new(
+        experiment: &'a Experiment,
+        defaults: &Table,
+        chosen: &[String],
+    ) -> Result<Self, BadInput> {
+        let swept = experiment.swept_keys();
+        let mut wanted = Vec::new();
+        for setting in chosen {
+            let malformed = || BadInput(format!("--at {setting:?}: write KEY=VALUE"));
+            let (key, text) = setting.split_once('=').ok_or_else(malformed)?;
+            let short: Vec<_> = swept.iter().map(|key| short_key(key)).collect();
+            let key = match pick(key, &swept).or_else(|_| pick(key, &short)) {
+                Ok(index) => swept[index],
+                Err(_) if swept.is_empty() => return Err(BadInput("--at needs a sweep".into())),
+                Err(reason) => return Err(BadInput(format!("--at {reason}"))),
+            };
+            let value = experiment.points().find_map(|(method, point)| {
+                let value = method.value_at(point, key)?;
+                let is_number = value.as_f64().is_some_and(|number| Ok(number) == text.parse());
+                (is_number || method.text_at(point, key) == text).then_some(value)
+            });
+            let absent = || BadInput(format!("--at: no run has {key} = {text:?}"));
+            wanted.push((key, value.ok_or_else(absent)?));
+        }
+        for key in swept.into_iter().filter(|key| !key.starts_with("method.")) {
+            let values = experiment.points().filter_map(|(method, p)| method.value_at(p, key));
+            wanted.extend(usual(values, defaults.get(short_key(key))).map(|value| (key, value)));
+        }
+        Ok(Self { experiment, wanted })
+    }
+
+    /// The index of the method's point that agrees with the most important of the wanted values.
+    pub fn point_of(&self, method: &'a MethodPlan) -> usize {
+        let own = self.experiment.swept_keys().into_iter().filter_map(|key| {
+            let values = method.points.iter().filter_map(|point| method.value_at(point, key));
+            Some((key, usual(values, None)?))
+        });
+        let wanted: Vec<_> = self.wanted.iter().copied().chain(own).collect();
+        let misses = |(_, point): &(usize, &Point)| -> Vec<bool> {
+            wanted.iter().map(|&(key, value)| method.value_at(point, key) != Some(value)).collect()
+        };
+        method.points.iter().enumerate().min_by_key(misses).map_or(0, |(index, _)| index)
+    }
+}

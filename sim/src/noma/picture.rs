@@ -1,0 +1,65 @@
+//! The cell as a [`Picture`].
+
+use super::world::World;
+use crate::environment::TraceRecord;
+use crate::picture::{Breakdown, Gauge, Picture, Reading, Server, numbers};
+
+pub const BREAKDOWNS: [Breakdown; 2] = [
+    Breakdown {
+        total: "delay_s",
+        parts: &[
+            ("local_delay_s", "local"),
+            ("uplink_delay_s", "uplink"),
+            ("edge_delay_s", "edge"),
+        ],
+    },
+    Breakdown {
+        total: "energy_j",
+        parts: &[
+            ("local_energy_j", "local"),
+            ("uplink_energy_j", "uplink"),
+            ("edge_energy_j", "edge"),
+        ],
+    },
+];
+
+const LOCAL: usize = 0;
+const OFFLOADED: usize = 1;
+const REFUSED: usize = 2;
+
+pub fn of(world: &World, trace: &[TraceRecord]) -> Picture {
+    let choices = |slot: &TraceRecord| {
+        let asked = numbers(slot, "request").zip(numbers(slot, "admitted"));
+        let choice = |(queue, (request, admitted)): (f64, (f64, f64))| {
+            (queue > 0.0).then_some(match (request > 0.0, admitted > 0.0) {
+                (_, true) => OFFLOADED,
+                (true, false) => REFUSED,
+                (false, false) => LOCAL,
+            })
+        };
+        numbers(slot, "queue_length").zip(asked).map(choice).collect()
+    };
+    let total = |name, choice, field| {
+        Reading::of(name, Some(choice), trace, |slot| numbers(slot, field).sum())
+    };
+    let on_server = |slot: &TraceRecord| numbers(slot, "edge_size_mb").count() as f64;
+    let queues = vec![
+        total("at devices", LOCAL, "queue_length"),
+        Reading::of("on the server", Some(OFFLOADED), trace, on_server),
+    ];
+    let load = vec![total("left to do", OFFLOADED, "edge_work_gcycles")];
+    let cost = |slot: &TraceRecord| slot["cost"].as_f64().unwrap_or(0.0);
+    Picture {
+        agent: "device",
+        agent_xy_m: world.devices.iter().map(|device| device.xy_m).collect(),
+        choices: ["local", "offloaded", "refused, so local"].map(String::from).into(),
+        timeline: trace.iter().map(choices).collect(),
+        servers: vec![Server { name: "server".into(), xy_m: [0.0; 2], choice: OFFLOADED }],
+        relays: None,
+        gauges: vec![
+            Gauge { name: "Queued tasks", readings: queues },
+            Gauge { name: "Server (Gcycles)", readings: load },
+            Gauge { name: "Cost", readings: vec![Reading::of("of the slot", None, trace, cost)] },
+        ],
+    }
+}
