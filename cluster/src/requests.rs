@@ -22,7 +22,11 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Wish {
-    Submit(Experiment),
+    /// `keep` accepts stored runs that another build made.
+    Submit {
+        experiment: Box<Experiment>,
+        keep: bool,
+    },
     Cancel(String),
 }
 

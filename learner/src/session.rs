@@ -114,6 +114,8 @@ impl Session<'_> {
             reporter.progress.figure = latest.map(|(_, figures)| figures[0].into());
             reporter.tell(training.episodes_done());
             if let Err(failure @ Halt::Failed(_)) = advanced {
+                // They show how it came to this.
+                self.attempt.write_curves(&history.curve, &history.periodic)?;
                 return Err(failure.into());
             }
             let is_last = advanced.is_err() || training.is_done();

@@ -4,10 +4,10 @@ use brink_common::{Curve, Policy, RunId, RunSpec};
 
 use crate::records::{Build, Claim, Failure, Progress, RunResult, encode};
 use crate::survey::{Record, state_folder};
-use crate::{Store, StoreError, tables, tensorboard};
+use crate::{RunTable, Store, StoreError, tables, tensorboard};
 
-const CURVE: &str = "curve.csv";
-const PERIODIC: &str = "periodic.csv";
+const CURVE: &str = RunTable::Training.file();
+const PERIODIC: &str = RunTable::Periodic.file();
 const EVENTS: &str = "events.out.tfevents.";
 
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub struct Artifacts<'a> {
     pub devices: Vec<String>,
 }
 
-fn run_folder(id: &RunId) -> String {
+pub(crate) fn run_folder(id: &RunId) -> String {
     format!("runs/{id}")
 }
 
@@ -43,6 +43,9 @@ impl Store {
         let fence = survey.attempts(id) + 1;
         let won = !survey.has_finished(id)
             && self.create(&Record::Claim.path(id, fence), encode(&claim))?;
+        if won && fence > 1 {
+            self.sweep(&run_folder(id));
+        }
         Ok(won.then(|| Attempt { store: self.clone(), id: id.clone(), fence, build: claim.build }))
     }
 
@@ -86,32 +89,25 @@ impl Attempt {
         self.end(Record::Failure, encode(&Failure { cause: cause.to_string() }))
     }
 
-    /// Writes the curves so far, in place of any earlier ones.
+    /// Writes the curves so far, in place of this attempt's earlier ones.
     pub fn write_curves(&self, training: &Curve, periodic: &Curve) -> Result<(), StoreError> {
         self.store.put(&self.path(CURVE), tables::curve(training))?;
         self.store.put(&self.path(PERIODIC), tables::curve(periodic))?;
         // TensorBoard reads a folder's files in order of name, and does not reread one.
         let updates = training.marks.last().map_or(0, |&(updates, _)| updates);
-        let prefix = format!("{}/{EVENTS}", run_folder(&self.id));
-        let events = format!("{prefix}{:06}.{updates:010}", self.fence);
+        let own = self.events_under(self.fence);
+        let events = format!("{own}{updates:010}");
         let tagged = [("train", training), ("evaluation", periodic)];
         self.store.put(&events, tensorboard::events(&tagged))?;
-        for path in self.objects()? {
-            let is_old_curve = (self.parse(&path)).is_some_and(|(fence, name)| {
-                fence < self.fence && [CURVE, PERIODIC].contains(&name)
-            });
-            if is_old_curve || (path.starts_with(&prefix) && path < events) {
-                self.store.delete(&path)?;
-            }
-        }
-        Ok(())
+        self.delete_where(|path| path.starts_with(&own) && path != events)
     }
 
     /// The result is written last, so a run that has one has all its files.
     pub fn finish(&self, artifacts: Artifacts<'_>) -> Result<RunResult, StoreError> {
         let Artifacts { spec, policy, figure_names, figures, train_s, builds, devices } = artifacts;
         self.store.put(&self.path("config.toml"), spec.to_toml().into_bytes())?;
-        self.store.put(&self.path("evaluation.csv"), tables::episodes(figure_names, figures))?;
+        let evaluation = self.path(RunTable::Evaluation.file());
+        self.store.put(&evaluation, tables::episodes(figure_names, figures))?;
         let policy_path = self.path("policy.safetensors");
         if let Some(policy) = policy {
             self.store.put(&policy_path, policy.to_file_bytes(spec))?;
@@ -126,12 +122,30 @@ impl Attempt {
             devices,
         };
         self.end(Record::Result, encode(&result))?;
+        // Not sooner: an earlier attempt that is still awake might have finished first.
+        let earlier_events = self.events_under(0)..self.events_under(self.fence);
+        let is_old_curve =
+            |(fence, name): (u32, &str)| fence < self.fence && [CURVE, PERIODIC].contains(&name);
+        self.delete_where(|path| {
+            earlier_events.contains(&path.to_string()) || self.parse(path).is_some_and(is_old_curve)
+        })?;
         Ok(result)
     }
 
     fn end(&self, record: Record, bytes: Vec<u8>) -> Result<(), StoreError> {
         self.store.put(&record.path(&self.id, self.fence), bytes)?;
         self.store.delete(&Record::Progress.path(&self.id, self.fence))
+    }
+
+    fn delete_where(&self, is_outdated: impl Fn(&str) -> bool) -> Result<(), StoreError> {
+        self.objects()?
+            .into_iter()
+            .filter(|path| is_outdated(path))
+            .try_for_each(|path| self.store.delete(&path))
+    }
+
+    fn events_under(&self, fence: u32) -> String {
+        format!("{}/{EVENTS}{fence:06}.", run_folder(&self.id))
     }
 
     pub(crate) fn objects(&self) -> Result<Vec<String>, StoreError> {

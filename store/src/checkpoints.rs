@@ -42,6 +42,10 @@ impl Attempt {
     ) -> Result<CheckpointName, StoreError> {
         let name = CheckpointName { fence: self.fence, updates };
         self.store.put(&self.checkpoint_path(name), bytes)?;
+        if self.store.survey_of(&self.id)?.has_finished(&self.id) {
+            // Another attempt got there first, and its last checkpoints stay with its result.
+            return Ok(name);
+        }
         for old in
             self.checkpoints()?.into_iter().filter(|&old| old != name && Some(old) != previous)
         {

@@ -13,6 +13,7 @@
 //! ```
 
 mod attempt;
+mod builds;
 mod checkpoints;
 mod lock;
 mod objects;

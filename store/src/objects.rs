@@ -122,6 +122,18 @@ impl Store {
         }
     }
 
+    /// Frees the half-written files that a killed writer left below `folder`. `object_store` names
+    /// them `NAME#NUMBER`, and neither lists nor deletes them.
+    pub(crate) fn sweep(&self, folder: &str) {
+        let Some(directory) = &self.directory else { return };
+        for entry in walkdir::WalkDir::new(directory.join(folder)).into_iter().flatten() {
+            if entry.file_name().as_encoded_bytes().contains(&b'#') {
+                // At worst some space stays taken.
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
+    }
+
     /// The path of every object below `folder`, in no order.
     pub(crate) fn list(&self, folder: &str) -> Result<Vec<String>, StoreError> {
         let paths =

@@ -38,16 +38,22 @@ impl Store {
         self.highest_number(FOLDER)?.map_or(Ok(None), |number| self.request(number))
     }
 
-    /// Revises the experiment as `train` does, and gives its failed runs a fresh start.
+    /// Revises the experiment as `train` does, and gives its failed runs a fresh start. Runs
+    /// that another build made are refused unless the user said to `keep` them.
     pub fn submit(
         &self,
         id: &str,
         experiment: &Experiment,
         build: &Build,
+        keep: bool,
     ) -> Result<(), StoreError> {
         self.add_request(id, |latest| {
-            let (revision, survey) =
-                (self.adopt(self.plan_revision(experiment, build)?, experiment)?, self.survey()?);
+            let (plan, survey) = (self.plan_revision(experiment, build)?, self.survey()?);
+            if !keep && let Some(found) = survey.made_elsewhere(plan.experiment().rows(), build)? {
+                let advice = "pass --keep to use them, or --set name=NEW to start afresh";
+                return Err(BadInput(format!("{found}; {advice}")).into());
+            }
+            let revision = self.adopt(plan, experiment)?;
             let failed = revision.experiment.rows().filter(|row| survey.has_failed(row.id));
             let mut forgiven = latest.unwrap_or_default().forgiven;
             forgiven.extend(failed.map(|row| (row.id.clone(), survey.attempts(row.id))));

@@ -5,18 +5,20 @@ use brink_common::experiment::{Experiment, Row};
 use crate::{RunResult, Store, StoreError, tables};
 
 pub(crate) const RESULTS: &str = "results.csv";
+const MOST_WRITES: usize = 3;
 
 impl Store {
-    /// Brings `results.csv` up to date. It checks again after writing, so that when several
-    /// processes do this at once the last table written is not a stale one.
+    /// Brings `results.csv` up to date. It looks again after writing, in case it has overwritten
+    /// a newer table, but not for ever: whoever keeps finishing runs will write after it.
     pub fn refresh_results(&self) -> Result<(), StoreError> {
-        loop {
+        for _ in 0..MOST_WRITES {
             let table = self.results_table(&self.revision()?.experiment)?;
             if self.get(RESULTS)?.is_some_and(|stored| stored == table) {
-                return Ok(());
+                break;
             }
             self.put(RESULTS, table)?;
         }
+        Ok(())
     }
 
     fn results_table(&self, experiment: &Experiment) -> Result<Vec<u8>, StoreError> {
@@ -39,6 +41,8 @@ impl Store {
         let mut failure = Ok(());
         let results = experiment.rows().map_while(|row| match survey.result(row.id) {
             Ok(result) => Some(result.map(|result| cells(row, result))),
+            // `status` names a damaged result; it must not keep the others out of the table.
+            Err(StoreError::Refused(_)) => Some(None),
             Err(error) => {
                 failure = Err(error);
                 None

@@ -49,8 +49,7 @@ impl Store {
         self.latest_revision()?.ok_or_else(missing)
     }
 
-    /// The revision that `experiment` would make the latest, or why it cannot. Finished runs that
-    /// it no longer lists are kept.
+    /// The revision that `experiment` would make the latest, or why it cannot.
     pub fn plan_revision(
         &self,
         experiment: &Experiment,
@@ -67,9 +66,8 @@ impl Store {
         };
         if latest.experiment != *experiment {
             let survey = self.survey()?;
-            (latest.experiment.check_growth(experiment, |id| survey.has_failed(id)))
+            next.experiment = (latest.experiment.grown_to(experiment, |id| survey.has_failed(id)))
                 .map_err(|BadInput(reason)| refuse(reason))?;
-            next.experiment.carry_over(&latest.experiment, |id| survey.has_finished(id));
         }
         next.number = latest.number + 1;
         Ok(if next.experiment == latest.experiment {
@@ -96,4 +94,11 @@ impl Store {
 pub enum Plan {
     Stored(Revision),
     New(Revision),
+}
+
+impl Plan {
+    pub fn experiment(&self) -> &Experiment {
+        let (Self::Stored(revision) | Self::New(revision)) = self;
+        &revision.experiment
+    }
 }

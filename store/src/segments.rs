@@ -52,3 +52,26 @@ impl Attempt {
         self.path_under(name.fence, &format!("{PREFIX}{start:010}-{end:010}.safetensors"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Build, Claim, Store};
+
+    #[test]
+    fn an_attempt_prunes_its_own_and_earlier_segments_and_no_later_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path().to_str().unwrap()).unwrap();
+        let id = "run".to_string().try_into().unwrap();
+        let build = Build { version: "1".into(), fingerprint: "a".into() };
+        let attempts = [(); 3].map(|()| {
+            store.claim(&id, Claim { build: build.clone(), locked: false }).unwrap().unwrap()
+        });
+        let write =
+            |attempt: &Attempt| [0..2, 2..4].map(|at| attempt.write_segment(at, vec![1]).unwrap());
+        let names: Vec<_> = attempts.iter().flat_map(write).collect();
+        attempts[1].prune_segments([&names[1], &names[3]]).unwrap();
+        let is_left = |name| attempts[2].read_segment(name).unwrap().is_some();
+        assert!(names.iter().map(is_left).eq([false, true, false, true, true, true]));
+    }
+}

@@ -54,7 +54,7 @@ pub enum RunState {
 }
 
 pub struct Survey<'a> {
-    store: &'a Store,
+    pub(crate) store: &'a Store,
     latest: HashMap<String, (u32, Record)>,
 }
 

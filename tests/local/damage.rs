@@ -102,6 +102,7 @@ fn a_run_that_turns_to_nan_stops_alone_and_can_be_mended() {
     assert!(runs[1]["cause"].as_str().unwrap().contains("not finite"));
     assert!(folder.ok("status out/x").stdout.contains("not finite"));
     assert!(folder.outcome() == undisturbed(SMALL));
+    assert_eq!(folder.files("curve.csv").len(), 2);
     assert_eq!(folder.run("resume out/x").code, 1);
 
     folder.write("x.toml", format!("{SMALL}{}", wild.replace("1e6", "1e-3")));

@@ -78,3 +78,14 @@ fn runs_of_another_build_are_never_reused_silently() {
     folder.ok("resume out/x");
     assert!(folder.contents() == before);
 }
+
+#[test]
+fn runs_that_the_file_no_longer_lists_still_count() {
+    let folder = made_by_another_build();
+    folder.refuses("train x.toml --set seeds=[2]", "made 3 runs");
+    let log = folder.ok("train x.toml --set seeds=[2] --rerun random").stderr;
+    assert!(log.contains("random seed 1: cost") && !log.contains("mappo seed 1"), "{log}");
+    // Another process might be at work on it, so the unfinished run stays on the list.
+    let is_unfinished = |run: &&serde_json::Value| run["state"] == "interrupted";
+    assert_eq!(folder.runs().iter().filter(is_unfinished).count(), 1);
+}

@@ -125,3 +125,24 @@ fn shards_share_a_folder() {
     assert!(folder.outcome() == undisturbed(&experiment));
     assert!(folder.runs().iter().all(|run| run["attempts"] == 1));
 }
+
+#[test]
+fn a_later_attempt_leaves_the_files_of_a_run_that_has_finished_meanwhile() {
+    let experiment = long(3000, "");
+    let folder = Folder::with(&experiment);
+    let mut first = start_and_await_progress(&folder, "train x.toml");
+    first.signal("STOP");
+    // As between machines, where no lock keeps the second writer out.
+    std::fs::remove_dir_all(folder.path("out/x/locks")).unwrap();
+    let mut second = folder.start("resume out/x");
+    wait_until("a second attempt", || !folder.files("000002.progress").is_empty());
+    std::thread::sleep(Duration::from_millis(20));
+    second.signal("STOP");
+    first.signal("CONT");
+    assert_eq!(first.exit_code(), 0);
+    second.signal("TERM");
+    second.signal("CONT");
+    assert_eq!(second.exit_code(), 0);
+    assert!(folder.outcome() == undisturbed(&experiment));
+    assert_eq!(saved_updates(&folder), 3000);
+}

@@ -9,13 +9,15 @@ fn simulate_repeats_a_runs_evaluation() {
     let results = folder.results();
     let trained = format!("out/x/{}", results[0]["policy"]);
     for (row, flags) in results.iter().zip([&trained, "random --scenario x.toml --seed 1"]) {
-        let figures = folder.json(&format!("simulate --episodes 10 --policy {flags}"));
+        let figures = folder.json(&format!("simulate --policy {flags}"));
         for (name, value) in figures.as_object().unwrap() {
             assert_eq!(value.as_f64(), Some(number(row, name)), "{name}");
         }
     }
     let larger = folder.json(&format!("simulate --policy {trained} --set scenario.devices=50"));
-    assert!(larger["battery_spent_j"].as_f64().unwrap() > 2.0 * number(&results[0], "battery_spent_j"));
+    assert!(
+        larger["battery_spent_j"].as_f64().unwrap() > 2.0 * number(&results[0], "battery_spent_j")
+    );
     folder
         .refuses(&format!("simulate --policy {trained} --scenario ucmec"), "it observes 6 numbers");
     let checkpoint = folder.files("checkpoint-").remove(0);

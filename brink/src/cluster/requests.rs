@@ -36,6 +36,9 @@ pub struct SubmitCommand {
     /// Follow the experiment to its end, and succeed only if every run finished
     #[arg(long)]
     wait: bool,
+    /// Keep stored runs that another build made; unfinished ones carry on, marked as mixed
+    #[arg(long, env = "BRINK_KEEP")]
+    keep: bool,
     #[command(flatten)]
     request: RequestFlags,
 }
@@ -98,7 +101,8 @@ impl SubmitCommand {
         let (name, redis) = (experiment.name.clone(), self.request.redis.open()?);
         telemetry::log_only();
         block_on(1, async {
-            let location = self.request.send(&redis, Wish::Submit(experiment)).await?;
+            let wish = Wish::Submit { experiment: Box::new(experiment), keep: self.keep };
+            let location = self.request.send(&redis, wish).await?;
             let submitted = format!("submitted {name}; its files go to {location}");
             if !self.wait {
                 return output.print(&json!({ "name": name, "output": location }), || submitted);

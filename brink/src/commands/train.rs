@@ -1,14 +1,15 @@
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use brink_common::experiment::Experiment;
 use brink_sim::Catalog;
-use brink_store::Store;
+use brink_store::{Plan, Store};
 
 use super::status::Listing;
 use crate::fingerprint::this_build;
 use crate::input::{Computing, ExperimentFile};
 use crate::local::{Closing, OtherBuilds, Runner, Shard};
-use crate::output::Output;
+use crate::output::{Output, counted};
 use crate::signals::Interruption;
 
 #[derive(clap::Args)]
@@ -77,14 +78,25 @@ impl Options {
             let mine = self.shard.part_of(experiment);
             let listing = Listing::read(store, &mine)?;
             output.print(&listing, || listing.text())?;
+        }
+        // The folder may hold more runs than the file lists, and they share its results.
+        let (survey, whole) = (store.survey()?, plan.experiment().clone());
+        let stale = self.other_builds.stale_runs(&whole, &survey, &build)?;
+        if !stale.is_empty() {
+            eprintln!("to be deleted and trained again: {}", counted(stale.len(), "run"));
+        }
+        if self.dry_run {
             return Ok(ExitCode::SUCCESS);
         }
-        let survey = store.survey()?;
-        let stale = self.other_builds.stale_runs(experiment, &survey, &build)?;
         let interruption = Interruption::watch()?;
+        let has_changed = matches!(plan, Plan::New(_));
         store.adopt(plan, experiment)?;
 
+        let listed: HashSet<_> = experiment.rows().map(|row| row.id).collect();
         let mut runs = self.shard.runs_of(experiment);
+        let unlisted =
+            self.shard.runs_of(&whole).into_iter().filter(|run| !listed.contains(run.id));
+        runs.extend(unlisted.filter(|run| stale.contains(run.id)));
         runs.retain(|run| stale.contains(run.id) || !survey.has_finished(run.id));
         let runner = Runner {
             catalog,
@@ -100,6 +112,7 @@ impl Options {
 
         let closing = Closing::read(store, experiment)?;
         output.print(&closing, || closing.text())?;
+        super::report::after_training(store, catalog, has_changed || !runs.is_empty());
         let has_failed = runs.iter().any(|run| closing.has_failed(run.id));
         let signalled = interruption.exit_code().filter(|_| !closing.is_complete());
         Ok(signalled.unwrap_or(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }))

@@ -81,7 +81,7 @@ impl Runner<'_> {
     fn run_one(&self, run: Row<'_>, lock: &RunLock, bars: &Bars<'_>) -> Result<(), StoreError> {
         let bar = bars.add(run);
         if self.stale.contains(run.id)
-            && self.store.survey_of(run.id)?.builds(run.id)?.iter().any(|other| other != self.build)
+            && self.store.survey_of(run.id)?.is_tainted(run.id, self.build)?
         {
             self.store.discard(run.id)?;
         }

@@ -8,13 +8,14 @@ use super::{Experiment, MethodPlan, Point, changes};
 use crate::{BadInput, RunId};
 
 impl Experiment {
-    /// Refuses `newer` if it gives one of this experiment's methods another value for a key that
-    /// is not being swept. Runs for which `is_void` holds, such as failed ones, bind nothing.
-    pub fn check_growth(
+    /// `newer`, with the runs of this experiment that it no longer lists: another process may be
+    /// at work on them. Refused if it gives a method another value for a key that is not swept.
+    /// Runs for which `is_void` holds, such as failed ones, bind nothing and are not kept.
+    pub fn grown_to(
         &self,
         newer: &Self,
         is_void: impl Fn(&RunId) -> bool,
-    ) -> Result<(), BadInput> {
+    ) -> Result<Self, BadInput> {
         if self.name != newer.name {
             let (old, new) = (&self.name, &newer.name);
             return Err(BadInput(format!("it holds the experiment `{old}`, not `{new}`")));
@@ -23,7 +24,9 @@ impl Experiment {
         if let Some((old, new)) = old_kind.zip(new_kind).filter(|(old, new)| old != new) {
             return Err(BadInput(format!("its `scenario.kind` is {old}, not {new}")));
         }
-        let all_swept = [self.swept_keys(), newer.swept_keys()].concat();
+        let mut grown = newer.clone();
+        grown.carry_over(self, |id| !is_void(id));
+        let all_swept = grown.swept_keys();
         for new in &newer.methods {
             let Some(old) = self.methods.iter().find(|old| old.name == new.name) else { continue };
             let binding =
@@ -40,11 +43,11 @@ impl Experiment {
                 )?;
             }
         }
-        Ok(())
+        Ok(grown)
     }
 
     /// Adds the rows of `older` that this experiment no longer lists and that `keep` holds for.
-    pub fn carry_over(&mut self, older: &Self, keep: impl Fn(&RunId) -> bool) {
+    fn carry_over(&mut self, older: &Self, keep: impl Fn(&RunId) -> bool) {
         for old in &older.methods {
             let index = self.methods.iter().position(|method| method.name == old.name);
             let mut method = match index {

@@ -151,7 +151,7 @@ pub fn short_key(key: &str) -> &str {
 }
 
 /// How `other` differs from `base`, with null for a key that it lacks.
-pub(crate) fn changes(base: &Settings, other: &Settings) -> Settings {
+pub fn changes(base: &Settings, other: &Settings) -> Settings {
     let differing = base.keys().chain(other.keys()).filter(|&key| base.get(key) != other.get(key));
     differing.map(|key| (key.clone(), other.get(key).cloned().unwrap_or_default())).collect()
 }
@@ -170,7 +170,7 @@ pub fn check_name(name: &str) -> Result<(), String> {
 }
 
 /// A method's or sweep's name never becomes a path, but it is shown in terminals and spreadsheets.
-pub(crate) fn check_label(name: &str) -> Result<(), String> {
+pub fn check_label(name: &str) -> Result<(), String> {
     if !(1..=LONGEST_NAME).contains(&name.len()) {
         return Err(format!("must be 1 to {LONGEST_NAME} bytes long"));
     }

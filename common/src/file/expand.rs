@@ -93,13 +93,13 @@ fn read_bases(draft: &Draft, catalog: &Catalog) -> Result<Vec<Base>, BadInput> {
         }
         bases.push(base);
     }
-    for (key, given) in &draft.method_overrides.keys {
+    for (key, given) in draft.method_overrides.keys.iter().chain(&draft.top.keys) {
         check_reach(key, given, bases.iter())?;
     }
     Ok(bases)
 }
 
-/// Refuses a `method.*` key that none of the methods has.
+/// Refuses a key that each of the methods lacks or sets for itself.
 fn check_reach<'a>(
     key: &str,
     given: &Given,
@@ -109,7 +109,7 @@ fn check_reach<'a>(
     match name {
         _ if bases.any(|base| base.takes(key)) => Ok(()),
         "algorithm" | "name" => Err(given.blame(key, "can only be set in a [[method]] block")),
-        _ if known.contains(&name) => {
+        _ if known.contains(&name) || key.starts_with("scenario.") => {
             Err(given.blame(key, "has no effect on any of these methods"))
         }
         _ => Err(given.blame(key, KeyError::unknown(name, &known).reason)),
@@ -217,8 +217,7 @@ impl Sweep {
         for (key, given) in block.without(&["name", "methods"]).keys {
             match key.split_once('.') {
                 Some(("scenario", "kind")) => return Err(given.blame(&key, "cannot be swept")),
-                Some(("scenario" | "evaluation", _)) => {}
-                Some(("method", _)) => {
+                Some(("scenario" | "method" | "evaluation", _)) => {
                     check_reach(&key, &given, methods.iter().map(|&m| &bases[m]))?
                 }
                 _ => return Err(given.blame(&key, misplaced(&key, &["name", "methods"]))),

@@ -183,8 +183,9 @@ fn an_experiment_may_grow_and_not_change() {
     let sweeps = "[[sweep]]\nscenario.devices = [20]\n[[sweep]]\nscenario.slots = [5]";
     let text = format!("seeds = [1]\n{METHODS}{sweeps}");
     let old = resolve(&text, &[]).unwrap();
-    let grow =
-        |text: &str, flags: &[&str]| old.check_growth(&resolve(text, flags).unwrap(), |_| false);
+    let grow = |text: &str, flags: &[&str]| {
+        old.grown_to(&resolve(text, flags).unwrap(), |_| false).map(drop)
+    };
     assert_eq!(grow(&text.replace("[20]", "[10, 20]"), &["seeds=[1, 2]"]), Ok(()));
     let refusal = grow(&text, &["method.clip=0.3", "seeds=[2]"]).unwrap_err().0;
     assert!(
@@ -193,12 +194,22 @@ fn an_experiment_may_grow_and_not_change() {
     let moved_base = format!("{text}\n[scenario]\ndevices = 40");
     assert!(grow(&moved_base, &[]).unwrap_err().0.contains("`scenario.devices` = 30"));
     assert!(grow(&text, &["name=y"]).unwrap_err().0.contains("holds the experiment `x`"));
-    assert_eq!(old.check_growth(&resolve(&text, &["method.clip=0.3"]).unwrap(), |_| true), Ok(()));
+    let mended = resolve(&text, &["method.clip=0.3"]).unwrap();
+    assert_eq!(old.grown_to(&mended, |_| true), Ok(mended));
 
-    let mut shrunk = resolve("seeds = [2]\n[[method]]\nalgorithm = 'random'", &[]).unwrap();
-    shrunk.carry_over(&old, |id| id.as_str().starts_with("random"));
+    let shrunk = resolve("seeds = [2]\n[[method]]\nalgorithm = 'random'", &[]).unwrap();
+    let shrunk = old.grown_to(&shrunk, |id| !id.as_str().starts_with("random")).unwrap();
     let labels: Vec<_> = shrunk.rows().map(|row| row.label(&shrunk.swept_keys())).collect();
     let expected = ["30 slots=20 seed 2", "20 slots=20 seed 1", "30 slots=5 seed 1"];
     assert_eq!(labels, expected.map(|rest| format!("random devices={rest}")));
     assert!(shrunk.rows().all(|row| row.spec().id() == *row.id));
+}
+
+#[test]
+fn a_scenario_key_that_every_method_sets_for_itself_cannot_be_varied() {
+    let pinned = "[[method]]\nalgorithm = 'random'\nscenario.devices = 3\n";
+    let swept = format!("{pinned}[[sweep]]\nscenario.devices = [5, 6]");
+    for refusal in [resolve(pinned, &["scenario.devices=9"]), resolve(&swept, &[])] {
+        assert!(refusal.unwrap_err().ends_with("has no effect on any of these methods"));
+    }
 }

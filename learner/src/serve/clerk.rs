@@ -68,13 +68,15 @@ impl Shared {
 
     fn answer(&self, Request { id, wish }: &Request) -> anyhow::Result<()> {
         let (name, done) = match wish {
-            Wish::Submit(experiment) => (&experiment.name, "submitted"),
+            Wish::Submit { experiment, .. } => (&experiment.name, "submitted"),
             Wish::Cancel(name) => (name, "cancelled"),
         };
         self.ledger.shelf.check_presence()?;
         let stored = self.ledger.shelf.experiment(name).and_then(|store| {
             match wish {
-                Wish::Submit(experiment) => store.submit(id, experiment, &self.learner.build)?,
+                Wish::Submit { experiment, keep } => {
+                    store.submit(id, experiment, &self.learner.build, *keep)?
+                }
                 Wish::Cancel(_) => store.cancel(id)?,
             }
             Ok(store.location().to_string())
