@@ -1,6 +1,7 @@
 //! Names, units and numbers as people read them, and users' text made safe for each format.
 
 use brink_common::experiment::short_key;
+use statrs::statistics::{Data, Median};
 
 /// The endings of keys and figures, the longer before any that ends it.
 const UNITS: [(&str, &str); 19] = [
@@ -24,7 +25,7 @@ const UNITS: [(&str, &str); 19] = [
     ("_s", "s"),
     ("_w", "W"),
 ];
-const LONGEST_SLUG: usize = 60;
+const LONGEST_SLUG: usize = 120;
 
 /// Such as "edge CPU (GHz)" for `scenario.edge_cpu_ghz`.
 pub fn phrase(key: &str) -> String {
@@ -54,14 +55,14 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Writes numbers alike, with the decimals that give the largest three or four digits.
+/// Writes numbers alike, with the decimals that give a middling one three or four digits.
 #[derive(Clone, Copy)]
 pub struct Digits(Option<usize>);
 
 impl Digits {
     pub fn to_suit(values: impl IntoIterator<Item = f64>) -> Self {
-        let size = values.into_iter().map(f64::abs).fold(0.0, f64::max);
-        let size = if size == 0.0 { 1.0 } else { size };
+        let sizes: Vec<_> = values.into_iter().map(f64::abs).filter(|&size| size > 0.0).collect();
+        let size = if sizes.is_empty() { 1.0 } else { Data::new(sizes).median() };
         let decimals = [0.01, 0.1, 10.0, 100.0, 1000.0].iter().filter(|&&limit| size < limit);
         Self((1e-4..1e9).contains(&size).then_some(decimals.count()))
     }

@@ -4,6 +4,8 @@
 mod chaos;
 mod faults;
 mod refusals;
+mod replay;
+mod report;
 mod requests;
 mod rig;
 mod scaling;

@@ -1,10 +1,15 @@
-//! The real binary on one machine: `train`, `resume`, `status`, `simulate` and `init`.
+//! The real binary on one machine: `train`, `resume`, `status`, `report`, `simulate` and `init`.
 
+mod browser;
 mod damage;
 mod folder;
 mod growth;
 mod input;
 mod learning;
+mod optimum;
+mod page;
+mod replay;
+mod report;
 mod resume;
 mod simulate;
 mod stored;

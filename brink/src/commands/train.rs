@@ -112,7 +112,7 @@ impl Options {
 
         let closing = Closing::read(store, experiment)?;
         output.print(&closing, || closing.text())?;
-        super::report::after_training(store, catalog, has_changed || !runs.is_empty());
+        super::report::after_training(store, catalog, has_changed || !runs.is_empty(), output);
         let has_failed = runs.iter().any(|run| closing.has_failed(run.id));
         let signalled = interruption.exit_code().filter(|_| !closing.is_complete());
         Ok(signalled.unwrap_or(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }))

@@ -74,6 +74,19 @@ impl Axis {
         axis
     }
 
+    /// Of a positive range.
+    pub fn logarithmic(title: &str, range: [f64; 2]) -> Self {
+        let range @ [low, high] = padded(range.map(libm::log10), 0.04);
+        let steps: &[f64] = if high - low < 3.0 { &[1.0, 2.0, 5.0] } else { &[1.0] };
+        let decades = (low.floor() as i32..=high as i32).step_by(1 + (high - low) as usize / 10);
+        let ticks =
+            decades.flat_map(|d| steps.iter().map(move |step| step * libm::exp10(d.into())));
+        let title = format!("{title}, log scale");
+        let axis = Self { title, range, is_logarithmic: true, ticks: vec![], span: [0.0, 1.0] };
+        let ticks = ticks.filter(|&value| axis.holds(value)).map(tick).collect();
+        axis.with_ticks(ticks)
+    }
+
     pub fn with_ticks(self, ticks: Vec<(f64, String)>) -> Self {
         Self { ticks, ..self }
     }
@@ -87,12 +100,15 @@ impl Axis {
     /// A value beyond the range lies at its end.
     pub fn place(&self, value: f64) -> f64 {
         let ([low, high], [from, to]) = (self.range, self.span);
-        let value = if self.is_logarithmic { libm::log10(value) } else { value };
-        from + (to - from) * ((value - low) / (high - low)).clamp(0.0, 1.0)
+        from + (to - from) * ((self.scaled(value) - low) / (high - low)).clamp(0.0, 1.0)
+    }
+
+    fn scaled(&self, value: f64) -> f64 {
+        if self.is_logarithmic { libm::log10(value.max(0.0)) } else { value }
     }
 
     pub fn holds(&self, value: f64) -> bool {
-        (self.range[0]..=self.range[1]).contains(&value)
+        (self.range[0]..=self.range[1]).contains(&self.scaled(value))
     }
 
     /// The left edge of a frame that has this axis up its side.

@@ -4,7 +4,7 @@ use brink_sim::picture::{Gauge, Picture};
 
 use super::axis::{Axis, FOOT, Frame, extent, padded};
 use super::legend::Sample;
-use super::style::{Colour, GREY, INK, PALETTE, Style};
+use super::style::{Colour, GREY, INK, PALETTE, PAPER, Style};
 use super::{Anchor, Canvas, MARGIN, Pen, Xy, font};
 use crate::words::{capitalised, counted};
 
@@ -70,17 +70,16 @@ fn map(canvas: &mut Canvas, picture: &Picture, top: f64) -> f64 {
             }
         }
     }
-    let mut site = |xy_m, style, size: f64, name: Option<String>| {
-        let [x, y]: Xy = frame.place(xy_m);
-        canvas.sized_marker([x, y], style, size);
-        name.inspect(|name| canvas.text([x + size + 1.5, y - size - 2.0], name, Anchor::Start));
-    };
-    for (index, &xy_m) in agent_xy_m.iter().enumerate() {
-        site(xy_m, keys[0].1, 1.9, (agent_xy_m.len() <= MOST_LANES).then(|| index.to_string()));
-    }
     for server in servers {
-        site(server.xy_m, Style::square(colour(server.choice)), 4.5, None);
-        keys.push((server.name.clone(), Style::square(colour(server.choice)), None));
+        let (at, style) = (frame.place(server.xy_m), Style::square(colour(server.choice)));
+        canvas.sized_marker(at, Style::square(PAPER), 5.7);
+        canvas.sized_marker(at, style, 4.5);
+        keys.push((server.name.clone(), style, None));
+    }
+    let agents: Vec<Xy> = agent_xy_m.iter().map(|&xy| frame.place(xy)).collect();
+    agents.iter().for_each(|&at| canvas.marker(at, keys[0].1));
+    if agents.len() <= MOST_LANES {
+        number(canvas, &agents, servers.iter().map(|server| frame.place(server.xy_m)).collect());
     }
     keys.truncate(18);
     for (share, label) in [(1.0, "offloads in every busy slot"), (0.25, "in a quarter of them")] {
@@ -98,6 +97,23 @@ fn map(canvas: &mut Canvas, picture: &Picture, top: f64) -> f64 {
         canvas.text([x + 10.0, y], &label, Anchor::Start);
     }
     top + MAP + FOOT
+}
+
+/// Writes each agent's number on the side of it that is furthest from all else.
+fn number(canvas: &mut Canvas, agents: &[Xy], mut taken: Vec<Xy>) {
+    const AROUND: [Xy; 8] =
+        [[8., 0.], [-8., 0.], [0., 7.], [0., -7.], [6., 6.], [6., -6.], [-6., 6.], [-6., -6.]];
+    taken.extend(agents);
+    for (index, &agent @ [x, y]) in agents.iter().enumerate() {
+        let room = |[x, y]: Xy| {
+            let others = taken.iter().filter(|&&other| other != agent);
+            others.map(|other| libm::hypot(other[0] - x, other[1] - y)).fold(f64::MAX, f64::min)
+        };
+        let sides = AROUND.iter().map(|[dx, dy]| [x + dx, y + dy]);
+        let at = sides.max_by(|&a, &b| room(a).total_cmp(&room(b))).unwrap_or(agent);
+        canvas.text(at, &index.to_string(), Anchor::Middle);
+        taken.push(at);
+    }
 }
 
 fn link_width(share: f64) -> f64 {

@@ -20,11 +20,11 @@ impl Canvas {
         let room = self.width - 2.0 * MARGIN;
         let columns_of = |lines: usize| {
             let width = |column: &[(&str, Sample)]| {
-                SAMPLE + 2.0 * GAP + font::widest(column.iter().map(|(label, _)| label))
+                SAMPLE + 2.5 * GAP + font::widest(column.iter().map(|(label, _)| label))
             };
             entries.chunks(lines).map(width).collect::<Vec<_>>()
         };
-        let fits = |lines: &usize| columns_of(*lines).iter().sum::<f64>() <= room;
+        let fits = |lines: &usize| columns_of(*lines).iter().sum::<f64>() <= room + 1.5 * GAP;
         let lines = (1..entries.len()).find(fits).unwrap_or(entries.len().max(1));
         let widths = columns_of(lines);
         let mut left = MARGIN + (room - widths.iter().sum::<f64>()).max(0.0) / 2.0;

@@ -7,16 +7,19 @@ use super::legend::Sample;
 use super::style::Style;
 use super::{COLUMN, Canvas, MARGIN, Shape, Xy};
 use crate::interval::Interval;
+use crate::words::Digits;
 
 const HEIGHT: f64 = 140.0;
 /// With more points than this a line has a band, and only some of its points have markers.
 const MOST_WHISKERS: usize = 10;
 const SPARSE_MARKERS: usize = 4;
+/// Lines that differ by more than this factor get a logarithmic scale.
+const LOGARITHMIC_RATIO: f64 = 15.0;
 
 pub struct Series {
     pub label: String,
     pub style: Style,
-    /// By ascending x. A level has one point, with no x.
+    /// At least one, by ascending x. A level has one point, with no x.
     pub points: Vec<(Option<f64>, Interval)>,
 }
 
@@ -36,14 +39,16 @@ pub fn chart(series: &[Series], across: &Across<'_>, y_title: &str) -> Canvas {
         }
         Across::Key(title) => (Axis::through(title, &xs), xs.len() <= MOST_WHISKERS),
     };
-    let (mut canvas, y) = (Canvas::new(COLUMN), Axis::new(y_title, y_range(series), 8));
+    let y = y_axis(y_title, series, if is_sparse { 0.6 } else { 0.15 });
+    let mut canvas = Canvas::new(COLUMN);
     let (sides, bottom) = ([y.indent(), COLUMN - 2.0 * MARGIN], 2.0 * MARGIN + HEIGHT);
     let frame = Frame::draw(&mut canvas, (x, sides), (y, [2.0 * MARGIN, bottom]));
 
     // Each series is set off a little from the others, so that none hides another's marks.
     let phases = (0..series.len()).map(|index| (index as f64 + 0.5) / series.len() as f64);
     let spread = (series.len() as f64 * 0.9).min(6.0);
-    let staggered = || series.iter().zip(phases.clone()).rev();
+    let beyond = |series: &Series| Some(series.points[0].1.centre).filter(|&y| !frame.y.holds(y));
+    let staggered = || series.iter().zip(phases.clone()).rev().filter(|(s, _)| beyond(s).is_none());
     for (series, phase) in staggered() {
         let nudge = is_sparse.then_some(spread * (phase - 0.5));
         draw_intervals(&mut canvas, &frame, series, nudge);
@@ -71,7 +76,13 @@ pub fn chart(series: &[Series], across: &Across<'_>, y_title: &str) -> Canvas {
         canvas.line(line, series.style.pen());
         marks.into_iter().for_each(|at| canvas.marker(at, series.style));
     }
-    let entries: Vec<_> = series.iter().map(|s| (&*s.label, Sample::MarkedLine(s.style))).collect();
+    let label = |series: &Series| match beyond(series) {
+        Some(y) => format!("{} (off scale: {})", series.label, Digits::to_suit([y]).show(y)),
+        None => series.label.clone(),
+    };
+    let labels: Vec<_> = series.iter().map(label).collect();
+    let samples = series.iter().map(|series| Sample::MarkedLine(series.style));
+    let entries: Vec<_> = labels.iter().map(String::as_str).zip(samples).collect();
     canvas.height = canvas.legend(&entries, bottom + FOOT + 2.0) + MARGIN;
     canvas
 }
@@ -92,14 +103,21 @@ fn draw_intervals(canvas: &mut Canvas, frame: &Frame, series: &Series, nudge: Op
     }
 }
 
-/// Holds every line and the usual interval, but lets no very wide one flatten the lines.
-fn y_range(series: &[Series]) -> [f64; 2] {
+/// Holds every line and the usual interval, but lets neither a very wide interval nor a far-off
+/// level flatten the lines. `slack` is how far any interval may reach, in spans of the lines.
+fn y_axis(title: &str, series: &[Series], slack: f64) -> Axis {
     let all = || series.iter().flat_map(|series| &series.points);
+    let [low, high] = extent(all().filter_map(|(x, interval)| x.and(Some(interval.centre))));
+    let far = (2.0 * (high - low)).max(2.0 * low.abs().max(high.abs()));
+    let is_near = |centre: &f64| (low - far..=high + far).contains(centre);
+    let [low, high] = extent(all().map(|(_, interval)| interval.centre).filter(is_near));
+    if low > 0.0 && high > LOGARITHMIC_RATIO * low {
+        return Axis::logarithmic(title, [low / 1.2, high * 1.2]);
+    }
     let ranges = || all().filter_map(|(x, interval)| x.and(interval.range));
-    let [low, high] = extent(all().map(|(_, interval)| interval.centre));
     let halves: Vec<_> = ranges().map(|[from, to]| (to - from) / 2.0).collect();
     // The median of nothing is NaN, which `max` passes over.
-    let reach = (0.15 * (high - low)).max(1.2 * Data::new(halves).median());
+    let reach = (slack * (high - low)).max(1.5 * Data::new(halves).median());
     let ends = ranges().flatten().map(|end| end.clamp(low - reach, high + reach));
-    padded(extent(ends.chain([low, high])), 0.04)
+    Axis::new(title, padded(extent(ends.chain([low, high])), 0.04), 8)
 }

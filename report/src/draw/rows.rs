@@ -2,8 +2,8 @@
 
 use super::axis::{Axis, FOOT, extent, padded};
 use super::legend::Sample;
-use super::style::{INK, PARTS, Style};
-use super::{Anchor, COLUMN, Canvas, MARGIN, RULE, font};
+use super::style::{INK, PAPER, PARTS, Style};
+use super::{Anchor, COLUMN, Canvas, MARGIN, Pen, RULE, font};
 use crate::interval::Interval;
 
 const ROW: f64 = 11.5;
@@ -62,6 +62,10 @@ impl Mark {
         match self {
             Self::Bar(interval, style) => {
                 bar(canvas, [0.0, interval.centre], *style);
+                // A pale line under the whisker keeps it in sight on a dark bar.
+                if let Some(range) = interval.range {
+                    canvas.line(range.map(|end| [axis.place(end), y]), Pen::solid(PAPER, 1.7));
+                }
                 whisker(canvas, interval, INK);
             }
             Self::Dot(interval, style) => {

@@ -24,7 +24,7 @@ pub fn merged(stores: &[Store]) -> Result<Experiment, StoreError> {
         let mut joining = Vec::new();
         for method in methods {
             other.methods = vec![method];
-            while all.check_growth(&other, |_| false).is_err() {
+            while all.grown_to(&other, |_| false).is_err() {
                 other.methods[0].name += &format!(" (folder {place})");
             }
             joining.append(&mut other.methods);

@@ -67,8 +67,7 @@ impl<'a> Study<'a> {
         // A scenario that this program does not know is reported without its breakdowns.
         let kind = experiment.scenario_kind().and_then(|kind| catalog.find(kind).ok());
         let scenario = kind.and_then(|kind| (kind.build)(&Table::new()).ok());
-        let defaults = scenario.as_ref().map(|scenario| scenario.keys()).unwrap_or_default();
-        let reference = Reference::new(experiment, &defaults, &options.at)?;
+        let reference = Reference::new(experiment, catalog, &options.at)?;
 
         let mut methods = Vec::new();
         for (index, label) in shown {

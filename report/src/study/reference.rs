@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use brink_common::BadInput;
 use brink_common::experiment::{Experiment, MethodPlan, Point, short_key};
-use brink_sim::keys::{Table, Value, pick};
+use brink_common::{BadInput, Job, RunSpec, Settings};
+use brink_sim::Catalog;
+use brink_sim::keys::{Value, pick};
 
 pub struct Reference<'a> {
     experiment: &'a Experiment,
+    catalog: &'a Catalog,
     /// The user's choices, and then the usual value of each swept key that all methods share.
     wanted: Vec<(&'a str, &'a Value)>,
 }
@@ -26,11 +28,19 @@ fn usual<'a>(
     votes.into_iter().max_by_key(|&(_, rank)| rank).map(|(value, _)| value)
 }
 
+/// The method's settings had no key been swept; none if this program cannot run it so.
+fn defaults(catalog: &Catalog, method: &MethodPlan, swept: &[&str]) -> Settings {
+    let mut settings = method.settings.clone();
+    settings.retain(|key, _| !swept.contains(&key.as_str()));
+    Job::new(catalog, &RunSpec { settings, seed: 0 })
+        .map(|job| job.spec.settings)
+        .unwrap_or_default()
+}
+
 impl<'a> Reference<'a> {
-    /// `defaults` are the scenario's.
     pub fn new(
         experiment: &'a Experiment,
-        defaults: &Table,
+        catalog: &'a Catalog,
         chosen: &[String],
     ) -> Result<Self, BadInput> {
         let swept = experiment.swept_keys();
@@ -52,18 +62,22 @@ impl<'a> Reference<'a> {
             let absent = || BadInput(format!("--at: no run has {key} = {text:?}"));
             wanted.push((key, value.ok_or_else(absent)?));
         }
+        let first = experiment.methods.first();
+        let defaults = first.map(|method| defaults(catalog, method, &swept)).unwrap_or_default();
         for key in swept.into_iter().filter(|key| !key.starts_with("method.")) {
             let values = experiment.points().filter_map(|(method, p)| method.value_at(p, key));
-            wanted.extend(usual(values, defaults.get(short_key(key))).map(|value| (key, value)));
+            wanted.extend(usual(values, defaults.get(key)).map(|value| (key, value)));
         }
-        Ok(Self { experiment, wanted })
+        Ok(Self { experiment, catalog, wanted })
     }
 
     /// The index of the method's point that agrees with the most important of the wanted values.
     pub fn point_of(&self, method: &'a MethodPlan) -> usize {
-        let own = self.experiment.swept_keys().into_iter().filter_map(|key| {
+        let swept = self.experiment.swept_keys();
+        let defaults = defaults(self.catalog, method, &swept);
+        let own = swept.into_iter().filter_map(|key| {
             let values = method.points.iter().filter_map(|point| method.value_at(point, key));
-            Some((key, usual(values, None)?))
+            Some((key, usual(values, defaults.get(key))?))
         });
         let wanted: Vec<_> = self.wanted.iter().copied().chain(own).collect();
         let misses = |(_, point): &(usize, &Point)| -> Vec<bool> {
