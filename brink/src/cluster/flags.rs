@@ -1,6 +1,6 @@
 //! Flags that several of the cluster's commands share.
 
-use std::net::SocketAddr;
+use std::net::{AddrParseError, SocketAddr};
 
 use std::path::{Path, PathBuf};
 
@@ -48,7 +48,7 @@ pub struct ServiceFlags {
     #[arg(long, env = "BRINK_PLAINTEXT", value_parser = BoolishValueParser::new())]
     pub plaintext: bool,
     /// Serve /metrics, /healthz, /readyz and gRPC health here, to anyone
-    #[arg(long, value_name = "ADDR", env = "BRINK_METRICS")]
+    #[arg(long, value_name = "ADDR", env = "BRINK_METRICS", value_parser = socket)]
     metrics: Option<SocketAddr>,
     /// Log a JSON object a line
     #[arg(long, env = "BRINK_JSON_LOGS", value_parser = BoolishValueParser::new())]
@@ -63,6 +63,11 @@ pub struct Service {
     pub name: String,
     pub health: Health,
     pub telemetry: Telemetry,
+}
+
+/// Takes IPv4 in brackets too, so that a manifest's `[$(POD_IP)]:PORT` suits either family.
+pub fn socket(text: &str) -> Result<SocketAddr, AddrParseError> {
+    text.parse().or_else(|_| text.replace(['[', ']'], "").parse())
 }
 
 pub fn read(path: &Path) -> Result<String, BadInput> {

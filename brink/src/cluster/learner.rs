@@ -16,7 +16,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, ServerTlsConfig};
 
 use super::block_on;
-use super::flags::{Service, ServiceFlags, read, termination};
+use super::flags::{Service, ServiceFlags, read, socket, termination};
 use crate::fingerprint::this_build;
 use crate::input::Computing;
 
@@ -26,7 +26,7 @@ pub struct LearnerCommand {
     #[arg(long, value_name = "DIR", env = "BRINK_STORE")]
     store: String,
     /// Where actors connect; port 0 takes a free one. Beyond loopback it needs a token and TLS
-    #[arg(long, value_name = "ADDR", env = "BRINK_LISTEN", default_value = "127.0.0.1:0")]
+    #[arg(long, value_name = "ADDR", env = "BRINK_LISTEN", default_value = "127.0.0.1:0", value_parser = socket)]
     listen: SocketAddr,
     /// HOST[:PORT] as actors should dial it [default: --listen]
     #[arg(long, value_name = "ADDR", env = "BRINK_ADVERTISE")]

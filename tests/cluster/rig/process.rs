@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 /// Only ever reached by a test that has failed.
@@ -78,12 +78,16 @@ impl Process {
     }
 
     pub fn is_alive(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_none()
+        self.ended().is_none()
+    }
+
+    pub fn ended(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
     }
 
     #[track_caller]
     pub fn exit_code(&mut self) -> i32 {
-        wait_for("a process to end", || self.child.try_wait().unwrap()).code().expect("no signal")
+        wait_for("a process to end", || self.ended()).code().expect("no signal")
     }
 }
 

@@ -1,0 +1,86 @@
+//! A user's copy of `k8s/`, edited as the docs say, and the namespace that it is applied to.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::control_plane::{ControlPlane, isolated, output_of, repository};
+
+pub struct Install {
+    pub namespace: String,
+    pub folder: TempDir,
+    pub plane: Arc<ControlPlane>,
+}
+
+impl Install {
+    pub fn new(namespace: &str, components: &[&str]) -> Self {
+        let (folder, plane) = (TempDir::new().unwrap(), ControlPlane::shared());
+        output_of(isolated("cp").arg("-r").arg(repository().join("k8s")).arg(folder.path()));
+        let install = Self { namespace: namespace.to_string(), folder, plane };
+        install.edit("kustomization.yaml", "namespace: brink", &format!("namespace: {namespace}"));
+        for component in components {
+            let line = format!("- components/{component}\n");
+            install.edit("kustomization.yaml", &format!("# {line}"), &line);
+        }
+        install
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join("k8s").join(name)
+    }
+
+    pub fn edit(&self, file: &str, old: &str, new: &str) {
+        let text = std::fs::read_to_string(self.file(file)).unwrap();
+        assert!(text.contains(old), "{file} has no {old:?}");
+        std::fs::write(self.file(file), text.replace(old, new)).unwrap();
+    }
+
+    pub fn set_experiment(&self, experiment: &str) {
+        std::fs::write(self.file("base/experiment.toml"), experiment).unwrap();
+    }
+
+    fn command(&self, program: impl AsRef<std::ffi::OsStr>, words: &str) -> Command {
+        let mut command = self.plane.client(program);
+        command.args(["--namespace", &self.namespace]).args(words.split_whitespace());
+        command.current_dir(&self.folder);
+        command
+    }
+
+    pub fn make_secrets(&self, words: &str) -> Command {
+        self.command(self.file("make-secrets"), words)
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, words: &str) -> String {
+        output_of(&mut self.command("kubectl", words))
+    }
+
+    #[track_caller]
+    pub fn apply(&self) {
+        self.kubectl("apply -k k8s --warnings-as-errors");
+    }
+
+    /// What `apply` says when it fails.
+    pub fn refusal(&self) -> String {
+        let output = self.command("kubectl", "apply -k k8s --warnings-as-errors").output().unwrap();
+        assert!(!output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    /// The API's path of something of the core group, such as `pods/redis-0`.
+    pub fn core(&self, rest: &str) -> String {
+        format!("/api/v1/namespaces/{}/{rest}", self.namespace)
+    }
+
+    pub fn pods(&self) -> Vec<Value> {
+        self.plane.items(&self.core("pods"))
+    }
+
+    /// `group` is such as `batch/v1`.
+    pub fn all(&self, group: &str, kind: &str) -> Vec<Value> {
+        self.plane.items(&format!("/apis/{group}/namespaces/{}/{kind}", self.namespace))
+    }
+}

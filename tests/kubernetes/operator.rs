@@ -1,0 +1,102 @@
+//! What an operator does and looks at, by the steps of docs/kubernetes.md.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::control_plane::{output_of, text};
+use crate::install::Install;
+use crate::kubelet::Kubelet;
+use crate::rig::{EPISODES, done, list};
+
+impl Kubelet {
+    /// Stands in for a storage class: an empty volume for a claim, which goes when the claim does.
+    pub fn provision(&self, claim: &str, generation: u8) {
+        let Install { namespace, plane, .. } = &self.install;
+        let name = format!("{namespace}-{claim}-{generation}");
+        std::fs::create_dir(plane.path(&name)).unwrap();
+        let volume = json!({ "metadata": { "name": name }, "spec": {
+            "capacity": { "storage": "1Ti" }, "accessModes": ["ReadWriteOnce", "ReadWriteMany"],
+            "claimRef": { "namespace": namespace, "name": claim },
+            "persistentVolumeReclaimPolicy": "Delete", "hostPath": { "path": plane.path(&name) },
+        }});
+        plane.call(Method::POST, "/api/v1/persistentvolumes", &volume).unwrap();
+    }
+
+    pub fn launch(&self) {
+        self.provision("data-redis-0", 1);
+        self.provision("store", 1);
+        self.install.apply();
+        output_of(&mut self.install.make_secrets(""));
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.in_learner("brink status --json")).unwrap()
+    }
+
+    /// Returns a run of that learner's, once it has got further and has further to go.
+    #[track_caller]
+    pub fn await_progress(&mut self, learner: &str) -> Value {
+        let mut first_seen = HashMap::new();
+        self.wait_for(&format!("progress on {learner}"), |node| {
+            let experiment = &node.status()["experiments"][0];
+            assert_ne!(experiment["state"], "finished", "it is over too soon");
+            let is_further = |run: &&Value| {
+                run["learner"].as_str().is_some_and(|name| name.starts_with(learner))
+                    && (1..EPISODES).contains(&done(run))
+                    && done(run) > *first_seen.entry(run["run"].to_string()).or_insert(done(run))
+            };
+            list(&experiment["runs"]).iter().find(is_further).cloned()
+        })
+    }
+
+    /// As `kubectl drain` does. Returns the pod's exit code.
+    pub fn evict(&mut self, pod: &str) -> i32 {
+        let eviction =
+            json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod } });
+        let path = self.install.core(&format!("pods/{pod}/eviction"));
+        self.install.plane.call(Method::POST, &path, &eviction).unwrap();
+        self.await_exit(pod)
+    }
+
+    pub fn delete_namespace(&mut self) {
+        self.install.kubectl(&format!("delete namespace {} --wait=false", self.install.namespace));
+        self.wait_until("the namespace to go", |node| {
+            node.install.plane.get(&node.install.core("")).is_none()
+        });
+    }
+
+    /// `Complete` or `Failed`, and how many of the Job's pods were counted as failed.
+    #[track_caller]
+    pub fn await_job(&mut self) -> (String, u64) {
+        self.actors_delay = Duration::ZERO;
+        self.wait_for("the Job to end", |node| {
+            let status = &node.install.all("batch/v1", "jobs")[0]["status"];
+            let mut kinds = list(&status["conditions"]).iter().map(|it| text(&it["type"]));
+            let end = kinds.find(|kind| ["Complete", "Failed"].contains(kind))?;
+            Some((end.to_string(), status["failed"].as_u64().unwrap_or(0)))
+        })
+    }
+
+    /// A run that was seen as `before` must be resumed no earlier than there.
+    #[track_caller]
+    pub fn assert_kept(&mut self, before: &Value) {
+        let resumed_at = self.wait_for("the run to be resumed", |node| {
+            let status = node.status();
+            let is_resumed = |run: &&Value| {
+                run["run"] == before["run"]
+                    && run["learner"] != before["learner"]
+                    && done(run) > done(before)
+            };
+            list(&status["experiments"][0]["runs"]).iter().find(is_resumed)?["resumed_at_update"]
+                .as_u64()
+        });
+        assert!(3 * resumed_at >= done(before), "resumed at update {resumed_at} after {before}");
+    }
+
+    pub fn results(&self, experiment: &str) -> Vec<u8> {
+        self.in_learner(&format!("cat /data/store/{experiment}/results.csv")).into_bytes()
+    }
+}
