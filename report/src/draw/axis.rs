@@ -66,9 +66,9 @@ impl Axis {
         let middle = values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or(high);
         let mut axis = Self::new(title, padded(range, 0.06), 7);
         if low > 0.0 && high >= 10.0 * low && values.len() > 2 && middle < 0.31 * high {
-            (axis.range, axis.is_logarithmic) = (padded(range.map(libm::log10), 0.06), true);
+            axis = Self::logarithmic(title, range);
         }
-        if axis.is_logarithmic || values.len() <= 8 {
+        if values.len() <= 8 {
             axis.ticks = values.iter().copied().map(tick).collect();
         }
         axis

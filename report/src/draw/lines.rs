@@ -116,8 +116,9 @@ fn y_axis(title: &str, series: &[Series], slack: f64) -> Axis {
     }
     let ranges = || all().filter_map(|(x, interval)| x.and(interval.range));
     let halves: Vec<_> = ranges().map(|[from, to]| (to - from) / 2.0).collect();
-    // The median of nothing is NaN, which `max` passes over.
-    let reach = (slack * (high - low)).max(1.5 * Data::new(halves).median());
+    let most = (high - low).max(0.5 * low.abs().max(high.abs()));
+    // The median of nothing is NaN, which `min` passes over.
+    let reach = most.min(1.5 * Data::new(halves).median()).max(slack * (high - low));
     let ends = ranges().flatten().map(|end| end.clamp(low - reach, high + reach));
     Axis::new(title, padded(extent(ends.chain([low, high])), 0.04), 8)
 }
