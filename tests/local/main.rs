@@ -1,4 +1,5 @@
 //! The real binary on one machine: `train`, `resume`, `status`, `report`, `simulate` and `init`.
+#![cfg(test)]
 
 mod browser;
 mod damage;
