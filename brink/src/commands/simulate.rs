@@ -134,10 +134,11 @@ impl Simulate {
         let algorithm =
             trained.and_then(|run| run.text("method.algorithm")).unwrap_or(&self.policy);
         more.push(("method.algorithm", algorithm.into(), "--policy"));
-        if trained.is_some() {
-            // Nothing is trained here, so the limits on an update's size should not bind.
-            more.push(("method.episodes", 1.into(), "--policy"));
-            more.push(("method.critic_hidden", [1].into(), "--policy"));
+        // Nothing is trained here, so the limits on an update's size should not bind.
+        for (key, least) in [("method.episodes", 1.into()), ("method.critic_hidden", [1].into())] {
+            if trained.is_some_and(|run| run.settings.contains_key(key)) {
+                more.push((key, least, "--policy"));
+            }
         }
         draft.job(catalog, &more, self.seed.or(trained.map(|run| run.seed)).unwrap_or(DEFAULT_SEED))
     }

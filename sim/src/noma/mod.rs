@@ -2,6 +2,7 @@
 //! The model is set out in `docs/noma.md`.
 
 mod cell;
+mod defaults;
 mod figures;
 mod keys;
 mod model;
@@ -37,7 +38,7 @@ pub static KIND: ScenarioKind = ScenarioKind {
     main_figures: &["cost", "delay_s", "energy_j", "latency_s", "completed_share"],
     fixed_policies: Policy::WORDS,
     candidates: Candidate::WORDS,
-    method_defaults: Table::new,
+    method_defaults: defaults::method_defaults,
     keys: NomaKeys::docs,
     build: |table| Ok(Arc::new(Noma(Arc::new(Model::new(NomaKeys::resolve(table)?))))),
 };
