@@ -64,10 +64,12 @@ def train(
             return usage, list(csv.DictReader(results))
 
 
-def baseline(**options: object) -> dict[str, float]:
-    """Runs the JAX baseline on the core that `train` uses."""
+def baseline(platform: str = "cpu", cores: int = 1, /, **options: object) -> dict[str, float]:
+    """Runs the JAX baseline on the cores that `train` uses, in full single precision: no TF32."""
+    variables = ["env", f"JAX_PLATFORMS={platform}", "JAX_DEFAULT_MATMUL_PRECISION=highest"]
     arguments = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    usage = measure([sys.executable, ROOT / "bench/jax_mr_mappo.py", *arguments])
+    script = ROOT / "bench/jax_mr_mappo.py"
+    usage = measure([*variables, sys.executable, script, *arguments], cores)
     figures: dict[str, float] = json.loads(usage.stdout)
     return figures | {"peak_mb": usage.peak_mb}
 

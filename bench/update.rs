@@ -10,10 +10,25 @@ use brink_common::file::Draft;
 use brink_common::{Assignment, Delivery, Episode, Halt, Job, Rollouts, Stop};
 use brink_learner::{Device, Training};
 use brink_sim::Catalog;
+use cpu_time::ProcessTime;
+
+#[derive(Clone, Copy)]
+struct Moment(Instant, ProcessTime);
+
+impl Moment {
+    fn now() -> Self {
+        Self(Instant::now(), ProcessTime::now())
+    }
+
+    /// Wall-clock and CPU seconds.
+    fn elapsed(self) -> [f64; 2] {
+        [self.0.elapsed(), self.1.elapsed()].map(|time| time.as_secs_f64())
+    }
+}
 
 /// Notes when its episodes were last delivered, which is when learning begins.
 #[derive(Clone)]
-struct Watched(Arc<Mutex<Instant>>);
+struct Watched(Arc<Mutex<Moment>>);
 
 impl Rollouts for Watched {
     fn order(&self, assignment: Assignment) -> Box<dyn Delivery> {
@@ -27,16 +42,18 @@ impl Delivery for Order {
     fn collect(self: Box<Self>, stop: &Stop) -> Result<Vec<Episode>, Halt> {
         let Self(Watched(delivered), delivery) = *self;
         let episodes = delivery.collect(stop);
-        *delivered.lock().expect("nothing panics") = Instant::now();
+        *delivered.lock().expect("nothing panics") = Moment::now();
         episodes
     }
 }
 
 /// Leaves out the first, which allocates memory and loads a GPU's kernels.
-fn median(mut seconds: Vec<f64>) -> anyhow::Result<f64> {
-    anyhow::ensure!(seconds.len() > 1, "the run needs at least two updates");
-    let later = &mut seconds[1..];
-    Ok(*later.select_nth_unstable_by(later.len() / 2, f64::total_cmp).1)
+fn medians(times: &[[f64; 2]]) -> serde_json::Value {
+    let [wall_s, cpu_s] = [0, 1].map(|clock| {
+        let mut later: Vec<_> = times[1..].iter().map(|time| time[clock]).collect();
+        *later.select_nth_unstable_by((times.len() - 1) / 2, f64::total_cmp).1
+    });
+    serde_json::json!({ "wall_s": wall_s, "cpu_s": cpu_s })
 }
 
 fn main() -> anyhow::Result<()> {
@@ -54,16 +71,16 @@ fn main() -> anyhow::Result<()> {
     let job = Arc::new(jobs.find(|job| job.learning().is_some()).context("no method learns")?);
 
     let mut training = Training::new(&job, job.learning().expect("it learns"), device);
-    let rollouts = Watched(Arc::new(Mutex::new(Instant::now())));
+    let rollouts = Watched(Arc::new(Mutex::new(Moment::now())));
     let (mut whole, mut learning) = (Vec::new(), Vec::new());
     while !training.is_done() {
-        let start = Instant::now();
+        let start = Moment::now();
         // It ends by downloading the weights, so a GPU has finished too.
         rayon::scope(|_| training.advance(&rollouts, &Stop::default()))?;
-        whole.push(start.elapsed().as_secs_f64());
-        learning.push(rollouts.0.lock().expect("nothing panics").elapsed().as_secs_f64());
+        whole.push(start.elapsed());
+        learning.push(rollouts.0.lock().expect("nothing panics").elapsed());
     }
-    let (whole, learning) = (median(whole)?, median(learning)?);
-    println!("{}", serde_json::json!({ "whole_s": whole, "learning_s": learning }));
+    anyhow::ensure!(whole.len() > 1, "the run needs at least two updates");
+    println!("{}", serde_json::json!({ "whole": medians(&whole), "learning": medians(&learning) }));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The torch back end against the native one, on the CPU and on a GPU if there is one.
-#![cfg(all(test, feature = "torch"))]
+#![cfg(test)]
+#![cfg(feature = "torch")]
 
 use brink_nn::{Activation, Adam, Architecture, Array, Backend, Ensemble, Native, Network, Part};
 use brink_nn::{Snapshot, Torch, Weights};
@@ -87,7 +88,7 @@ fn training<B: Backend>(backend: &B, shape: &Architecture, count: usize, rows: u
     for step in 0..20 {
         let inputs = normals(backend, &mut rng, count * rows, shape.inputs);
         let targets = normals(backend, &mut rng, count * rows, shape.width());
-        let scale = |row| if (row / rows + step) % 3 == 0 { 30.0 } else { 0.01 } / rows as f32;
+        let scale = |row: usize| [30.0, 0.01, 0.01][(row / rows + step) % 3] / rows as f32;
         let scales = backend.upload((0..count * rows).map(scale).collect(), 1);
         for (group, follower) in stack.groups.iter_mut().zip(&mut trailing.groups) {
             let own =

@@ -54,9 +54,7 @@ fn training_reaches_the_native_cost_within_the_spread_of_the_seeds() {
         let rows = train(LEARNING, &format!("--device {device}"));
         assert!(rows.len() == SEEDS && rows.iter().all(|row| row["device"] == device));
         let (found, _) = cost(&rows);
-        println!(
-            "parity: cost from {untrained:.3}: {native:.3} ± {spread:.3}, {device} {found:.3}"
-        );
+        println!("parity: training on {device}: {found:.3}, native {native:.3} ± {spread:.3}");
         assert!((found - native).abs() < spread);
     }
 }
@@ -115,4 +113,24 @@ fn a_want_of_memory_names_the_keys_to_lower_and_spares_the_other_runs() {
     assert!(!said.contains("panicked") && !said.contains("frame #"), "{said}");
     let rows = results(&std::fs::read(folder.path().join("out/it/results.csv")).unwrap());
     assert_eq!(rows.iter().map(|row| &row["method"]).collect::<Vec<_>>(), ["local-all"]);
+}
+
+#[test]
+fn an_off_policy_run_is_killed_and_resumed_to_the_same_bits() {
+    let experiment = "seeds = [1]\n[scenario]\ndevices = 4\n[[method]]\nalgorithm = 'matd3'\n\
+        episodes = 400\nreplay_episodes = 20\nsteps_per_update = 2\nactor_hidden = [8]\n\
+        critic_hidden = [8]\n[evaluation]\nperiodic_episodes = 0";
+    for device in torch_devices() {
+        let unbroken = train(experiment, &format!("--device {device} --threads 1"));
+        let (folder, mut command) = (folder_with(experiment), brink());
+        command.args(["train", "it.toml", "--checkpoint-every", "0", "--device", device]);
+        let mut begun = Process::start(command.current_dir(&folder), folder.path());
+        let curve = format!("out/it/runs/{}/attempt-1/curve.csv", unbroken[0]["run"]);
+        let rows = || std::fs::read_to_string(folder.path().join(&curve)).unwrap_or_default();
+        wait_until("the buffer to turn over", || rows().lines().count() > 30);
+        begun.kill();
+        assert!(rows().lines().count() < 400, "it is over too soon");
+        let resume = format!("resume out/it --device {device} --threads 3");
+        assert_eq!(run(folder.path(), &resume), unbroken);
+    }
 }
