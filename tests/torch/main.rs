@@ -4,6 +4,9 @@
 #[cfg(feature = "torch")]
 mod cluster;
 #[cfg(feature = "torch")]
+#[path = "../local/optimum.rs"]
+mod optimum;
+#[cfg(feature = "torch")]
 #[allow(dead_code, reason = "most of it is for the cluster's own tests")]
 #[path = "../cluster/rig/mod.rs"]
 mod rig;

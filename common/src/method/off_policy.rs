@@ -144,3 +144,22 @@ impl OffPolicy {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exploration_keeps_its_course_at_any_budget() {
+        let keys =
+            ReplayKeys { action_noise: [1.0, 0.5], epsilon: [0.5, 0.0], ..Default::default() };
+        let method = OffPolicy { keys, values: Values::Own(DqnKeys::default()) };
+        for scale in [1, 30] {
+            let schedule = Schedule { episodes: 100 * scale, ..Schedule::default() };
+            let course =
+                [4, 25, 50, 99].map(|episode| method.exploration(&schedule, episode * scale));
+            assert_eq!(course.map(|now| now.noise), [None, Some(0.75), Some(0.5), Some(0.5)]);
+            assert_eq!(course.map(|now| now.epsilon), [1.0, 0.25, 0.0, 0.0]);
+        }
+    }
+}

@@ -43,8 +43,9 @@ impl<B: Backend> Replayer<B> {
         Array::side_by_side(&parts)
     }
 
-    /// y = r + γ·Q′(o′, a′), with a′ the best action by the target network or, if double, by the
-    /// learning one. The slots in which an agent is idle count toward its last decision.
+    /// y = r + γ·Q′(o′, a′), with a′ the target network's best action. If double, the learning
+    /// network picks its first head. The slots in which an agent is idle count toward its last
+    /// decision.
     fn own_targets(&self, decisions: &Decisions<'_, B>, dqn: &DqnKeys) -> Array<B> {
         let (keys, width) = (&self.method.keys, self.shapes.observation);
         let table = decisions.table(2 + width, |mut moment, agent, row| {

@@ -5,6 +5,8 @@ mod batch;
 mod ddpg;
 mod dqn;
 mod heads;
+#[cfg(test)]
+mod tests;
 mod tracked;
 
 use brink_common::method::{Learning, OffPolicy, Values};

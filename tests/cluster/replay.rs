@@ -1,0 +1,34 @@
+//! Off-policy runs through a cluster on S3, replay included.
+
+use crate::rig::process::wait_until;
+use crate::rig::{EPISODES, Rig, name_of};
+
+#[test]
+fn a_frozen_learners_replay_passes_to_the_next_and_its_waking_harms_nothing() {
+    let keys = format!(
+        "episodes = {EPISODES}\nepisodes_per_update = 3\npolicy_lag = 1\nreplay_episodes = 20\n\
+         steps_per_update = 2\nbatch_slots = 8\nactor_hidden = [8]"
+    );
+    let experiment = format!(
+        "name = 'replay'\nseeds = [7]\n[scenario]\nkind = 'ucmec'\nusers = 3\nslots = 5\n\
+         [[method]]\nalgorithm = 'matd3'\ncritic_hidden = [8]\n{keys}\n\
+         [[method]]\nalgorithm = 'iql'\n{keys}\n[evaluation]\nepisodes = 9\nperiodic_episodes = 3\n"
+    );
+    let mut rig = Rig::on_s3();
+    let (first, _actors) = (rig.start("learner"), rig.actors(2));
+    rig.submit(&experiment);
+    let run = rig.await_progress()["run"].as_str().unwrap().to_string();
+    let has =
+        |part: &str| rig.s3.as_ref().unwrap().objects().keys().any(|path| path.contains(part));
+    wait_until("a checkpoint", || has(&format!("{run}/attempt-1/checkpoint-")));
+    first.signal("STOP");
+
+    let second = rig.start("learner");
+    let name = name_of(&second);
+    let resumed = rig.await_progress_of(|now| now["run"] == run && now["learner"] == name);
+    assert_ne!(resumed["resumed_at_update"], 0);
+    wait_until("replay under the new fence", || has(&format!("{run}/attempt-2/replay-")));
+    first.signal("CONT");
+    rig.finish();
+    assert!(!second.log().contains("going back"), "{}", second.log());
+}
