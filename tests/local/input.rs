@@ -89,7 +89,8 @@ fn init_and_every_shipped_experiment_are_valid() {
         assert_eq!(folder.json("train x.toml --dry-run")["name"], format!("my-{kind}"));
     }
     let shipped = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../experiments"));
-    for file in shipped.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+    let is_toml = |entry: &walkdir::DirEntry| entry.path().extension() == Some("toml".as_ref());
+    for file in shipped.into_iter().flatten().filter(is_toml) {
         std::fs::copy(file.path(), folder.path("x.toml")).unwrap();
         assert!(folder.json("train x.toml --dry-run")["counts"]["waiting"].as_u64() > Some(0));
     }

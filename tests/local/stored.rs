@@ -15,8 +15,7 @@ fn format_1_opens_and_carries_on_marked_as_mixed() {
     let states: Vec<_> = runs.iter().map(|run| &run["state"]).collect();
     assert_eq!(states, ["finished", "interrupted", "interrupted"]);
 
-    let replayed =
-        folder.json(&format!("simulate --policy out/x/{}", finished["policy"]));
+    let replayed = folder.json(&format!("simulate --policy out/x/{}", finished["policy"]));
     assert!((replayed["cost"].as_f64().unwrap() / number(&finished, "cost") - 1.0).abs() < 1e-4);
 
     folder.refuses("resume out/x", "another build of Brink made 3 runs");
