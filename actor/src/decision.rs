@@ -1,13 +1,10 @@
 //! From observations to actions, one slot at a time.
 
 use brink_common::method::Exploration;
-use brink_common::{HeadPlace, Policy};
+use brink_common::{GAUSSIAN_CONSTANT, HeadPlace, Policy};
 use brink_nn::{exp_all, tanh_all};
 use brink_sim::Distribution;
 use brink_sim::random::Rng;
-
-/// ½·ln 2π
-const GAUSSIAN_CONSTANT: f32 = 0.918_938_5;
 
 /// Runs a policy on a slot's active agents, which alone make up the batch: an episode's actions
 /// therefore never depend on what else is being played.

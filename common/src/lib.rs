@@ -18,7 +18,7 @@ pub mod tensors;
 pub use curve::Curve;
 pub use episode::{Episode, Guidance, Trajectory, mean_rows};
 pub use job::{EvaluationKeys, Job};
-pub use policy::{HeadPlace, Policy, PolicyLayout};
+pub use policy::{GAUSSIAN_CONSTANT, HeadPlace, Policy, PolicyLayout};
 pub use rollouts::{Assignment, Delivery, Halt, Purpose, Rollouts};
 pub use spec::{RunId, RunSpec, Settings};
 pub use stop::Stop;
@@ -27,3 +27,8 @@ pub use stop::Stop;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadInput(pub String);
+
+/// Such as "1 run" or "3 runs".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

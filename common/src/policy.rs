@@ -10,6 +10,9 @@ use sha2::{Digest, Sha256};
 use crate::RunSpec;
 use crate::tensors::{Format, ReadError, Tensors};
 
+/// ½·ln 2π, of a Gaussian head's log-density: the same where it is played and where it is learned.
+pub const GAUSSIAN_CONSTANT: f32 = 0.918_938_5;
+
 const FORMAT: Format = Format { kind: "policy", version: 1 };
 
 /// A network's row holds each head's means (before tanh) or logits, then each Gaussian's log σ

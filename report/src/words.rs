@@ -50,10 +50,7 @@ pub fn capitalised(text: &str) -> String {
     rest.next().into_iter().flat_map(char::to_uppercase).chain(rest).collect()
 }
 
-/// Such as "1 run" or "3 runs".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+pub use brink_common::counted;
 
 /// Writes numbers alike, with the decimals that give a middling one three or four digits.
 #[derive(Clone, Copy)]

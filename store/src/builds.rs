@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use brink_common::RunId;
 use brink_common::experiment::Row;
+use brink_common::{RunId, counted};
 
 use crate::{Build, StoreError, Survey};
 
@@ -26,8 +26,8 @@ impl Survey<'_> {
                 methods.insert(row.method.name.as_str());
             }
         }
-        let (noun, methods) = (if count == 1 { "run" } else { "runs" }, Vec::from_iter(methods));
-        let found = format!("another build of Brink made {count} {noun} of {}", methods.join(", "));
+        let (runs, methods) = (counted(count, "run"), Vec::from_iter(methods).join(", "));
+        let found = format!("another build of Brink made {runs} of {methods}");
         Ok((count > 0).then_some(found))
     }
 }

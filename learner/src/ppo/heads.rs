@@ -1,13 +1,10 @@
 //! Action heads: log-probability, entropy and cloning loss, and their gradients by the outputs.
 
-use brink_common::HeadPlace;
+use brink_common::{GAUSSIAN_CONSTANT, HeadPlace};
 use brink_nn::{Array, Backend};
 use brink_sim::Distribution;
 
 use super::minibatches::Minibatch;
-
-/// ½·ln 2π
-const GAUSSIAN_CONSTANT: f32 = 0.918_938_5;
 
 /// Actions in the form that losses use, head by head.
 pub(super) struct Choices<B: Backend>(Vec<HeadChoices<B>>);
