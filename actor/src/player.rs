@@ -1,6 +1,6 @@
 //! Plays the episodes of one assignment.
 
-use brink_common::method::Method;
+use brink_common::method::{MasterRole, Method};
 use brink_common::{Assignment, Episode, Guidance, Purpose, Trajectory, seeding};
 use brink_sim::picture::Picture;
 use brink_sim::random::Rng;
@@ -114,8 +114,12 @@ impl<'a> Player<'a> {
             }
             path.guidance.push(match master {
                 Some((master, beta)) if gate.unit() < beta => {
-                    let chosen = self.environment.refine(&master.candidates, actions);
-                    path.teacher_actions.extend_from_slice(actions);
+                    let lesson = appended(&mut path.teacher_actions, actions.len());
+                    lesson.copy_from_slice(actions);
+                    let chosen = self.environment.refine(&master.candidates, lesson);
+                    if master.keys.master_role == MasterRole::Refiner {
+                        actions.copy_from_slice(lesson);
+                    }
                     chosen.map_or(Guidance::KeptPolicy, |index| Guidance::Chose(index as u8))
                 }
                 _ => Guidance::NotAsked,

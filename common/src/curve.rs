@@ -17,6 +17,16 @@ impl Curve {
         Self { names, ..Self::default() }
     }
 
+    /// This curve's columns of a row with these names. A curve that an earlier build began may
+    /// lack figures that have been added since.
+    pub fn columns_of(&self, names: &[String], row: Vec<f64>) -> Vec<f64> {
+        if self.names.len() == names.len() {
+            return row;
+        }
+        let kept = names.iter().zip(row).filter(|(name, _)| self.names.contains(name));
+        kept.map(|(_, value)| value).collect()
+    }
+
     pub fn push(&mut self, mark: (u64, u64), values: &[f64]) {
         assert_eq!(values.len(), self.names.len());
         self.marks.push(mark);
@@ -30,6 +40,11 @@ impl Curve {
         for (mean, &value) in self.values[last * self.names.len()..].iter_mut().zip(values) {
             *mean += (value as f32 - *mean) / count as f32;
         }
+    }
+
+    pub fn latest(&self, name: &str) -> Option<f64> {
+        let column = self.names.iter().position(|own| own == name)?;
+        Some(self.rows().next_back()?.1[column].into())
     }
 
     pub fn rows(&self) -> impl DoubleEndedIterator<Item = ((u64, u64), &[f32])> {

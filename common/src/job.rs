@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use brink_nn::Architecture;
-use brink_sim::keys::{KeyError, Keys, Setting, Table, within};
+use brink_sim::keys::{KeyError, Keys, Setting, within};
 use brink_sim::{Catalog, Environment, Scenario, ScenarioKind, Shapes, Stance, keys};
 
 use crate::method::{Choice, Learning, Method, Sharing};
@@ -42,19 +42,26 @@ fn inside(section: &str) -> impl Fn(KeyError) -> KeyError {
     }
 }
 
-/// The kind that `scenario.kind` names, or the catalogue's first, and the scenario.
-pub(crate) fn read_scenario(
+/// The kind that `scenario.kind` names, or the catalogue's first.
+pub(crate) fn read_kind(
     catalog: &Catalog,
     settings: &Settings,
-) -> Result<(&'static ScenarioKind, Arc<dyn Scenario>), KeyError> {
-    let read = |mut keys: Table| {
-        let kind = match keys.remove("kind").as_ref().map(String::read) {
-            Some(name) => catalog.find(&name.map_err(|reason| KeyError::new("kind", reason))?)?,
-            None => catalog.kinds()[0],
-        };
-        Ok((kind, (kind.build)(&keys)?))
-    };
-    read(section(settings, "scenario")).map_err(inside("scenario"))
+) -> Result<&'static ScenarioKind, KeyError> {
+    let Some(name) = settings.get("scenario.kind") else { return Ok(catalog.kinds()[0]) };
+    let name = String::read(name).map_err(|reason| KeyError::new("kind", reason));
+    name.and_then(|name| catalog.find(&name)).map_err(inside("scenario"))
+}
+
+/// What the user set wins over what the method would.
+pub(crate) fn read_scenario(
+    kind: &ScenarioKind,
+    choice: Choice,
+    settings: &Settings,
+) -> Result<Arc<dyn Scenario>, KeyError> {
+    let mut keys = choice.scenario_keys(kind);
+    keys.extend(section(settings, "scenario"));
+    keys.remove("kind");
+    (kind.build)(&keys).map_err(inside("scenario"))
 }
 
 pub(crate) fn read_choice(settings: &Settings, kind: &ScenarioKind) -> Result<Choice, KeyError> {
@@ -64,8 +71,9 @@ pub(crate) fn read_choice(settings: &Settings, kind: &ScenarioKind) -> Result<Ch
 impl Job {
     /// Errors name dotted keys.
     pub fn new(catalog: &Catalog, spec: &RunSpec) -> Result<Self, KeyError> {
-        let (kind, scenario) = read_scenario(catalog, &spec.settings)?;
+        let kind = read_kind(catalog, &spec.settings)?;
         let choice = read_choice(&spec.settings, kind)?;
+        let scenario = read_scenario(kind, choice, &spec.settings)?;
         let (stance, shapes) = (choice.stance(), scenario.shapes(choice.stance()));
         let (method, method_keys) =
             Method::read(choice, &section(&spec.settings, "method"), kind, &shapes)
@@ -95,6 +103,11 @@ impl Job {
             Method::Fixed(_) => None,
             Method::Learned(learning) => Some(learning),
         }
+    }
+
+    /// The figures that tables show, the headline first.
+    pub fn main_figures(&self) -> &'static [&'static str] {
+        self.scenario.main_figures().unwrap_or(self.kind.main_figures)
     }
 
     pub fn environment(&self) -> Box<dyn Environment> {

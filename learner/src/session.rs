@@ -110,8 +110,9 @@ impl Session<'_> {
                 false => training.advance(self.rollouts, self.stop),
             };
             let history = &training.history;
-            let latest = history.periodic.rows().next_back().or(history.curve.rows().next_back());
-            reporter.progress.figure = latest.map(|(_, figures)| figures[0].into());
+            let headline = self.job.main_figures()[0];
+            reporter.progress.figure =
+                history.periodic.latest(headline).or(history.curve.latest(headline));
             reporter.tell(training.episodes_done());
             if let Err(failure @ Halt::Failed(_)) = advanced {
                 // They show how it came to this.

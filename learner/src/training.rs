@@ -44,6 +44,8 @@ pub struct Training {
     pub(crate) replay: Replay,
     /// The coming updates, in order: the trace of each, and its episodes.
     orders: VecDeque<(Span, Box<dyn Delivery>)>,
+    /// What an update yields for the curve, the scenario's figures first.
+    columns: Vec<String>,
     pub history: History,
 }
 
@@ -55,14 +57,8 @@ impl Training {
         };
         let mut training = Self::load(job, learning, device, History::default(), &saved)
             .expect("fresh tensors fit their own job");
-        let figures = job.kind.figures.iter().map(|name| name.to_string());
-        let statistics = training.trainer.iter().flat_map(|trainer| trainer.statistics());
-        let choices = ["asked", "policy"].iter().chain(job.kind.candidates);
-        let choices = choices.filter(|_| learning.master.is_some());
-        let names = (figures.clone().chain(statistics.map(|name| name.to_string())))
-            .chain(choices.map(|choice| format!("master_{choice}")));
-        training.history.curve = Curve::new(names.collect());
-        training.history.periodic = Curve::new(figures.collect());
+        training.history.curve = Curve::new(training.columns.clone());
+        training.history.periodic = Curve::new(training.columns[..job.kind.figures.len()].into());
         training
     }
 
@@ -84,6 +80,12 @@ impl Training {
         }
         versions.push_back(Arc::new(Policy::new(layout, trainer.actor())));
         let replay = Replay::starting_at(Replay::needed(learning, history.updates).start);
+        let choices = ["asked", "policy"].iter().chain(job.kind.candidates);
+        let choices = choices.filter(|_| learning.master.is_some());
+        let columns = (job.kind.figures.iter().chain(trainer.statistics()))
+            .map(|name| name.to_string())
+            .chain(choices.map(|choice| format!("master_{choice}")))
+            .collect();
         let (job, learning, trainer) = (job.clone(), learning.clone(), Some(trainer));
         Ok(Self {
             job,
@@ -93,6 +95,7 @@ impl Training {
             versions,
             replay,
             orders: VecDeque::new(),
+            columns,
             history,
         })
     }
@@ -179,6 +182,7 @@ impl Training {
             self.replay = replay;
         }
         let mark = (index + 1, schedule.episodes_after(index + 1));
+        let row = self.history.curve.columns_of(&self.columns, row);
         match index % schedule.updates().div_ceil(MOST_CURVE_ROWS) {
             0 => self.history.curve.push(mark, &row),
             earlier => self.history.curve.average_in(mark, &row, earlier + 1),
@@ -208,7 +212,9 @@ impl Training {
         let episodes = (Purpose::Validation, self.job.evaluation.periodic_episodes);
         let figures = evaluate(rollouts, (&self.job, Some(self.policy())), episodes, stop, drop)?;
         let mark = (self.history.updates, self.episodes_done());
-        self.history.periodic.push(mark, &mean_rows(figures.chunks(self.job.kind.figures.len())));
+        let names = &self.columns[..self.job.kind.figures.len()];
+        let row = self.history.periodic.columns_of(names, mean_rows(figures.chunks(names.len())));
+        self.history.periodic.push(mark, &row);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! The two traits through which the rest of Brink sees a scenario.
 
 use crate::keys::Table;
+use crate::legend::Legend;
 use crate::picture::{Breakdown, Picture};
 use crate::random::Rng;
 use crate::shapes::Shapes;
@@ -28,6 +29,21 @@ pub trait Scenario: Send + Sync {
 
     /// `run_seed` fixes whatever all of a run's episodes share, such as a layout.
     fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment>;
+
+    /// What an observation's and an action's numbers mean.
+    fn legend(&self, stance: Stance) -> Legend {
+        Legend::plain(&self.shapes(stance))
+    }
+
+    /// In place of [`crate::ScenarioKind::main_figures`], where the keys call for others.
+    fn main_figures(&self) -> Option<&'static [&'static str]> {
+        None
+    }
+
+    /// Two figures that a sweep may trade against each other, which a report then plots.
+    fn trade(&self) -> Option<[&'static str; 2]> {
+        None
+    }
 
     /// The figures that a report stacks by part.
     fn breakdowns(&self) -> &'static [Breakdown] {
@@ -79,7 +95,7 @@ pub trait Environment: Send {
     fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]);
 
     /// The master refiner. If one of `candidates` (ascending indices into
-    /// [`crate::ScenarioKind::candidates`]) earns a strictly better team reward in this slot than
+    /// [`crate::ScenarioKind::candidates`]) is strictly better for the team in this slot than
     /// `actions`, overwrites `actions` with the best and returns it.
     fn refine(&mut self, _candidates: &[usize], _actions: &mut [f32]) -> Option<usize> {
         None

@@ -3,13 +3,17 @@
 mod catalog;
 mod environment;
 pub mod keys;
+pub mod legend;
 mod limits;
 mod logarithm;
 mod master;
+mod mobility;
 pub mod noma;
+mod outage;
 pub mod picture;
 pub mod random;
 mod shapes;
+mod sight;
 mod trace;
 pub mod ucmec;
 mod units;

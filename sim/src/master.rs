@@ -4,7 +4,8 @@ pub(crate) trait Master {
     /// Writes a candidate's joint action for the current slot.
     fn propose(&mut self, candidate: usize, actions: &mut [f32]);
 
-    /// The team reward that `step` would give for `actions`, to the last bit.
+    /// What `actions` are worth to the team. Under a paper's reward, that is what `step` would
+    /// give, to the last bit.
     fn appraise(&mut self, actions: &[f32]) -> f64;
 
     /// Room for one joint action, kept between slots.

@@ -26,7 +26,7 @@ static KIND: ScenarioKind = ScenarioKind {
     candidates: &[],
     method_defaults: Table::new,
     keys: Vec::new,
-    build: |keys| {
+    build: &|keys| {
         Ok(Arc::new(Market { is_discrete: keys["discrete"] == true, ..Market::default() }))
     },
 };

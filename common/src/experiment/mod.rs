@@ -19,7 +19,7 @@ pub struct Experiment {
     /// Each sweep's dotted keys, by the sweep's name.
     pub sweeps: BTreeMap<String, Vec<String>>,
     pub methods: Vec<MethodPlan>,
-    /// The scenario's figures, the headline first, and those of them that tables show.
+    /// The scenario's figures, and those of them that tables show, the headline first.
     pub figures: Vec<String>,
     pub main_figures: Vec<String>,
 }
@@ -82,7 +82,7 @@ impl Experiment {
 
     /// The figure that stands for a run where there is room for only one.
     pub fn headline(&self) -> &str {
-        self.figures.first().map_or("", String::as_str)
+        self.main_figures.first().map_or("", String::as_str)
     }
 
     pub fn scenario_kind(&self) -> Option<&str> {

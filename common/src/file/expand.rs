@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use brink_sim::Catalog;
 use brink_sim::keys::{KeyError, Value, each, pick, within};
-use brink_sim::{Catalog, ScenarioKind};
 
 use super::overrides::misplaced;
 use super::{Block, Draft, Given};
 use crate::experiment::{self, Experiment, MOST_RUNS, MethodPlan, Point, check_label, check_name};
-use crate::job::{read_choice, read_scenario};
+use crate::job::{read_choice, read_kind, read_scenario};
 use crate::{BadInput, Job, RunId, RunSpec, method};
 
 const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
@@ -16,7 +16,6 @@ const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
 /// A `[[method]]` over the file's own settings.
 struct Base {
     name: String,
-    kind: &'static ScenarioKind,
     block: Block,
     /// Scenario keys that the method sets, which no sweep moves.
     pinned: Vec<String>,
@@ -53,10 +52,12 @@ pub(super) fn expand(draft: &Draft, catalog: &Catalog) -> Result<Experiment, Bad
     }
     let plan =
         |(index, base): (usize, &Base)| base.plan(covering(index).collect(), &seeds, catalog);
-    let methods = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
+    let methods: Vec<_> = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
+    let first = RunSpec { settings: methods[0].settings.clone(), seed: 0 };
+    let first = Job::new(catalog, &first).map_err(|error| bases[0].block.blame(error))?;
     let keys = |sweep: &Sweep| sweep.axes.iter().map(|(key, _)| key.clone()).collect();
     let sweeps = sweeps.iter().map(|sweep| (sweep.name.clone(), keys(sweep))).collect();
-    let [figures, main_figures] = [bases[0].kind.figures, bases[0].kind.main_figures]
+    let [figures, main_figures] = [first.kind.figures, first.main_figures()]
         .map(|names| names.iter().map(|name| name.to_string()).collect());
     Ok(Experiment { name, sweeps, methods, figures, main_figures })
 }
@@ -132,11 +133,7 @@ impl Base {
             }
         }
         let settings = block.settings();
-        // Swept keys may be needed to make the scenario valid, and a kind's heads are of the same
-        // sort whatever its keys, so its defaults are enough to tell which method keys count.
-        let mut kind_only = settings.clone();
-        kind_only.retain(|key, _| key == "scenario.kind");
-        let (kind, scenario) = read_scenario(catalog, &kind_only).map_err(|e| block.blame(e))?;
+        let kind = read_kind(catalog, &settings).map_err(|error| block.blame(error))?;
         let choice = read_choice(&settings, kind).map_err(|error| {
             let known = [&["algorithm", "name"], &method::all_keys()[..]].concat();
             let mut keys = method.keys.keys().filter(|key| !key.starts_with("scenario."));
@@ -147,8 +144,13 @@ impl Base {
         })?;
         let name = method.read("name", |name: &String| check_label(name))?;
         let name = name.unwrap_or(choice.name(kind).to_string());
+        // Swept keys may be needed to make the scenario valid; its defaults then have to tell
+        // which method keys count.
+        let scenario = (read_scenario(kind, choice, &settings))
+            .or_else(|_| read_scenario(kind, choice, &Default::default()))
+            .map_err(|error| block.blame(error))?;
         let own_keys = choice.keys(&scenario.shapes(choice.stance()));
-        let mut base = Self { name, kind, block, pinned, own_keys };
+        let mut base = Self { name, block, pinned, own_keys };
         base.block = base.with(draft.method_overrides.keys.iter());
         Ok(base)
     }

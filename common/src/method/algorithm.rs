@@ -1,6 +1,6 @@
 //! The learning algorithms by name, and the keys that each one heeds.
 
-use brink_sim::keys::Keys;
+use brink_sim::keys::{KeyDoc, Keys};
 use brink_sim::{Distribution, ScenarioKind, Shapes, Stance};
 
 use super::keys::{GuidanceKeys, NetworkKeys, PpoKeys, Schedule};
@@ -12,6 +12,8 @@ pub struct Algorithm {
     /// Cooperative agents have one central critic; independent ones judge by their own view.
     pub stance: Stance,
     pub rule: Rule,
+    /// Its own defaults of method keys, as TOML.
+    pub recipe: &'static str,
 }
 
 /// How an update changes the networks.
@@ -27,13 +29,35 @@ pub enum Rule {
 }
 
 pub const ALGORITHMS: &[Algorithm] = &[
-    Algorithm { name: "mr-mappo", stance: Stance::Cooperative, rule: Rule::GuidedPpo },
-    Algorithm { name: "mappo", stance: Stance::Cooperative, rule: Rule::Ppo },
-    Algorithm { name: "ippo", stance: Stance::Independent, rule: Rule::Ppo },
-    Algorithm { name: "maddpg", stance: Stance::Cooperative, rule: Rule::Ddpg },
-    Algorithm { name: "matd3", stance: Stance::Cooperative, rule: Rule::Td3 },
-    Algorithm { name: "iql", stance: Stance::Independent, rule: Rule::Dqn },
+    plain("mr-mappo", Stance::Cooperative, Rule::GuidedPpo),
+    Algorithm { recipe: PLUS, ..plain("mr-mappo-plus", Stance::Cooperative, Rule::GuidedPpo) },
+    plain("mappo", Stance::Cooperative, Rule::Ppo),
+    plain("ippo", Stance::Independent, Rule::Ppo),
+    plain("maddpg", Stance::Cooperative, Rule::Ddpg),
+    plain("matd3", Stance::Cooperative, Rule::Td3),
+    plain("iql", Stance::Independent, Rule::Dqn),
 ];
+
+const PLUS: &str = r#"
+    episodes = 6400
+    episodes_per_update = 16
+    actor = "shared"
+    actor_hidden = [64, 64]
+    critic_hidden = [64, 64]
+    actor_learning_rate = 2e-3
+    critic_learning_rate = 2e-3
+    final_learning_rate_share = 0
+    epochs = 4
+    minibatches = 4
+    gae_lambda = 0.9
+    value_clip = 0
+    master_role = "teacher"
+    guidance_share = 0.2
+"#;
+
+const fn plain(name: &'static str, stance: Stance, rule: Rule) -> Algorithm {
+    Algorithm { name, stance, rule, recipe: "" }
+}
 
 const CONTINUOUS_KEYS: &[&str] =
     &["initial_log_std", "action_noise", "target_noise", "target_noise_clip"];
@@ -64,7 +88,7 @@ impl Algorithm {
     /// The keys that have an effect on it, in a scenario with these shapes.
     pub fn keys(&self, shapes: &Shapes) -> Vec<&'static str> {
         let (has_continuous, has_categorical) = sorts_of_heads(shapes);
-        let mut keys = self.declared_keys();
+        let mut keys: Vec<_> = self.declared_keys().iter().map(|key| key.name).collect();
         keys.retain(|key| {
             (has_continuous || !CONTINUOUS_KEYS.contains(key))
                 && (has_categorical || !CATEGORICAL_KEYS.contains(key))
@@ -73,14 +97,14 @@ impl Algorithm {
         keys
     }
 
-    pub(super) fn declared_keys(&self) -> Vec<&'static str> {
-        let own: &[&[&str]] = match self.rule {
-            Rule::Ppo => &[PpoKeys::NAMES],
-            Rule::GuidedPpo => &[PpoKeys::NAMES, GuidanceKeys::NAMES],
-            Rule::Ddpg => &[ReplayKeys::NAMES, DdpgKeys::NAMES],
-            Rule::Td3 => &[ReplayKeys::NAMES, DdpgKeys::NAMES, Td3Keys::NAMES],
-            Rule::Dqn => &[ReplayKeys::NAMES, DqnKeys::NAMES],
+    pub(super) fn declared_keys(&self) -> Vec<KeyDoc> {
+        let own: &[fn() -> Vec<KeyDoc>] = match self.rule {
+            Rule::Ppo => &[PpoKeys::docs],
+            Rule::GuidedPpo => &[PpoKeys::docs, GuidanceKeys::docs],
+            Rule::Ddpg => &[ReplayKeys::docs, DdpgKeys::docs],
+            Rule::Td3 => &[ReplayKeys::docs, DdpgKeys::docs, Td3Keys::docs],
+            Rule::Dqn => &[ReplayKeys::docs, DqnKeys::docs],
         };
-        [Schedule::NAMES, NetworkKeys::NAMES, &own.concat()].concat()
+        [Schedule::docs, NetworkKeys::docs].iter().chain(own).flat_map(|docs| docs()).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use brink_nn::{Activation, Adam};
-use brink_sim::keys::{any, each, within};
+use brink_sim::keys::{any, each, if_set, within};
 use brink_sim::{choices, keys};
 
 keys! {
@@ -120,6 +120,15 @@ keys! {
         epochs: usize = 5, within(1, 1000);
         /// Minibatches that each pass cuts the slots into; at most one a slot.
         minibatches: usize = 4, within(1, 100_000);
+        /// Both learning rates move in a straight line toward this share of their first values.
+        final_learning_rate_share: f64 = 1.0, within(0.0, 1.0);
+    }
+}
+
+choices! {
+    pub enum MasterRole {
+        Refiner = "refiner",
+        Teacher = "teacher",
     }
 }
 
@@ -127,6 +136,10 @@ keys! {
     pub struct GuidanceKeys {
         /// Episodes over which the chance of asking the master falls to zero.
         guidance_episodes: u64 = 600, within(0, 1_000_000_000);
+        /// The same as a share of `episodes`, in place of `guidance_episodes`.
+        guidance_share: Option<f64> = None, if_set(within(0.0, 1.0));
+        /// A "refiner"'s choice is executed and cloned; a "teacher"'s is only cloned.
+        master_role: MasterRole = MasterRole::Refiner, any;
         /// Chance of asking the master in a slot, at the start.
         guidance_probability: f64 = 1.0, within(0.0, 1.0);
         /// Weight of the loss that clones the master's action.

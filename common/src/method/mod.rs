@@ -8,7 +8,7 @@ use brink_sim::keys::{KeyDoc, KeyError, Keys, Setting, Table, Value, pick};
 use brink_sim::{ScenarioKind, Shapes, Stance};
 
 pub use algorithm::{ALGORITHMS, Algorithm, Rule};
-pub use keys::{GuidanceKeys, NetworkKeys, Nonlinearity, PpoKeys, Schedule, Sharing};
+pub use keys::{GuidanceKeys, MasterRole, NetworkKeys, Nonlinearity, PpoKeys, Schedule, Sharing};
 pub use off_policy::{DdpgKeys, DqnKeys, Exploration, OffPolicy, ReplayKeys, Td3Keys, Values};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,8 +51,9 @@ impl Learning {
             Rule::Ppo | Rule::GuidedPpo => Family::Ppo(only(table)?),
             rule => Family::OffPolicy(OffPolicy::read(rule, table, &schedule)?),
         };
-        let master =
-            (algorithm.rule == Rule::GuidedPpo).then(|| Master::read(table, kind)).transpose()?;
+        let master = (algorithm.rule == Rule::GuidedPpo)
+            .then(|| Master::read(table, kind, &schedule))
+            .transpose()?;
         Ok(Self { algorithm, schedule, networks, family, master })
     }
 
@@ -75,16 +76,18 @@ pub struct Master {
     pub keys: GuidanceKeys,
     /// Ascending indices into the scenario's candidates.
     pub candidates: Vec<usize>,
+    /// Episodes over which it fades.
+    horizon: f64,
 }
 
 impl Master {
     /// β of a training episode, counted from 0.
     pub fn probability(&self, episode: u64) -> f64 {
-        let left = 1.0 - (episode + 1) as f64 / self.keys.guidance_episodes.max(1) as f64;
+        let left = 1.0 - (episode + 1) as f64 / self.horizon.max(1.0);
         self.keys.guidance_probability * left.max(0.0)
     }
 
-    fn read(table: &Table, kind: &ScenarioKind) -> Result<Self, KeyError> {
+    fn read(table: &Table, kind: &ScenarioKind, schedule: &Schedule) -> Result<Self, KeyError> {
         let mut keys: GuidanceKeys = only(table)?;
         let mut candidates: Vec<usize> = match &keys.candidates {
             Some(names) => (names.iter().map(|name| pick(name, kind.candidates)))
@@ -95,7 +98,8 @@ impl Master {
         candidates.sort_unstable();
         candidates.dedup();
         keys.candidates = Some(candidates.iter().map(|&c| kind.candidates[c].into()).collect());
-        Ok(Self { keys, candidates })
+        let by_share = keys.guidance_share.map(|share| share * schedule.episodes as f64);
+        Ok(Self { horizon: by_share.unwrap_or(keys.guidance_episodes as f64), keys, candidates })
     }
 }
 
@@ -134,6 +138,15 @@ impl Choice {
         }
     }
 
+    /// The defaults that it gives to scenario keys. None of them changes the world.
+    pub fn scenario_keys(self, kind: &ScenarioKind) -> Table {
+        let Self::Learned(algorithm) = self else { return Table::new() };
+        match defaults(kind, algorithm).remove("scenario") {
+            Some(Value::Object(keys)) => keys.into_iter().collect(),
+            _ => Table::new(),
+        }
+    }
+
     /// The keys that have an effect on it, in a scenario with these shapes.
     pub fn keys(self, shapes: &Shapes) -> Vec<&'static str> {
         match self {
@@ -143,21 +156,24 @@ impl Choice {
     }
 }
 
-/// What a kind of scenario sets for every algorithm, and over that what it sets for this one.
-fn scenario_defaults(kind: &ScenarioKind, algorithm: &Algorithm) -> Table {
+/// Rising in rank: what a kind of scenario sets for every algorithm, the algorithm's recipe, and
+/// what that kind sets for this one.
+fn defaults(kind: &ScenarioKind, algorithm: &Algorithm) -> Table {
     let mut defaults = (kind.method_defaults)();
+    defaults.extend(toml::from_str::<Table>(algorithm.recipe).expect("a recipe is TOML"));
     if let Some(Value::Object(own)) = defaults.remove(algorithm.name) {
         defaults.extend(own);
     }
     defaults
 }
 
-/// The keys of an on-policy algorithm, with the defaults that they have in this kind of scenario.
+/// Every key that an algorithm declares, with its default in this kind of scenario.
 pub fn key_docs(kind: &ScenarioKind, algorithm: &Algorithm) -> Vec<KeyDoc> {
-    let mut docs =
-        [Schedule::docs(), NetworkKeys::docs(), PpoKeys::docs(), GuidanceKeys::docs()].concat();
-    let mut defaults = scenario_defaults(kind, algorithm);
+    let (mut docs, mut defaults) = (algorithm.declared_keys(), defaults(kind, algorithm));
     defaults.insert("candidates".to_string(), kind.candidates.into());
+    if defaults.contains_key("guidance_share") {
+        defaults.insert("guidance_episodes".to_string(), Value::Null);
+    }
     for doc in &mut docs {
         doc.default = defaults.remove(doc.name).unwrap_or(doc.default.take());
     }
@@ -165,7 +181,8 @@ pub fn key_docs(kind: &ScenarioKind, algorithm: &Algorithm) -> Vec<KeyDoc> {
 }
 
 pub fn all_keys() -> Vec<&'static str> {
-    let mut keys: Vec<_> = ALGORITHMS.iter().flat_map(Algorithm::declared_keys).collect();
+    let mut keys: Vec<_> =
+        ALGORITHMS.iter().flat_map(Algorithm::declared_keys).map(|key| key.name).collect();
     keys.sort_unstable();
     keys.dedup();
     keys
@@ -202,11 +219,21 @@ impl Method {
         let method = match choice {
             Choice::Fixed(index) => Self::Fixed(index),
             Choice::Learned(algorithm) => {
-                let mut table = scenario_defaults(kind, algorithm);
+                let mut table = defaults(kind, algorithm);
+                if given.contains_key("guidance_episodes") {
+                    table.remove("guidance_share");
+                    if given.contains_key("guidance_share") {
+                        let reason = "and `guidance_episodes` say the same: give one of them";
+                        return Err(KeyError::new("guidance_share", reason));
+                    }
+                }
                 table.extend(given.clone());
                 let learning = Learning::read(algorithm, &table, kind)?;
                 resolved = learning.table();
                 resolved.retain(|key, _| own_keys.contains(&key.as_str()));
+                if resolved.contains_key("guidance_share") {
+                    resolved.remove("guidance_episodes");
+                }
                 Self::Learned(Box::new(learning))
             }
         };

@@ -33,6 +33,8 @@ pub(crate) struct Ppo<B: Backend> {
     actors: Ensemble<B>,
     critics: Ensemble<B>,
     steps: u64,
+    /// Of the whole run.
+    updates: u64,
 }
 
 pub(crate) fn untrained(job: &Job, learning: &Learning, ppo: &PpoKeys) -> Saved {
@@ -68,6 +70,7 @@ impl<B: Backend> Ppo<B> {
             cloning_weight: learning.master.as_ref().map_or(0.0, |m| m.keys.cloning_weight as f32),
             layout,
             steps: saved.steps,
+            updates: learning.schedule.updates(),
         })
     }
 }
@@ -107,10 +110,12 @@ impl<B: Backend> Trainer for Ppo<B> {
         // so each runs all its epochs in one go, with its weights in the cache throughout.
         let slots = paths.iter().map(|path| path.slots).sum();
         let plan = Plan::new(keys, slots, &mut seeding::update(job.spec.seed, index));
-        let descent = |learning_rate| Descent {
+        let progress = index as f64 / self.updates as f64;
+        let decay = 1.0 - (1.0 - keys.final_learning_rate_share) * progress;
+        let descent = |learning_rate: f64| Descent {
             backend,
             plan: &plan,
-            adam: networks.adam(learning_rate),
+            adam: networks.adam(learning_rate * decay),
             steps_before: self.steps,
             stop,
         };

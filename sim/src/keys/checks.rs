@@ -1,6 +1,6 @@
 //! Checks of one key's value, for use in [`keys!`](crate::keys!).
 
-use super::Setting;
+use super::{Count, Setting};
 
 type Verdict = Result<(), String>;
 
@@ -27,6 +27,14 @@ pub fn range_within(low: f64, high: f64) -> impl Fn(&[f64; 2]) -> Verdict {
         }
         Ok(())
     }
+}
+
+pub fn count_within(low: usize, high: usize) -> impl Fn(&Count) -> Verdict {
+    move |count| range_within(low as f64, high as f64)(&[count.least as f64, count.most as f64])
+}
+
+pub fn if_set<T>(check: impl Fn(&T) -> Verdict) -> impl Fn(&Option<T>) -> Verdict {
+    move |value| value.iter().try_for_each(&check)
 }
 
 /// A list of 1 to `most` entries that each pass `check`.

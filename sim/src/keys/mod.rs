@@ -7,10 +7,10 @@ mod setting;
 
 use std::collections::BTreeMap;
 
-pub use checks::{any, each, range_within, within};
+pub use checks::{any, count_within, each, if_set, range_within, within};
 pub use names::{pick, suggestion};
 pub use serde_json::Value;
-pub use setting::Setting;
+pub use setting::{Count, Setting};
 
 pub type Table = BTreeMap<String, Value>;
 

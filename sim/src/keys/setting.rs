@@ -94,6 +94,35 @@ impl<T: Setting> Setting for Vec<T> {
     }
 }
 
+/// A number of things, or a uniform range of such numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count {
+    pub least: usize,
+    pub most: usize,
+}
+
+impl From<usize> for Count {
+    fn from(count: usize) -> Self {
+        Self { least: count, most: count }
+    }
+}
+
+impl Setting for Count {
+    fn read(value: &Value) -> Result<Self, String> {
+        match value.as_array().map(Vec::as_slice) {
+            None => usize::read(value).map(Self::from),
+            Some([least, most]) => {
+                Ok(Self { least: usize::read(least)?, most: usize::read(most)? })
+            }
+            Some(_) => Err(mismatch("a whole number, or a range such as [20, 60]", value)),
+        }
+    }
+
+    fn write(&self) -> Value {
+        if self.least == self.most { self.most.into() } else { [self.least, self.most].into() }
+    }
+}
+
 impl Setting for [f64; 2] {
     fn read(value: &Value) -> Result<Self, String> {
         let pair = Vec::read(value).ok().and_then(|numbers| numbers.try_into().ok());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::figures::Tally;
+use super::keys::Objective;
 use super::model::Model;
 use super::policies::{Policy, Saving};
 use super::pricing::Pricer;
@@ -32,17 +33,23 @@ impl Cell {
         Self { model, world: World::empty(), stance, tally, pricer, savings, swarm, proposal }
     }
 
-    /// Carries out the action that was priced last.
-    fn advance(&mut self) {
+    /// Carries out the action that was priced last, and returns the slot's latency cost.
+    fn advance(&mut self, mut own_rewards: Option<&mut [f32]>) -> f64 {
         let Self { model, world, tally, .. } = self;
+        let waited_s = world.tasks() as f64 * model.keys.slot_s;
+        let mut slot_j = 0.0;
         tally.arrived += world.arrivals;
-        tally.waited_s += (world.queued + world.server.tasks.len()) as f64 * model.keys.slot_s;
-        tally.completed += world.server.serve();
+        tally.waited_s += waited_s;
+        for server in &mut world.servers {
+            slot_j += server.spent_j;
+            tally.completed += server.serve();
+        }
         for (bid, admitted, charge) in self.pricer.outcomes(model) {
             let device = &mut world.devices[bid.device];
+            let queued_s = f64::from(device.queue_length) * model.keys.slot_s;
             let spent_j = if admitted {
                 tally.offloaded.add(&charge);
-                world.server.admit(bid.size_mb, bid.work);
+                world.servers[bid.server].admit(bid.size_mb, bid.work);
                 device.drop_head();
                 charge.uplink_j
             } else {
@@ -60,9 +67,21 @@ impl Cell {
                 gained * j_per_gcycle
             };
             tally.battery_spent_j += spent_j;
+            slot_j += spent_j;
             device.battery_j = (device.battery_j - spent_j).max(0.0);
+            if let Some(rewards) = &mut own_rewards {
+                let priced = charge.price(model).reward(model.reward_marginal_weight());
+                // A server's tasks have no owner, so a device pays for one when it is admitted.
+                rewards[bid.device] = match model.keys.objective {
+                    Objective::Cost => priced,
+                    Objective::Latency if admitted => priced - model.cost_of(queued_s, 0.0),
+                    Objective::Latency => -model.cost_of(queued_s, spent_j),
+                } as f32;
+            }
         }
+        tally.spent_energy_j += slot_j;
         world.next_slot(model);
+        model.cost_of(waited_s, slot_j) / world.devices.len() as f64
     }
 }
 
@@ -74,33 +93,38 @@ impl Environment for Cell {
     }
 
     fn observe(&self, view: View<'_>) {
-        self.model.scales.observe(&self.world, view);
+        self.model.sight.observe(&self.model.keys, &self.world, view);
     }
 
     fn step(
         &mut self,
         actions: &[f32],
         rewards: &mut [f32],
-        trace: Option<&mut TraceRecord>,
+        mut trace: Option<&mut TraceRecord>,
     ) -> Option<Ending> {
-        let marginal_weight = self.model.keys.marginal_delay_weight;
         let price = self.pricer.price(&self.model, &self.world, actions);
-        let reward = price.reward(marginal_weight);
-        match self.stance {
-            Stance::Cooperative => rewards.fill(reward as f32),
-            Stance::Independent => {
-                rewards.fill(0.0);
-                for (bid, _, charge) in self.pricer.outcomes(&self.model) {
-                    rewards[bid.device] = charge.price(&self.model).reward(marginal_weight) as f32;
-                }
-            }
+        if let Some(record) = &mut trace {
+            self.trace(actions, record);
+        }
+        let is_independent = self.stance == Stance::Independent;
+        if is_independent {
+            rewards.fill(0.0);
+        }
+        let latency_cost = self.advance(is_independent.then_some(rewards));
+        let reward = match self.model.keys.objective {
+            Objective::Cost => price.reward(self.model.reward_marginal_weight()),
+            Objective::Latency => 0.0 - latency_cost,
+        };
+        if !is_independent {
+            rewards.fill(reward as f32);
         }
         if let Some(record) = trace {
-            self.trace(actions, price, record);
+            record.insert("cost".into(), price.cost.into());
+            record.insert("reward".into(), reward.into());
         }
         self.tally.cost += price.cost;
         self.tally.reward += reward;
-        self.advance();
+        self.tally.latency_cost += latency_cost;
         (self.world.slot >= self.model.keys.slots).then_some(Ending::Truncated)
     }
 
@@ -117,6 +141,6 @@ impl Environment for Cell {
     }
 
     fn picture(&self, trace: &[TraceRecord]) -> Option<Picture> {
-        Some(super::picture::of(&self.world, trace))
+        Some(super::picture::of(&self.model, &self.world, trace))
     }
 }

@@ -19,5 +19,15 @@ pub fn method_defaults() -> Table {
     let mut matd3 = maddpg.clone();
     matd3["output_penalty"] = json!(0.5);
     matd3["target_noise"] = json!(0.5);
-    [("maddpg".to_string(), maddpg), ("matd3".to_string(), matd3)].into()
+    let plus = json!({
+        "scenario": {
+            "observation": "full",
+            "offload_head": "categorical",
+            "critic_state": "pooled",
+            "marginal_delay_in_reward": false,
+        },
+    });
+    [("maddpg", maddpg), ("matd3", matd3), ("mr-mappo-plus", plus)]
+        .map(|(name, keys)| (name.to_string(), keys))
+        .into()
 }

@@ -3,7 +3,7 @@
 use super::pricing::Charge;
 use crate::units::ratio;
 
-pub const FIGURES: [&str; 14] = [
+pub const FIGURES: [&str; 16] = [
     "cost",
     "reward",
     "delay_s",
@@ -18,6 +18,8 @@ pub const FIGURES: [&str; 14] = [
     "latency_s",
     "completed_share",
     "battery_spent_j",
+    "spent_energy_j",
+    "latency_cost",
 ];
 
 /// Sums over device-slots of one kind, local or offloaded.
@@ -49,6 +51,9 @@ pub struct Tally {
     /// Time spent by tasks in a queue or on the server.
     pub waited_s: f64,
     pub battery_spent_j: f64,
+    /// By batteries and servers.
+    pub spent_energy_j: f64,
+    pub latency_cost: f64,
 }
 
 impl Tally {
@@ -72,6 +77,8 @@ impl Tally {
             per_task(self.waited_s),
             per_task(self.completed as f64),
             self.battery_spent_j,
+            self.spent_energy_j,
+            self.latency_cost,
         ]
     }
 }

@@ -1,7 +1,9 @@
 //! The cell's keys. Their bounds keep every figure finite, and every reward finite as an `f32`.
 
-use crate::keys::{KeyError, Keys, Table, any, range_within, within};
+use crate::keys::{Count, KeyError, Keys, Table, any, count_within, range_within, within};
 use crate::limits::{MOST_DECISIONS, product_at_most};
+use crate::outage::OutageLaw;
+use crate::sight::{CriticState, Observation};
 use crate::{choices, keys};
 
 /// Every slot visits every task on the server, so an episode's time grows as tasks × slots.
@@ -21,10 +23,24 @@ choices! {
     }
 }
 
+choices! {
+    pub enum Objective {
+        Cost = "cost",
+        Latency = "latency",
+    }
+}
+
+choices! {
+    pub enum OffloadHead {
+        Gaussian = "gaussian",
+        Categorical = "categorical",
+    }
+}
+
 keys! {
     pub struct NomaKeys {
-        /// Devices in the cell.
-        devices: usize = 30, within(1, 100_000);
+        /// Devices in the cell; a range such as [20, 60] is drawn from in each episode.
+        devices: Count = 30.into(), count_within(1, 100_000);
         /// Slots in an episode.
         slots: usize = 20, within(1, 1_000_000);
         /// Side of the square, with the server at its centre.
@@ -79,6 +95,28 @@ keys! {
         receiver: Receiver = Receiver::Sic, any;
         /// "sqrt-share" runs all the server's tasks at once; "fcfs" runs them one at a time.
         edge_scheduler: EdgeScheduler = EdgeScheduler::SqrtShare, any;
+        /// "cost" is the paper's; "latency" charges every task for every slot, and energy as spent.
+        objective: Objective = Objective::Cost, any;
+        /// Whether the reward charges the marginal delay; the master weighs it either way.
+        marginal_delay_in_reward: bool = true, any;
+        /// "paper": six numbers; "full" adds more of what a device knows, and the server's load.
+        observation: Observation = Observation::Paper, any;
+        /// "gaussian" offloads on a number's sign; "categorical" chooses local or a server.
+        offload_head: OffloadHead = OffloadHead::Gaussian, any;
+        /// What a central critic sees: "all" observations, or their means, "pooled".
+        critic_state: CriticState = CriticState::All, any;
+        /// Edge servers, each with its own band, CPU and cache; several stand on a ring.
+        servers: usize = 1, within(1, 64);
+        /// Uniform range of the speeds at which devices walk.
+        speed_m_per_s: [f64; 2] = [0.0, 0.0], range_within(0.0, 1e4);
+        /// Correlation of a channel's complex coefficient from one slot to the next.
+        fading_correlation: f64 = 0.0, within(0.0, 1.0);
+        /// Share of a cancelled sender's power that still interferes.
+        sic_residual: f64 = 0.0, within(0.0, 1.0);
+        /// Share of the slots in which a server is down.
+        outage_share: f64 = 0.0, within(0.0, 1.0);
+        /// Mean length of an outage.
+        outage_slots: f64 = 5.0, within(1.0, 1e6);
     }
 }
 
@@ -87,11 +125,23 @@ impl NomaKeys {
     pub fn resolve(table: &Table) -> Result<Self, KeyError> {
         let mut keys = Self::read(table)?;
         keys.fit_defaults();
-        product_at_most(("slots", keys.slots), ("devices", keys.devices), MOST_DECISIONS)?;
+        product_at_most(("slots", keys.slots), ("devices", keys.devices.most), MOST_DECISIONS)?;
+        if keys.servers > 1 {
+            if keys.offload_head == OffloadHead::Gaussian && table.contains_key("offload_head") {
+                let reason = "must be \"categorical\" or left out, to choose among `servers`";
+                return Err(KeyError::new("offload_head", reason).related_to(&["servers"]));
+            }
+            keys.offload_head = OffloadHead::Categorical;
+        }
+        keys.outage_law().check()?;
         keys.check_mean_size()?;
         keys.check_devices()?;
         keys.check_server_load()?;
         Ok(keys)
+    }
+
+    pub(crate) fn outage_law(&self) -> OutageLaw {
+        OutageLaw { share: self.outage_share, mean_slots: self.outage_slots }
     }
 
     /// A key at its default gives way to a changed key that would contradict it.
@@ -147,7 +197,8 @@ impl NomaKeys {
 
     fn check_server_load(&self) -> Result<(), KeyError> {
         let slots = self.slots as f64;
-        let tasks = (self.edge_cache_mb / self.task_size_mb[0]).min(self.devices as f64 * slots);
+        let tasks = (self.servers as f64 * self.edge_cache_mb / self.task_size_mb[0])
+            .min(self.devices.most as f64 * slots);
         if tasks * slots <= MOST_SERVER_VISITS {
             return Ok(());
         }

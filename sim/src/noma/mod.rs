@@ -1,7 +1,9 @@
-//! One NOMA cell: devices with batteries and queues of tasks, and one edge server.
+//! One NOMA cell: devices with batteries and queues of tasks, and edge servers.
 //! The model is set out in `docs/noma.md`.
 
+mod action;
 mod cell;
+mod channel;
 mod defaults;
 mod figures;
 mod keys;
@@ -21,16 +23,13 @@ mod world;
 use std::sync::Arc;
 
 use self::cell::Cell;
-use self::keys::NomaKeys;
+use self::keys::{NomaKeys, Objective};
 use self::model::Model;
-use self::observation::{BINS, OBSERVATION};
 use self::policies::{Candidate, Policy};
 use crate::keys::{Keys, Table};
+use crate::legend::Legend;
 use crate::picture::Breakdown;
-use crate::{Distribution, Environment, Head, Scenario, ScenarioKind, Shapes, Stance};
-
-/// Numbers in a device's action: whether to offload, CPU speed, transmit power.
-const ACTION: usize = 3;
+use crate::{Environment, Scenario, ScenarioKind, Shapes, Stance};
 
 pub static KIND: ScenarioKind = ScenarioKind {
     name: "noma",
@@ -40,7 +39,7 @@ pub static KIND: ScenarioKind = ScenarioKind {
     candidates: Candidate::WORDS,
     method_defaults: defaults::method_defaults,
     keys: NomaKeys::docs,
-    build: |table| Ok(Arc::new(Noma(Arc::new(Model::new(NomaKeys::resolve(table)?))))),
+    build: &|table| Ok(Arc::new(Noma(Arc::new(Model::new(NomaKeys::resolve(table)?))))),
 };
 
 struct Noma(Arc<Model>);
@@ -51,15 +50,32 @@ impl Scenario for Noma {
     }
 
     fn shapes(&self, _: Stance) -> Shapes {
-        let NomaKeys { devices, slots, .. } = self.0.keys;
-        let distribution = Distribution::Gaussian { size: ACTION };
+        let Model { keys, sight, .. } = &*self.0;
         Shapes {
-            agents: devices,
-            slots,
-            observation: OBSERVATION,
-            state: devices * OBSERVATION + BINS,
-            heads: vec![Head { distribution, used_when: None }],
+            agents: keys.devices.most,
+            slots: keys.slots,
+            observation: sight.inputs.len(),
+            state: sight.state_width(keys),
+            heads: action::heads(keys),
         }
+    }
+
+    fn legend(&self, _: Stance) -> Legend {
+        Legend { inputs: self.0.sight.inputs.clone(), outputs: action::outputs(&self.0) }
+    }
+
+    fn main_figures(&self) -> Option<&'static [&'static str]> {
+        (self.0.keys.objective == Objective::Latency).then_some(&[
+            "latency_cost",
+            "latency_s",
+            "spent_energy_j",
+            "completed_share",
+            "cost",
+        ])
+    }
+
+    fn trade(&self) -> Option<[&'static str; 2]> {
+        (self.0.keys.objective == Objective::Latency).then_some(["spent_energy_j", "latency_s"])
     }
 
     fn breakdowns(&self) -> &'static [Breakdown] {

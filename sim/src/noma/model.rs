@@ -1,7 +1,9 @@
 //! What follows from the keys alone. Work is in gigacycles and speed in GHz throughout.
 
-use super::keys::NomaKeys;
-use super::observation::Scales;
+use std::f64::consts::TAU;
+
+use super::keys::{NomaKeys, Receiver};
+use super::observation::Sight;
 use super::sizes::TaskSizes;
 use crate::units::{from_db, watts};
 
@@ -12,8 +14,12 @@ const GIGA_CUBED: f64 = 1e27;
 pub struct Model {
     pub keys: NomaKeys,
     pub sizes: TaskSizes,
-    pub scales: Scales,
-    pub reference_gain: f64,
+    pub sight: Sight,
+    /// From the cell's centre.
+    pub server_xy_m: Vec<[f64; 2]>,
+    pub log_reference_gain: f64,
+    /// The share of a stronger sender's power that a weaker one still hears.
+    pub uncancelled: f64,
     pub noise_w: f64,
     pub power_w: [f64; 2],
     pub cost_per_s: f64,
@@ -22,16 +28,31 @@ pub struct Model {
 
 impl Model {
     pub fn new(keys: NomaKeys) -> Self {
+        let radius_m = if keys.servers > 1 { keys.area_m / 4.0 } else { 0.0 };
+        let on_ring = |server| {
+            let (sin, cos) = libm::sincos(TAU * server as f64 / keys.servers as f64);
+            [radius_m * cos, radius_m * sin]
+        };
         Self {
             sizes: TaskSizes::new(keys.task_size_mb, keys.task_mean_size_mb),
-            scales: Scales::new(&keys),
-            reference_gain: from_db(keys.reference_gain_db),
+            sight: Sight::new(&keys),
+            server_xy_m: (0..keys.servers).map(on_ring).collect(),
+            log_reference_gain: libm::log(from_db(keys.reference_gain_db)),
+            uncancelled: if keys.receiver == Receiver::Sic { keys.sic_residual } else { 1.0 },
             noise_w: watts(keys.noise_dbm),
             power_w: keys.power_dbm.map(watts),
             cost_per_s: keys.delay_weight / keys.reference_delay_s,
             cost_per_j: (1.0 - keys.delay_weight) / keys.reference_energy_j,
             keys,
         }
+    }
+
+    pub fn cost_of(&self, seconds: f64, joules: f64) -> f64 {
+        self.cost_per_s * seconds + self.cost_per_j * joules
+    }
+
+    pub fn reward_marginal_weight(&self) -> f64 {
+        if self.keys.marginal_delay_in_reward { self.keys.marginal_delay_weight } else { 0.0 }
     }
 
     pub fn device_j_per_gcycle(&self, ghz: f64) -> f64 {

@@ -5,13 +5,17 @@ use std::f64::consts::LOG10_E;
 use super::keys::NomaKeys;
 use super::world::World;
 use crate::environment::View;
+use crate::legend::{Curve, Input};
 use crate::logarithm::take_logs;
-use crate::units::ratio;
+use crate::sight::{CriticState, Observation, pool};
+use crate::units::{decode, ratio};
 
 /// Gain, battery, size, intensity, work left, cache used.
-pub const OBSERVATION: usize = 6;
-/// Bins of the critic's histogram of the work left in the server's tasks.
-pub const BINS: usize = 10;
+const PAPER: usize = 6;
+/// Bins of the critic's histogram of the work left in a server's tasks.
+const BINS: usize = 10;
+/// What a pooled state adds: the share of devices active, the tasks for each, and the slot.
+const TOTALS: usize = 3;
 
 const DB_PER_LOG: f64 = 10.0 * LOG10_E;
 /// Devices whose fading's logarithms are taken together, on the stack.
@@ -19,64 +23,161 @@ const BATCH: usize = 32;
 /// A typical device is this many dB of distance from the server in a square of 50 m (23.7 m).
 const TYPICAL_DISTANCE_DB: f64 = 13.75;
 
-/// Factors, except for the gain's centre.
-#[derive(Clone, Copy, Debug)]
-pub struct Scales {
+/// A row holds the paper's numbers, the gain and the cache of each further server, and then what
+/// the full observation adds: five numbers of the device's, and each server's load.
+#[derive(Debug)]
+pub struct Sight {
+    pub inputs: Vec<Input>,
     centre_db: f64,
-    gain: f64,
-    battery: f64,
-    size: f64,
-    intensity: f64,
-    work: f64,
-    cache_mb: f64,
 }
 
-impl Scales {
+impl Sight {
     pub fn new(keys: &NomaKeys) -> Self {
         let distance_db = (TYPICAL_DISTANCE_DB + 10.0 * libm::log10(keys.area_m / 50.0)).max(0.0);
+        let centre_db = keys.reference_gain_db - keys.path_loss_exponent * distance_db;
+        // Fading spreads a gain by about 5 dB, and placement by 2.5 dB for each power of distance.
+        let spread_db = 5.0 + 2.5 * keys.path_loss_exponent;
         let (size, intensity) = (keys.task_size_mb[1], keys.intensity_gcycles_per_mb[1]);
-        Self {
-            centre_db: keys.reference_gain_db - keys.path_loss_exponent * distance_db,
-            // Fading spreads a gain by about 5 dB, and placement by 2.5 dB for each power of distance.
-            gain: 1.0 / (5.0 + 2.5 * keys.path_loss_exponent),
-            battery: 1.0 / keys.battery_capacity_j.max(f64::MIN_POSITIVE),
-            size: 1.0 / size,
-            intensity: 1.0 / intensity,
-            work: 1.0 / (size * intensity),
-            cache_mb: keys.edge_cache_mb,
+        let up_to = |name: &str, unit, most: f64| {
+            Input::new(name, unit, Curve::Linear, 1.0 / most.max(f64::MIN_POSITIVE))
+        };
+        let of = |name: &str, server: usize| match keys.servers {
+            1 => name.to_string(),
+            _ => format!("{name}_{}", server + 1),
+        };
+        let gain = |server| {
+            Input::new(of("gain", server), "", Curve::Decibel, 1.0 / spread_db).around(centre_db)
+        };
+        let cache = |server| up_to(&of("cache_used_mb", server), "MB", keys.edge_cache_mb);
+        let mut inputs = vec![
+            gain(0),
+            up_to("battery_j", "J", keys.battery_capacity_j),
+            up_to("size_mb", "MB", size),
+            up_to("intensity_gcycles_per_mb", "Gcycles/MB", intensity),
+            up_to("work_gcycles", "Gcycles", size * intensity),
+            cache(0),
+        ];
+        inputs.extend((1..keys.servers).flat_map(|server| [gain(server), cache(server)]));
+        if keys.observation == Observation::Full {
+            let squashed = |name, unit, half| Input::new(name, unit, Curve::Squash { half }, 3.0);
+            let (fastest, root) = (keys.device_max_cpu_ghz[1], (size * intensity).sqrt());
+            inputs.extend([
+                Input::new("max_cpu_ghz", "GHz", Curve::Linear, 3.0 / fastest)
+                    .around(fastest / 2.0),
+                squashed("queue_length", "", 2.0).around(0.4),
+                Input::new("work_gcycles", "Gcycles", Curve::Root, 5.0 / root).around(0.4 * root),
+                squashed("local_time_s", "s", keys.reference_delay_s).around(0.5),
+                squashed("devices", "", 30.0).around(0.5),
+            ]);
+            let half = keys.reference_delay_s / root;
+            inputs.extend((0..keys.servers).map(|server| {
+                Input::new(of("load", server), "s/√Gcycle", Curve::Squash { half }, 4.0).around(0.5)
+            }));
+        }
+        Self { inputs, centre_db }
+    }
+
+    pub fn state_width(&self, keys: &NomaKeys) -> usize {
+        let devices = match keys.critic_state {
+            CriticState::All => keys.devices.most * self.inputs.len(),
+            CriticState::Pooled => self.inputs.len() + TOTALS,
+        };
+        devices + keys.servers * BINS
+    }
+
+    pub fn observe(&self, keys: &NomaKeys, world: &World, view: View<'_>) {
+        let width = self.inputs.len();
+        let [_, battery, size, intensity, work] = [0, 1, 2, 3, 4].map(|i| self.inputs[i].scale);
+        let rows = view.observations.chunks_exact_mut(width);
+        for ((row, active), device) in rows.zip(view.active).zip(&world.devices) {
+            *active = device.queue_length > 0;
+            let own = [
+                device.battery_j * battery,
+                device.head.size_mb * size,
+                device.head.intensity * intensity,
+                device.head.work * work,
+            ];
+            row[1..PAPER - 1].copy_from_slice(&own.map(|value| value as f32));
+        }
+        for server in 0..keys.servers {
+            self.write_link(keys, world, server, view.observations);
+        }
+        if keys.observation == Observation::Full {
+            self.write_additions(keys, world, view.observations);
+        }
+        if !view.state.is_empty() {
+            self.write_state(keys, world, view.observations, view.state);
         }
     }
 
-    pub fn observe(&self, world: &World, view: View<'_>) {
-        let cache = ratio(world.server.used_mb, self.cache_mb);
-        let rows = view.observations.as_chunks_mut::<OBSERVATION>().0;
-        for ((row, active), device) in rows.iter_mut().zip(view.active).zip(&world.devices) {
-            *active = device.queue_length > 0;
-            *row = [
-                (DB_PER_LOG * device.log_path_gain - self.centre_db) * self.gain,
-                device.battery_j * self.battery,
-                device.head.size_mb * self.size,
-                device.head.intensity * self.intensity,
-                device.head.work * self.work,
-                cache,
-            ]
-            .map(|value| value as f32);
-        }
-        for (rows, fading) in rows.chunks_mut(BATCH).zip(world.fading.chunks(BATCH)) {
+    /// A server's two columns: each device's gain to it, and its cache.
+    fn write_link(&self, keys: &NomaKeys, world: &World, server: usize, observations: &mut [f32]) {
+        let (width, scale, devices) =
+            (self.inputs.len(), self.inputs[0].scale, world.devices.len());
+        let cache_column = PAPER - 1 + 2 * server;
+        let gain_column = if server == 0 { 0 } else { cache_column - 1 };
+        let cache = ratio(world.servers[server].used_mb, keys.edge_cache_mb) as f32;
+        let [paths, fading] = [&world.channel.log_path_gain, &world.channel.fading]
+            .map(|links| links[server * devices..][..devices].chunks(BATCH));
+        for (rows, (paths, fading)) in observations.chunks_mut(BATCH * width).zip(paths.zip(fading))
+        {
             let logs = &mut [0.0; BATCH][..fading.len()];
             logs.copy_from_slice(fading);
             take_logs(logs);
-            for (row, log) in rows.iter_mut().zip(logs) {
-                row[0] += (DB_PER_LOG * self.gain * *log) as f32;
+            for (row, (path, log)) in rows.chunks_exact_mut(width).zip(paths.iter().zip(logs)) {
+                row[gain_column] = ((DB_PER_LOG * path - self.centre_db) * scale) as f32
+                    + (DB_PER_LOG * scale * *log) as f32;
+                row[cache_column] = cache;
             }
         }
-        if let Some((observations, histogram)) = view.state.split_last_chunk_mut::<BINS>() {
-            observations.copy_from_slice(view.observations);
-            let mut counts = [0u32; BINS];
-            for task in &world.server.tasks {
-                counts[((task.work * self.work * BINS as f64) as usize).min(BINS - 1)] += 1;
+    }
+
+    fn write_additions(&self, keys: &NomaKeys, world: &World, observations: &mut [f32]) {
+        let (width, first) = (self.inputs.len(), PAPER + 2 * (keys.servers - 1));
+        let (own_inputs, broadcast_inputs) = self.inputs[first..].split_at(4);
+        let loads = world.servers.iter().map(|s| s.survivors.root_work / keys.edge_cpu_ghz);
+        let broadcast = std::iter::once(world.devices.len() as f64).chain(loads);
+        for (column, (input, quantity)) in (first + 4..).zip(broadcast_inputs.iter().zip(broadcast))
+        {
+            let number = input.observe(quantity);
+            observations.chunks_exact_mut(width).for_each(|row| row[column] = number);
+        }
+        for (row, device) in observations.chunks_exact_mut(width).zip(&world.devices) {
+            let work = device.head.work;
+            let local_s = work / decode(device.thrifty, device.cpu_ghz);
+            let own = [device.cpu_ghz[1], device.queue_length.into(), work, local_s];
+            for ((number, input), quantity) in row[first..].iter_mut().zip(own_inputs).zip(own) {
+                *number = input.observe(quantity);
             }
-            *histogram = counts.map(|count| count as f32 / world.devices.len() as f32);
+        }
+    }
+
+    fn write_state(&self, keys: &NomaKeys, world: &World, observations: &[f32], state: &mut [f32]) {
+        let devices = world.devices.len() as f32;
+        let (of_devices, histograms) = state.split_at_mut(state.len() - keys.servers * BINS);
+        match keys.critic_state {
+            CriticState::All => {
+                let (present, absent) = of_devices.split_at_mut(observations.len());
+                present.copy_from_slice(observations);
+                absent.fill(0.0);
+            }
+            CriticState::Pooled => {
+                let (means, totals) = of_devices.split_at_mut(self.inputs.len());
+                pool(observations.chunks_exact(means.len()), means);
+                totals.copy_from_slice(&[
+                    world.active.len() as f32 / devices,
+                    world.tasks() as f32 / devices,
+                    world.slot as f32 / keys.slots as f32,
+                ]);
+            }
+        }
+        let per_work = self.inputs[4].scale;
+        for (histogram, server) in histograms.as_chunks_mut().0.iter_mut().zip(&world.servers) {
+            let mut counts = [0u32; BINS];
+            for task in &server.tasks {
+                counts[((task.work * per_work * BINS as f64) as usize).min(BINS - 1)] += 1;
+            }
+            *histogram = counts.map(|count| count as f32 / devices);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The cell as a [`Picture`].
 
+use super::model::Model;
 use super::world::World;
 use crate::environment::TraceRecord;
 use crate::picture::{Breakdown, Gauge, Picture, Reading, Server, numbers};
@@ -27,7 +28,7 @@ const LOCAL: usize = 0;
 const OFFLOADED: usize = 1;
 const REFUSED: usize = 2;
 
-pub fn of(world: &World, trace: &[TraceRecord]) -> Picture {
+pub fn of(model: &Model, world: &World, trace: &[TraceRecord]) -> Picture {
     let choices = |slot: &TraceRecord| {
         let asked = numbers(slot, "request").zip(numbers(slot, "admitted"));
         let choice = |(queue, (request, admitted)): (f64, (f64, f64))| {
@@ -49,12 +50,21 @@ pub fn of(world: &World, trace: &[TraceRecord]) -> Picture {
     ];
     let load = vec![total("left to do", OFFLOADED, "edge_work_gcycles")];
     let cost = |slot: &TraceRecord| slot["cost"].as_f64().unwrap_or(0.0);
+    let server = |(index, &xy_m)| Server {
+        name: if model.keys.servers > 1 {
+            format!("server {}", index + 1)
+        } else {
+            "server".into()
+        },
+        xy_m,
+        choice: OFFLOADED,
+    };
     Picture {
         agent: "device",
         agent_xy_m: world.devices.iter().map(|device| device.xy_m).collect(),
         choices: ["local", "offloaded", "refused, so local"].map(String::from).into(),
         timeline: trace.iter().map(choices).collect(),
-        servers: vec![Server { name: "server".into(), xy_m: [0.0; 2], choice: OFFLOADED }],
+        servers: model.server_xy_m.iter().enumerate().map(server).collect(),
         relays: None,
         gauges: vec![
             Gauge { name: "Queued tasks", readings: queues },

@@ -1,14 +1,14 @@
 //! The fixed policies and the master's candidates.
 
-use super::ACTION;
+use super::action::{ACTION, Intent};
 use super::cell::Cell;
-use super::world::Device;
+use super::keys::{Objective, OffloadHead};
+use super::model::Model;
+use super::world::{Device, World};
 use crate::choices;
 use crate::master::Master;
 use crate::random::Rng;
-
-/// How far from 0 the offloading number lies. A policy that cloned ±1 would saturate its tanh.
-const LEAN: f32 = 0.25;
+use crate::units::encode;
 
 choices! {
     pub enum Policy {
@@ -37,17 +37,35 @@ pub struct Saving {
     rank: usize,
 }
 
-/// Thrifty CPU and full power.
-fn plain_action(device: &Device, offload: bool) -> [f32; ACTION] {
-    [if offload { LEAN } else { -LEAN }, device.thrifty, 1.0]
+/// Thrifty CPU and full power. Under the latency objective a queue's tasks all wait for the CPU,
+/// which makes a faster one thrifty.
+#[inline]
+fn plain(model: &Model, device: &Device, server: Option<usize>) -> Intent {
+    let cpu = match model.keys.objective {
+        Objective::Latency if device.queue_length > 1 => {
+            encode(model.thrifty_ghz() * libm::cbrt(device.queue_length.into()), device.cpu_ghz)
+        }
+        _ => device.thrifty,
+    };
+    Intent { server, cpu, power: 1.0 }
+}
+
+/// A point of [-1, 1]³ as an action.
+fn action_at(model: &Model, point: [f32; ACTION]) -> [f32; ACTION] {
+    match model.keys.offload_head {
+        OffloadHead::Gaussian => point,
+        OffloadHead::Categorical => Intent::from_point(&model.keys, point).write(&model.keys),
+    }
 }
 
 impl Cell {
     pub(super) fn play(&mut self, policy: Policy, rng: &mut Rng, actions: &mut [f32]) {
         match policy {
-            Policy::LocalAll => self.write_all(false, actions),
-            Policy::EdgeAll => self.write_all(true, actions),
-            Policy::Random => actions.fill_with(|| rng.between([-1.0, 1.0]) as f32),
+            Policy::LocalAll => self.offload([], actions),
+            Policy::EdgeAll => self.offload_strongest(self.world.active.len(), actions),
+            Policy::Random => actions.as_chunks_mut().0.fill_with(|| {
+                action_at(&self.model, [(); ACTION].map(|()| rng.between([-1.0, 1.0]) as f32))
+            }),
             Policy::GreedyCost => self.write_best_prefix(0.0, actions),
             Policy::Master => {
                 self.propose(Candidate::Local as usize, actions);
@@ -57,36 +75,47 @@ impl Cell {
                 let Self { model, world, pricer, .. } = self;
                 // Idle devices' numbers change no cost, so the swarm leaves them out.
                 let best = self.swarm.minimise(ACTION * world.active.len(), rng, |position| {
-                    pricer.decode(model, world, |rank, _| position.as_chunks().0[rank]);
-                    pricer.price_bids(model, &world.server).cost
+                    let points = position.as_chunks().0;
+                    pricer
+                        .decode(model, world, |at, _| Intent::from_point(&model.keys, points[at]));
+                    -pricer.price_bids(model, &world.servers).reward(0.0)
                 });
                 actions.fill(0.0);
-                for (active, action) in world.active.iter().zip(best.as_chunks::<ACTION>().0) {
-                    actions.as_chunks_mut().0[active.device] = *action;
+                for (active, &point) in world.active.iter().zip(best.as_chunks().0) {
+                    actions.as_chunks_mut().0[active.device] = action_at(model, point);
                 }
             }
         }
     }
 
-    fn write_all(&self, offload: bool, actions: &mut [f32]) {
-        for (action, device) in actions.as_chunks_mut().0.iter_mut().zip(&self.world.devices) {
-            *action = plain_action(device, offload);
+    /// Writes the joint action in which each (device, server) of `routes` offloads and the rest
+    /// compute locally, all with thrifty CPU and full power.
+    pub fn offload(&self, routes: impl IntoIterator<Item = (usize, usize)>, actions: &mut [f32]) {
+        let (model, World { devices, .. }) = (&*self.model, &self.world);
+        let actions = actions.as_chunks_mut().0;
+        for (action, device) in actions.iter_mut().zip(devices) {
+            *action = plain(model, device, None).write(&model.keys);
+        }
+        for (device, server) in routes {
+            actions[device] = plain(model, &devices[device], Some(server)).write(&model.keys);
         }
     }
 
-    fn write_offloading(&self, devices: impl Iterator<Item = usize>, actions: &mut [f32]) {
-        self.write_all(false, actions);
-        devices.for_each(|device| actions[ACTION * device] = LEAN);
+    fn offload_strongest(&self, count: usize, actions: &mut [f32]) {
+        let strongest = self.world.active[..count].iter();
+        self.offload(strongest.map(|active| (active.device, active.server)), actions);
     }
 
     /// Orders the devices by their saving, and offloads as many of the first as pays best.
     fn write_best_prefix(&mut self, marginal_weight: f64, actions: &mut [f32]) {
         let Self { model, world, pricer, savings, .. } = self;
-        pricer.decode(model, world, |_, device| plain_action(&world.devices[device], false));
-        pricer.admit_all(model, &world.server);
+        pricer.decode(model, world, |_, active| plain(model, &world.devices[active.device], None));
+        pricer.admit_all(model, &world.servers);
         savings.clear();
         savings.extend(pricer.bids.iter().zip(&pricer.senders).map(|(bid, sender)| Saving {
-            amount: bid.local_cost + sender.charge.price(model).reward(marginal_weight),
+            amount: bid.local_cost
+                + bid.queue_cost
+                + sender.charge.price(model).reward(marginal_weight),
             device: bid.device,
             rank: sender.rank,
         }));
@@ -94,30 +123,28 @@ impl Cell {
             .sort_unstable_by(|a, b| b.amount.total_cmp(&a.amount).then(a.device.cmp(&b.device)));
 
         let (mut best, mut length) =
-            (pricer.price_bids(model, &world.server).reward(marginal_weight), 0);
+            (pricer.price_bids(model, &world.servers).reward(marginal_weight), 0);
         for (index, saving) in savings.iter().enumerate() {
             pricer.bids[saving.rank].request = true;
-            pricer.fill_cache(model, &world.server);
+            pricer.fill_caches(model, &world.servers);
             // A request that finds no room leaves the slot as it was with the shorter prefix.
             if pricer.senders.iter().any(|sender| sender.rank == saving.rank) {
-                let reward = pricer.price_cached(model, &world.server).reward(marginal_weight);
+                let reward = pricer.price_cached(model, &world.servers).reward(marginal_weight);
                 if reward > best {
                     (best, length) = (reward, index + 1);
                 }
             }
         }
-        self.write_offloading(self.savings[..length].iter().map(|saving| saving.device), actions);
+        let bids = self.savings[..length].iter().map(|saving| &self.pricer.bids[saving.rank]);
+        self.offload(bids.map(|bid| (bid.device, bid.server)), actions);
     }
 }
 
 impl Master for Cell {
     fn propose(&mut self, candidate: usize, actions: &mut [f32]) {
         match Candidate::ALL[candidate] {
-            Candidate::Local => self.write_all(false, actions),
-            Candidate::Edge => {
-                let stronger = &self.world.active[..self.world.active.len().div_ceil(2)];
-                self.write_offloading(stronger.iter().map(|active| active.device), actions);
-            }
+            Candidate::Local => self.offload([], actions),
+            Candidate::Edge => self.offload_strongest(self.world.active.len().div_ceil(2), actions),
             Candidate::Cost => {
                 self.write_best_prefix(self.model.keys.marginal_delay_weight, actions)
             }

@@ -33,18 +33,22 @@ fn cell(changes: Value, stance: Stance) -> Cell {
     keys.extend(table(changes));
     let mut cell = Cell::new(Arc::new(Model::new(NomaKeys::resolve(&keys).unwrap())), stance);
     cell.reset(0);
-    for (device, [gain, size_mb, work]) in cell.world.devices.iter_mut().zip(DEVICES) {
-        (device.path_gain, device.log_path_gain) = (gain / 2.0, libm::log(gain / 2.0));
+    for (device, [_, size_mb, work]) in cell.world.devices.iter_mut().zip(DEVICES) {
         if work > 0.0 {
             device.queue_length = 1;
             device.head = Task { size_mb, intensity: work / size_mb, work };
         }
     }
-    cell.world.fading.fill(2.0);
+    let channel = &mut cell.world.channel;
+    for (link, [gain, ..]) in (0..channel.fading.len()).zip(DEVICES.iter().cycle()) {
+        (channel.path_gain[link], channel.log_path_gain[link]) =
+            (gain / 2.0, libm::log(gain / 2.0));
+    }
+    channel.fading.fill(2.0);
     cell.world.arrivals = 3;
     cell.world.queued = 3;
-    cell.world.server.admit(4.0, 1.0);
-    cell.world.server.admit(6.0, 16.0);
+    cell.world.servers[0].admit(4.0, 1.0);
+    cell.world.servers[0].admit(6.0, 16.0);
     cell.world.take_stock(&cell.model);
     cell
 }
@@ -140,7 +144,7 @@ fn the_figures_of_one_slot() {
     let figures = cell.figures();
     assert_near(&figures[..6], &thirds(&[4.51, -4.57, 6.5, 1.5, 1.0, 4.0]));
     assert_near(&figures[6..10], &[19.3, 1.5, 15.3, 2.5]);
-    assert_near(&figures[10..], &thirds(&[2.0, 5.0, 1.0, 3.0 * 2.125]));
+    assert_near(&figures[10..14], &thirds(&[2.0, 5.0, 1.0, 3.0 * 2.125]));
 }
 
 #[test]

@@ -1,42 +1,43 @@
-//! The cell's state and every random draw.
+//! The cell's state, and how it moves on from slot to slot whatever the actions.
 
+use super::channel::Channel;
 use super::model::Model;
 use super::server::Server;
-use crate::logarithm::take_logs;
+use crate::mobility::Walks;
+use crate::outage::Outages;
 use crate::random::Rng;
 use crate::units::encode;
 
-const LEAST_DISTANCE_M: f64 = 1.0;
-/// Keeps the logarithm of a gain finite.
-const LEAST_FADING: f64 = 1e-9;
-
-/// The episode's streams of random numbers.
+/// The episode's streams of random numbers. Their order seeds them.
 enum Stream {
     Placement,
     Slots,
     /// One for each device, so that its k-th task is the same whenever it reaches the head.
     Tasks,
+    Count,
+    Fading,
+    Walks,
+    Outages,
 }
 
 /// All zero for an idle device.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Task {
     pub size_mb: f64,
+    /// Gigacycles a megabyte.
     pub intensity: f64,
+    /// Gigacycles left.
     pub work: f64,
 }
 
 #[derive(Debug)]
 pub struct Device {
-    /// From the server.
+    /// From the cell's centre.
     pub xy_m: [f64; 2],
-    pub distance_m: f64,
-    pub path_gain: f64,
-    pub log_path_gain: f64,
+    /// Its slowest and its fastest.
     pub cpu_ghz: [f64; 2],
     /// The action's number for the speed with the least local cost.
     pub thrifty: f32,
-
     pub battery_j: f64,
     /// The head included. A task is drawn on reaching the head, so a count is the whole queue.
     pub queue_length: u32,
@@ -45,15 +46,17 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn drop_head(&mut self) {
+    pub(super) fn drop_head(&mut self) {
         self.head = Task::default();
         self.queue_length -= 1;
     }
 }
 
+/// A device with a task, and the strongest server that is up, if any is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Active {
     pub device: usize,
+    pub server: usize,
     pub gain: f64,
 }
 
@@ -61,79 +64,90 @@ pub struct Active {
 pub struct World {
     pub slot: usize,
     pub devices: Vec<Device>,
-    /// By device.
-    pub fading: Vec<f64>,
-    /// The devices with a task, by falling gain. A device's place here is its *rank*.
+    pub(super) channel: Channel,
+    /// By falling gain.
     pub active: Vec<Active>,
-    pub server: Server,
+    pub servers: Vec<Server>,
     /// Tasks that arrived at this slot's start.
     pub arrivals: usize,
     /// Tasks in all the devices' queues at this slot's start.
     pub queued: usize,
+    pub(super) outages: Outages,
+    pub(super) walks: Walks,
     rng: Rng,
 }
 
 impl World {
-    pub fn empty() -> Self {
-        let (slot, devices, fading, active, server, arrivals, queued) = Default::default();
-        Self { slot, devices, fading, active, server, arrivals, queued, rng: Rng::new(&[]) }
+    pub(super) fn empty() -> Self {
+        let (slot, devices, active, servers, arrivals, queued, outages, walks) = Default::default();
+        let (channel, rng) = (Channel::empty(), Rng::new(&[]));
+        Self { slot, devices, channel, active, servers, arrivals, queued, outages, walks, rng }
     }
 
-    pub fn reset(&mut self, model: &Model, seed: u64) {
-        let keys = &model.keys;
-        let mut rng = Rng::new(&[seed, Stream::Placement as u64]);
-        let (log_reference, thrifty_ghz) = (libm::log(model.reference_gain), model.thrifty_ghz());
+    pub(super) fn reset(&mut self, model: &Model, seed: u64) {
+        let (keys, thrifty_ghz) = (&model.keys, model.thrifty_ghz());
+        let stream = |stream: Stream| Rng::new(&[seed, stream as u64]);
+        let spare = stream(Stream::Count).below(keys.devices.most - keys.devices.least + 1);
+        let mut rng = stream(Stream::Placement);
         self.devices.clear();
-        self.devices.extend((0..keys.devices as u64).map(|index| {
-            let [x, y] = [(); 2].map(|()| (rng.unit() - 0.5) * keys.area_m);
-            let distance_m = (x * x + y * y).sqrt().max(LEAST_DISTANCE_M);
-
+        self.devices.extend((0..(keys.devices.least + spare) as u64).map(|index| {
+            let xy_m = [(); 2].map(|()| (rng.unit() - 0.5) * keys.area_m);
             let cpu_ghz = [keys.device_min_cpu_ghz, rng.between(keys.device_max_cpu_ghz)];
             Device {
-                xy_m: [x, y],
-                distance_m,
-                path_gain: 0.0,
-                log_path_gain: 0.0,
+                xy_m,
                 cpu_ghz,
                 thrifty: encode(thrifty_ghz, cpu_ghz),
-
                 battery_j: rng.between(keys.initial_battery_j),
                 queue_length: 0,
                 head: Task::default(),
                 tasks: Rng::new(&[seed, Stream::Tasks as u64, index]),
             }
         }));
-        // Short passes, in which neighbouring devices' logarithms and exponentials overlap.
-        let logs = &mut self.fading;
-        logs.clear();
-        logs.extend(self.devices.iter().map(|device| device.distance_m));
-        take_logs(logs);
-        for (device, log_distance) in self.devices.iter_mut().zip(logs) {
-            device.log_path_gain = log_reference - keys.path_loss_exponent * *log_distance;
-            device.path_gain = libm::exp(device.log_path_gain);
-        }
-        self.server.tasks.clear();
-        self.rng = Rng::new(&[seed, Stream::Slots as u64]);
+        self.channel.reset(model, &self.devices, stream(Stream::Fading));
+        self.walks = Walks::draw(
+            self.devices.iter().map(|device| device.xy_m),
+            keys.speed_m_per_s.map(|speed| speed * keys.slot_s),
+            (-keys.area_m / 2.0, keys.area_m),
+            stream(Stream::Walks),
+        );
+        self.outages.reset(keys.outage_law(), keys.servers, [seed, Stream::Outages as u64]);
+        self.servers.resize_with(keys.servers, Server::default);
+        self.servers.iter_mut().for_each(|server| server.tasks.clear());
+        self.rng = stream(Stream::Slots);
         self.slot = 0;
         self.begin_slot(model);
     }
 
-    pub fn gains(&self) -> impl Iterator<Item = f64> {
-        self.devices.iter().zip(&self.fading).map(|(device, fading)| device.path_gain * fading)
+    /// Path loss and fading together.
+    #[inline]
+    pub fn gain(&self, server: usize, device: usize) -> f64 {
+        self.channel.gain(server * self.devices.len() + device)
     }
 
-    pub fn next_slot(&mut self, model: &Model) {
+    /// In any queue or on any server.
+    pub fn tasks(&self) -> usize {
+        self.queued + self.servers.iter().map(|server| server.tasks.len()).sum::<usize>()
+    }
+
+    pub(super) fn next_slot(&mut self, model: &Model) {
         let (harvest, capacity) = (model.keys.harvest_j, model.keys.battery_capacity_j);
         for device in &mut self.devices {
             device.battery_j = (device.battery_j + harvest).min(capacity);
         }
         self.slot += 1;
+        self.outages.next_slot(model.keys.outage_law());
+        if !self.walks.are_still() {
+            for (device, xy_m) in self.devices.iter_mut().zip(self.walks.positions(self.slot)) {
+                device.xy_m = xy_m;
+            }
+            self.channel.place(model, &self.devices);
+        }
         self.begin_slot(model);
     }
 
     fn begin_slot(&mut self, model: &Model) {
         let (mut rng, mut arrivals, mut queued) = (self.rng.clone(), 0, 0);
-        for (device, fading) in self.devices.iter_mut().zip(&mut self.fading) {
+        for (device, fading) in self.devices.iter_mut().zip(&mut self.channel.fading) {
             *fading = 1.0 - rng.unit();
             let arrived = rng.unit() < model.keys.arrival_probability;
             device.queue_length += u32::from(arrived);
@@ -141,13 +155,12 @@ impl World {
             queued += device.queue_length as usize;
         }
         (self.rng, self.arrivals, self.queued) = (rng, arrivals, queued);
-        take_logs(&mut self.fading);
-        self.fading.iter_mut().for_each(|fading| *fading = (-*fading).max(LEAST_FADING));
+        self.channel.fade(model.keys.fading_correlation, self.devices.len());
         self.take_stock(model);
     }
 
     /// Works out what follows from the slot's draws.
-    pub fn take_stock(&mut self, model: &Model) {
+    pub(super) fn take_stock(&mut self, model: &Model) {
         self.rank_devices();
         for active in &self.active {
             let Device { head, tasks, .. } = &mut self.devices[active.device];
@@ -157,21 +170,36 @@ impl World {
                 *head = Task { size_mb, intensity, work: size_mb * intensity };
             }
         }
-        self.server.begin_slot(&model.keys);
+        for (server, &is_up) in self.servers.iter_mut().zip(&self.outages.is_up) {
+            server.begin_slot(model, is_up);
+        }
     }
 
-    /// The slot's one sort by gain, which every pricing of an action then shares.
+    /// The slot's one sort by gain, which every pricing of an action on one server then shares.
     fn rank_devices(&mut self) {
         // Filters without a branch: which devices are active is random.
         self.active.resize(self.devices.len(), Active::default());
-        let mut count = 0;
-        for (index, (device, fading)) in self.devices.iter().zip(&self.fading).enumerate() {
-            self.active[count] = Active { device: index, gain: device.path_gain * fading };
+        let (mut count, is_up) = (0, &self.outages.is_up);
+        for (index, device) in self.devices.iter().enumerate() {
+            self.active[count] =
+                Active { device: index, server: 0, gain: self.channel.gain(index) };
             count += usize::from(device.queue_length > 0);
         }
         self.active.truncate(count);
-        // Positive floats order as their bits do.
-        self.active
-            .sort_unstable_by_key(|a| u128::from(!a.gain.to_bits()) << 64 | a.device as u128);
+        for server in (1..is_up.len()).filter(|&server| is_up[server]) {
+            for active in &mut self.active {
+                let gain = self.channel.gain(server * self.devices.len() + active.device);
+                if gain > active.gain || !is_up[active.server] {
+                    (active.server, active.gain) = (server, gain);
+                }
+            }
+        }
+        self.active.sort_unstable_by_key(|active| by_falling_gain(active.gain, active.device));
     }
+}
+
+/// Positive floats order as their bits do.
+#[inline]
+pub(super) fn by_falling_gain(gain: f64, device: usize) -> u128 {
+    u128::from(!gain.to_bits()) << 64 | device as u128
 }

@@ -26,8 +26,8 @@ pub struct Episode {
 
 impl Episode {
     pub fn new(world: World, stance: Stance) -> Self {
-        let (last_slot, tally, trial_rates, proposal) = Default::default();
-        let pricer = Pricer::new(&world.keys);
+        let (tally, trial_rates, proposal) = Default::default();
+        let (last_slot, pricer) = (Recollection::new(&world.keys), Pricer::new(&world.keys));
         Self { world, stance, last_slot, tally, pricer, trial_rates, proposal }
     }
 }
@@ -35,13 +35,13 @@ impl Episode {
 impl Environment for Episode {
     fn reset(&mut self, episode_seed: u64) -> usize {
         self.world.reset(episode_seed);
-        self.last_slot.forget(&self.world.keys);
+        self.last_slot.forget();
         self.tally = Tally::default();
         self.world.keys.users
     }
 
     fn observe(&self, view: View<'_>) {
-        self.last_slot.observe(&self.world, self.stance, view);
+        self.last_slot.observe(&self.world, view);
     }
 
     fn step(
@@ -63,7 +63,7 @@ impl Environment for Episode {
             trace::write(&self.world, &self.pricer, record);
         }
         self.tally.add(keys, &self.pricer, total_delay_s);
-        self.last_slot.remember(keys, &self.pricer, total_delay_s);
+        self.last_slot.remember(&self.world, &self.pricer, total_delay_s);
         self.world.next_slot();
         (self.world.slot >= self.world.keys.slots).then_some(Ending::Truncated)
     }

@@ -1,8 +1,9 @@
 //! The millimetre-wave links from access points to CPUs.
 
 use super::keys::UcmecKeys;
-use super::layout::{Layout, distance_m};
+use super::layout::Layout;
 use crate::logarithm::take_efficiencies;
+use crate::mobility::distance_m;
 use crate::units::{from_db, watts};
 
 const LEAST_DISTANCE_M: f64 = 1.0;
@@ -63,6 +64,18 @@ impl Fronthaul {
         let noise_w = watts(keys.noise_dbm_per_hz + keys.fronthaul_noise_figure_db) * band_hz;
         let cluster_size = keys.cluster_size;
         Self { band_hz, noise_w, relays: relays.len(), cluster_size, clusters, receptions }
+    }
+
+    /// If `user` alone sent to `cpu`: its rate in bit/s, and the factor on that CPU's noise.
+    pub fn alone(&self, user: usize, cpu: usize) -> (f64, f64) {
+        let cluster = &self.clusters[user * self.cluster_size..][..self.cluster_size];
+        let links = || cluster.iter().map(|relay| self.receptions[cpu * self.relays + relay]);
+        let stray_w: f64 = links().map(|link| link.stray_w).sum();
+        let inverse =
+            |link: Reception| (self.noise_w + (stray_w - link.stray_w)) * link.per_signal_w;
+        let mut sinr = [1.0 / links().map(inverse).fold(0.0, f64::max)];
+        take_efficiencies(&mut sinr);
+        (self.band_hz * sinr[0], 1.0 + stray_w / self.noise_w)
     }
 
     /// Writes the rate in bit/s of the slowest link of each offloading user's cluster.

@@ -2,6 +2,8 @@
 
 use crate::keys::{KeyError, Keys, Table, any, each, range_within, within};
 use crate::limits::{MOST_DECISIONS, product_at_most};
+use crate::outage::OutageLaw;
+use crate::sight::{CriticState, Observation};
 use crate::{choices, keys};
 
 /// The CPUs that an access point links to are the bits of one word.
@@ -109,6 +111,18 @@ keys! {
         layout: LayoutScope = LayoutScope::PerSeed, any;
         /// Gives every seed the layout of this one.
         layout_seed: Option<u64> = None, any;
+        /// "paper" holds no channel; "full" has the user's own uplink, fronthaul and CPU speeds.
+        observation: Observation = Observation::Paper, any;
+        /// What a central critic sees: "all" users' own numbers, or their means, "pooled".
+        critic_state: CriticState = CriticState::All, any;
+        /// Uniform range of the speeds at which users walk.
+        speed_m_per_s: [f64; 2] = [0.0, 0.0], range_within(0.0, 1e4);
+        /// Length of a slot, which only sets how far users walk in one.
+        slot_s: f64 = 0.1, within(1e-6, 1e4);
+        /// Share of the slots in which an edge CPU is down.
+        outage_share: f64 = 0.0, within(0.0, 1.0);
+        /// Mean length of an outage.
+        outage_slots: f64 = 5.0, within(1.0, 1e6);
     }
 }
 
@@ -134,7 +148,12 @@ impl UcmecKeys {
             let reason = "pins one layout, so it cannot go with `layout = \"per-episode\"`";
             return refuse("layout_seed", reason.into(), "layout");
         }
+        keys.outage_law().check()?;
         Ok(keys)
+    }
+
+    pub(crate) fn outage_law(&self) -> OutageLaw {
+        OutageLaw { share: self.outage_share, mean_slots: self.outage_slots }
     }
 
     pub fn cpus(&self) -> usize {
@@ -147,6 +166,11 @@ impl UcmecKeys {
 
     pub fn delay_cap_s(&self) -> f64 {
         self.delay_cap_ms / 1e3
+    }
+
+    pub fn full_level(&self) -> usize {
+        let levels = self.power_levels.iter().enumerate();
+        levels.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |(level, _)| level)
     }
 
     pub fn power_w(&self, level: usize) -> f64 {

@@ -1,6 +1,7 @@
 //! Where everything stands, and the large-scale gains between them.
 
 use super::keys::UcmecKeys;
+use crate::mobility::distance_m;
 use crate::random::Rng;
 use crate::units::from_db;
 
@@ -10,14 +11,11 @@ pub enum Stream {
     AccessPoint,
     Cpu,
     Tasks,
+    Walks,
+    Outages,
 }
 
 pub type Point = [f64; 2];
-
-pub fn distance_m(from: Point, to: Point) -> f64 {
-    let (x, y) = (from[0] - to[0], from[1] - to[1]);
-    (x * x + y * y).sqrt()
-}
 
 /// Between an access point and a CPU.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +25,7 @@ pub struct Link {
     pub stray_gain: f64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub user_xy_m: Vec<Point>,
     pub ap_xy_m: Vec<Point>,
@@ -37,6 +35,9 @@ pub struct Layout {
     pub links: Vec<Vec<Link>>,
     pub local_cpu_ghz: Vec<f64>,
     pub edge_cpu_ghz: Vec<f64>,
+    /// Factors on a gain, which stay with a user as it moves.
+    pub user_shadows: Vec<f64>,
+    pub ap_shadows: Vec<f64>,
 }
 
 impl Layout {
@@ -49,7 +50,7 @@ impl Layout {
             let xy = [(); 2].map(|()| rng.unit() * keys.area_m);
             (xy, from_db(keys.shadowing_db * variance_share.sqrt() * rng.normal()))
         };
-        let (mut layout, mut ap_shadows) = (Self::default(), Vec::new());
+        let mut layout = Self::default();
         let lobes = [keys.side_lobe_db, keys.main_lobe_db].map(from_db);
         for mut rng in streams(Stream::AccessPoint, keys.access_points) {
             let (xy, shadow) = place(&mut rng, keys.shadowing_ap_share);
@@ -61,23 +62,31 @@ impl Layout {
             };
             layout.links.push(keys.cpu_positions_m.iter().map(link).collect());
             layout.ap_xy_m.push(xy);
-            ap_shadows.push(shadow);
+            layout.ap_shadows.push(shadow);
         }
-        let gain_at_1_km = from_db(-hata_loss_db(keys));
         for mut rng in streams(Stream::User, keys.users) {
             let (xy, shadow) = place(&mut rng, 1.0 - keys.shadowing_ap_share);
-            let gain = |(&ap, ap_shadow): (&Point, &f64)| {
-                let metres = distance_m(xy, ap);
-                let [near, far] = keys.breakpoints_m.map(|breakpoint| metres.max(breakpoint) / 1e3);
-                gain_at_1_km * shadow * ap_shadow / (near * near * far * far.sqrt())
-            };
-            layout.gain.push(layout.ap_xy_m.iter().zip(&ap_shadows).map(gain).collect());
+            layout.user_shadows.push(shadow);
             layout.user_xy_m.push(xy);
             layout.local_cpu_ghz.push(rng.between(keys.local_cpu_ghz));
         }
         let speed = |mut rng: Rng| rng.between(keys.edge_cpu_ghz);
         layout.edge_cpu_ghz = streams(Stream::Cpu, keys.cpus()).map(speed).collect();
+        layout.work_out_gains(keys);
         layout
+    }
+
+    pub fn work_out_gains(&mut self, keys: &UcmecKeys) {
+        let gain_at_1_km = from_db(-hata_loss_db(keys));
+        let gains = |(&xy, shadow): (&Point, &f64)| {
+            let gain = |(&ap, ap_shadow): (&Point, &f64)| {
+                let metres = distance_m(xy, ap);
+                let [near, far] = keys.breakpoints_m.map(|breakpoint| metres.max(breakpoint) / 1e3);
+                gain_at_1_km * shadow * ap_shadow / (near * near * far * far.sqrt())
+            };
+            self.ap_xy_m.iter().zip(&self.ap_shadows).map(gain).collect()
+        };
+        self.gain = self.user_xy_m.iter().zip(&self.user_shadows).map(gains).collect();
     }
 
     /// Each user's strongest access points, strongest first.

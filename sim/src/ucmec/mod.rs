@@ -1,6 +1,7 @@
 //! The user-centric network: clusters of access points carry users' tasks to edge CPUs.
 //! The model is set out in `docs/ucmec.md`.
 
+mod defaults;
 mod episode;
 mod figures;
 mod fronthaul;
@@ -11,6 +12,7 @@ mod observation;
 mod picture;
 mod policies;
 mod pricing;
+mod quality;
 mod split;
 mod trace;
 mod uplink;
@@ -25,6 +27,7 @@ use self::network::Network;
 use self::policies::{Candidate, Policy};
 use self::world::World;
 use crate::keys::{Keys, Table};
+use crate::legend::{Decoding, Legend, Output};
 use crate::picture::Breakdown;
 use crate::{Condition, Distribution, Environment, Head, Scenario, ScenarioKind, Shapes, Stance};
 
@@ -39,48 +42,10 @@ pub static KIND: ScenarioKind = ScenarioKind {
     main_figures: &["delay_ms", "rate_mbps", "deadline_share", "offload_share"],
     fixed_policies: Policy::WORDS,
     candidates: Candidate::WORDS,
-    method_defaults,
+    method_defaults: defaults::method_defaults,
     keys: UcmecKeys::docs,
-    build: |table| Ok(Arc::new(Ucmec::new(UcmecKeys::resolve(table)?))),
+    build: &|table| Ok(Arc::new(Ucmec::new(UcmecKeys::resolve(table)?))),
 };
-
-/// The paper's PPO settings. It gives no epochs, so those and the budget are set by measurement.
-/// The off-policy methods have the best of the searches in `experiments/search`.
-fn method_defaults() -> Table {
-    let ddpg = serde_json::json!({
-        "episodes_per_update": 1,
-        "critic_hidden": [128, 128],
-        "activation": "relu",
-        "actor_learning_rate": 3e-3,
-        "critic_learning_rate": 2e-3,
-        "gamma": 0.5,
-        "reward_scale": 10,
-        "replay_episodes": 30,
-        "steps_per_update": 15,
-    });
-    let mut iql = ddpg.clone();
-    iql["steps_per_update"] = 25.into();
-    iql["epsilon"] = [0.2, 0.01].into();
-    let defaults = serde_json::json!({
-        "episodes": 1400,
-        "episodes_per_update": 7,
-        "actor": "per-agent",
-        "actor_hidden": [64, 64],
-        "critic_hidden": [64, 64],
-        "actor_learning_rate": 5e-4,
-        "critic_learning_rate": 5e-4,
-        "entropy_weight": 0.01,
-        "value_clip": 0.2,
-        "epochs": 2,
-        // Of an update's 2100 slots, that is 64 each.
-        "minibatches": 33,
-        "guidance_episodes": 140,
-        "maddpg": ddpg,
-        "matd3": ddpg,
-        "iql": iql,
-    });
-    serde_json::from_value(defaults).expect("an object is a table")
-}
 
 struct Ucmec {
     keys: Arc<UcmecKeys>,
@@ -117,16 +82,27 @@ impl Scenario for Ucmec {
             used_when,
         };
         let offloading = Condition { column: 0, is_zero: false };
+        let (observation, state) = observation::widths(keys, stance);
         Shapes {
             agents: keys.users,
             slots: keys.slots,
-            observation: observation::observation_width(keys, stance),
-            state: observation::state_width(keys),
+            observation,
+            state,
             heads: vec![
                 head(1 + keys.cpus(), None),
                 head(keys.power_levels.len(), Some(offloading)),
             ],
         }
+    }
+
+    fn legend(&self, stance: Stance) -> Legend {
+        let keys = &*self.keys;
+        let powers_w = (0..keys.power_levels.len()).map(|level| keys.power_w(level)).collect();
+        let outputs = vec![
+            Output::new("choice", "", Decoding::Index),
+            Output::new("power_w", "W", Decoding::Levels(powers_w)),
+        ];
+        Legend { inputs: observation::inputs(keys, stance), outputs }
     }
 
     fn breakdowns(&self) -> &'static [Breakdown] {

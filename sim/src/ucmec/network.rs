@@ -2,8 +2,10 @@
 
 use super::fronthaul::Fronthaul;
 use super::keys::{FronthaulKind, UcmecKeys};
-use super::layout::{Layout, distance_m};
+use super::layout::Layout;
+use super::quality::Quality;
 use super::uplink::Uplink;
+use crate::sight::Observation;
 
 #[derive(Debug)]
 pub struct Network {
@@ -11,24 +13,24 @@ pub struct Network {
     pub uplink: Uplink,
     /// None if it is ideal.
     pub fronthaul: Option<Fronthaul>,
-    /// By user.
-    pub nearest_cpu: Vec<usize>,
+    /// By user; empty unless users observe it.
+    pub qualities: Vec<Quality>,
 }
 
 impl Network {
     pub fn draw(keys: &UcmecKeys, seed: u64) -> Self {
-        let layout = Layout::draw(keys, seed);
+        Self::new(keys, Layout::draw(keys, seed))
+    }
+
+    pub fn new(keys: &UcmecKeys, layout: Layout) -> Self {
         let clusters = layout.clusters(keys.cluster_size);
-        let nearest = |&user| {
-            let metres = |cpu: &usize| distance_m(user, keys.cpu_positions_m[*cpu]);
-            (0..keys.cpus()).min_by(|a, b| metres(a).total_cmp(&metres(b))).unwrap_or(0)
+        let uplink = Uplink::new(keys, &layout, &clusters);
+        let fronthaul = (keys.fronthaul == FronthaulKind::Mmwave)
+            .then(|| Fronthaul::new(keys, &layout, &clusters));
+        let qualities = match keys.observation {
+            Observation::Paper => Vec::new(),
+            Observation::Full => Quality::of_users(keys, &uplink, fronthaul.as_ref()),
         };
-        Self {
-            uplink: Uplink::new(keys, &layout, &clusters),
-            fronthaul: (keys.fronthaul == FronthaulKind::Mmwave)
-                .then(|| Fronthaul::new(keys, &layout, &clusters)),
-            nearest_cpu: layout.user_xy_m.iter().map(nearest).collect(),
-            layout,
-        }
+        Self { layout, uplink, fronthaul, qualities }
     }
 }

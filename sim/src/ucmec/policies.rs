@@ -5,6 +5,7 @@ use super::episode::Episode;
 use super::figures::team_reward;
 use crate::choices;
 use crate::master::Master;
+use crate::mobility::distance_m;
 use crate::random::Rng;
 
 choices! {
@@ -84,7 +85,7 @@ impl Episode {
             pricer.transmit(world);
             trial_rates.extend_from_slice(&pricer.uplink_bps);
         }
-        for choice in 1..=keys.cpus() {
+        for choice in (1..=keys.cpus()).filter(|&choice| world.is_open(choice)) {
             pricer.choices[user] = choice;
             pricer.relay(world);
             for (level, rates) in trial_rates.chunks_exact(keys.users).enumerate() {
@@ -102,9 +103,14 @@ impl Master for Episode {
         match Candidate::ALL[candidate] {
             Candidate::LocalAll => actions.fill(0.0),
             Candidate::EdgeAll => {
-                let levels = self.world.keys.power_levels.iter().enumerate();
-                let full = levels.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |(level, _)| level);
-                write(actions, |user| [1 + self.world.network.nearest_cpu[user], full]);
+                let (world, keys, full) =
+                    (&self.world, &self.world.keys, self.world.keys.full_level());
+                write(actions, |user| {
+                    let xy = world.network.layout.user_xy_m[user];
+                    let cpus = (1..).zip(&keys.cpu_positions_m).filter(|cpu| world.is_open(cpu.0));
+                    let distances = cpus.map(|(choice, &cpu)| (choice, distance_m(xy, cpu)));
+                    [distances.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |cpu| cpu.0), full]
+                });
             }
             Candidate::Search => {
                 self.search();

@@ -61,7 +61,8 @@ impl Pricer {
         let keys = &*world.keys;
         for (user, &[choice, level]) in actions.as_chunks::<ACTION>().0.iter().enumerate() {
             let level = (level as usize).min(keys.power_levels.len() - 1);
-            self.choose(keys, user, (choice as usize).min(keys.cpus()), level);
+            let choice = (choice as usize).min(keys.cpus());
+            self.choose(keys, user, if world.is_open(choice) { choice } else { 0 }, level);
         }
         self.price_choices(world)
     }

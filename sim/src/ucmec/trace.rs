@@ -17,7 +17,10 @@ pub fn write(world: &World, pricer: &Pricer, record: &mut TraceRecord) {
     put_list(record, "power_w", pricer.powers_w.iter().copied());
     put_list(record, "rate_mbps", pricer.uplink_bps.iter().map(|rate| rate / 1e6));
     put_list(record, "delay_ms", pricer.delays.iter().map(|delay| 1e3 * delay.capped_s(cap_s)));
-    if world.slot == 0 {
+    if world.keys.outage_share > 0.0 {
+        put_list(record, "cpu_up", world.outages.is_up.iter().copied());
+    }
+    if world.slot == 0 || !world.walks.are_still() {
         let layout = &world.network.layout;
         let fields = json!({
             "user_xy_m": layout.user_xy_m,

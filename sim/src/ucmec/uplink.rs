@@ -42,6 +42,25 @@ impl Uplink {
         Self { band_hz, noise_w, signal, coupling }
     }
 
+    pub fn rate_alone(&self, user: usize, power_w: f64) -> f64 {
+        let own_w = power_w * self.coupling[user * (self.signal.len() + 1)];
+        let mut sinr = [power_w * self.signal[user] / (self.noise_w + own_w)];
+        take_efficiencies(&mut sinr);
+        self.band_hz * sinr[0]
+    }
+
+    /// Each user's share of the noise and interference at every other, summed, when all send.
+    pub fn harms(&self, power_w: f64) -> impl Iterator<Item = f64> {
+        let senders = || self.coupling.chunks_exact(self.signal.len());
+        let floor =
+            |victim: usize| self.noise_w / power_w + senders().map(|c| c[victim]).sum::<f64>();
+        let floors: Vec<f64> = (0..self.signal.len()).map(floor).collect();
+        senders().enumerate().map(move |(sender, couplings)| {
+            let shares = couplings.iter().zip(&floors).map(|(coupling, floor)| coupling / floor);
+            shares.enumerate().filter(|&(victim, _)| victim != sender).map(|(_, share)| share).sum()
+        })
+    }
+
     /// Writes every user's rate in bit/s. A user that sends nothing has no power, and no rate.
     pub fn rates(&self, powers_w: &[f64], rates: &mut [f64]) {
         rates.fill(self.noise_w);

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::keys::{LayoutScope, UcmecKeys};
 use super::layout::Stream;
 use super::network::Network;
+use crate::mobility::Walks;
+use crate::outage::Outages;
 use crate::random::Rng;
 
 pub const BITS_PER_KB: f64 = 8000.0;
@@ -28,19 +30,33 @@ pub struct World {
     pub slot: usize,
     /// By user.
     pub tasks: Vec<Task>,
+    pub(super) outages: Outages,
+    pub(super) walks: Walks,
+    /// The network before anyone has moved.
+    start: Arc<Network>,
     streams: Vec<Rng>,
 }
 
 impl World {
     pub fn new(keys: Arc<UcmecKeys>, network: Arc<Network>) -> Self {
         let tasks = vec![Task::default(); keys.users];
-        Self { keys, network, slot: 0, tasks, streams: Vec::new() }
+        let (outages, walks, streams) = Default::default();
+        Self { keys, start: network.clone(), network, slot: 0, tasks, outages, walks, streams }
     }
 
     pub fn reset(&mut self, seed: u64) {
-        if self.keys.layout == LayoutScope::PerEpisode {
-            self.network = Arc::new(Network::draw(&self.keys, seed));
+        let keys = &*self.keys;
+        if keys.layout == LayoutScope::PerEpisode {
+            self.start = Arc::new(Network::draw(keys, seed));
         }
+        self.network = self.start.clone();
+        self.walks = Walks::draw(
+            self.start.layout.user_xy_m.iter().copied(),
+            keys.speed_m_per_s.map(|speed| speed * keys.slot_s),
+            (0.0, keys.area_m),
+            Rng::new(&[seed, Stream::Walks as u64]),
+        );
+        self.outages.reset(keys.outage_law(), keys.cpus(), [seed, Stream::Outages as u64]);
         let stream = |user| Rng::new(&[seed, Stream::Tasks as u64, user]);
         self.streams.clear();
         self.streams.extend((0..self.keys.users as u64).map(stream));
@@ -50,7 +66,19 @@ impl World {
 
     pub fn next_slot(&mut self) {
         self.slot += 1;
+        self.outages.next_slot(self.keys.outage_law());
+        if !self.walks.are_still() {
+            let mut layout = self.start.layout.clone();
+            layout.user_xy_m = self.walks.positions(self.slot).collect();
+            layout.work_out_gains(&self.keys);
+            self.network = Arc::new(Network::new(&self.keys, layout));
+        }
         self.draw_tasks();
+    }
+
+    /// Whether `choice` can be had: computing locally always can.
+    pub fn is_open(&self, choice: usize) -> bool {
+        choice == 0 || self.outages.is_up[choice - 1]
     }
 
     fn draw_tasks(&mut self) {
