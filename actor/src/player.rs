@@ -28,13 +28,17 @@ impl<'a> Player<'a> {
     /// A policy must come with the assignment unless its job names a fixed one.
     pub fn new(assignment: &'a Assignment) -> Self {
         let decider = assignment.policy.as_deref().map(Decider::new);
-        Self { assignment, environment: assignment.job.environment(), decider }
+        let mut environment = assignment.job.environment();
+        environment.set_split(assignment.purpose.split());
+        Self { assignment, environment, decider }
     }
 
     /// The result depends on the assignment and `index` alone. Training episodes leave no trace.
     pub fn play(&mut self, index: u64, trace: Option<TraceSink<'_>>) -> Episode {
         let (seed, purpose) = (self.assignment.job.spec.seed, self.assignment.purpose);
-        let agents = self.environment.reset(seeding::world(seed, purpose, index));
+        let learning = self.assignment.job.learning().filter(|_| purpose == Purpose::Training);
+        let world = learning.map_or(index, |learning| learning.world_of(index));
+        let agents = self.environment.reset(seeding::world(seed, purpose, world));
         let rng = &mut seeding::acting(seed, purpose, index);
         let trajectory = match purpose {
             Purpose::Training => Some(self.explore(index, agents, rng)),
@@ -104,7 +108,8 @@ impl<'a> Player<'a> {
             let active = appended(&mut path.active, agents);
             self.environment.observe(View { observations, state, active });
             if ending.is_some() || path.slots == slots {
-                return Trajectory { terminated: ending == Some(Ending::Terminated), ..path };
+                let terminated = ending == Some(Ending::Terminated);
+                return Trajectory { terminated, lives: self.environment.lives(), ..path };
             }
             let actions = appended(&mut path.actions, agents * job.shapes.action());
             decider.look(observations, active);

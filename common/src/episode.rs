@@ -1,6 +1,6 @@
 //! A played episode, as it goes from an actor to a learner.
 
-use brink_sim::{Distribution, Shapes};
+use brink_sim::{Distribution, Life, Shapes};
 
 use crate::{Job, Purpose};
 
@@ -30,6 +30,8 @@ pub struct Trajectory {
     pub slots: usize,
     /// False if a time limit cut the episode short.
     pub terminated: bool,
+    /// `[agents]`, or empty if all take part throughout: see [`Self::life`].
+    pub lives: Vec<Life>,
     /// `[slots + 1, agents, observation]`
     pub observations: Vec<f32>,
     /// `[slots + 1, state]`, or empty if the method has no central critic.
@@ -74,6 +76,15 @@ impl Episode {
 }
 
 impl Trajectory {
+    pub fn life(&self, agent: usize) -> Life {
+        self.lives.get(agent).cloned().unwrap_or_else(|| self.whole())
+    }
+
+    /// The team's life.
+    pub fn whole(&self) -> Life {
+        Life { slots: 0..self.slots, terminated: self.terminated }
+    }
+
     fn check(&self, job: &Job) -> Result<(), String> {
         let (Self { agents, slots, .. }, shapes) = (self, &job.shapes);
         if !(1..=shapes.agents).contains(agents) || !(1..=shapes.slots).contains(slots) {
@@ -99,8 +110,23 @@ impl Trajectory {
         if self.guidance.iter().any(is_unknown) {
             return Err("the master chose a candidate that does not exist".to_string());
         }
-        check_choices(&self.actions, shapes)?;
-        check_choices(&self.teacher_actions, shapes)
+        self.check_lives()?;
+        let choices = [&self.actions, &self.teacher_actions].map(|all| check_choices(all, shapes));
+        choices.into_iter().try_for_each(|checked| checked.map_err(|(_, reason)| reason))
+    }
+
+    fn check_lives(&self) -> Result<(), String> {
+        if !self.lives.is_empty() {
+            check_length("lives", self.lives.len(), self.agents)?;
+        }
+        for (agent, Life { slots, .. }) in self.lives.iter().enumerate() {
+            let acts_outside =
+                |slot| !slots.contains(&slot) && self.active[slot * self.agents + agent];
+            if slots.end > self.slots || (0..self.slots).any(acts_outside) {
+                return Err(format!("the life of agent {agent}, slots {slots:?}, does not fit it"));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -111,13 +137,23 @@ fn check_length(name: &str, found: usize, wanted: usize) -> Result<(), String> {
     }
 }
 
-fn check_choices(actions: &[f32], shapes: &Shapes) -> Result<(), String> {
+/// The first row of `[rows, action]` that an environment cannot take, and why.
+pub fn check_actions(actions: &[f32], shapes: &Shapes) -> Result<(), (usize, String)> {
+    if !brink_nn::all_finite(actions) {
+        let at = actions.iter().position(|number| !number.is_finite()).unwrap_or(0);
+        return Err((at / shapes.action(), format!("{} is not a finite number", actions[at])));
+    }
+    check_choices(actions, shapes)
+}
+
+fn check_choices(actions: &[f32], shapes: &Shapes) -> Result<(), (usize, String)> {
     let mut column = 0;
     for head in &shapes.heads {
         if let Distribution::Categorical { choices } = head.distribution {
-            let mut values = actions.iter().skip(column).step_by(shapes.action());
-            if let Some(bad) = values.find(|&&x| x as usize >= choices || x as usize as f32 != x) {
-                return Err(format!("{bad} is not one of a head's {choices} choices"));
+            let mut values = actions.iter().copied().skip(column).step_by(shapes.action()).zip(0..);
+            let is_bad = |x: f32| x as u32 as usize >= choices || x as u32 as f32 != x;
+            if let Some((bad, row)) = values.find(|&(x, _)| is_bad(x)) {
+                return Err((row, format!("{bad} is not one of a head's {choices} choices")));
             }
         }
         column += head.distribution.action_width();

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use brink_common::method::Learning;
 use brink_common::tensors::{Format, ReadError, Tensors};
-use brink_common::{Job, RunId, Trajectory};
+use brink_common::{Episode, Guidance, Job, Purpose, RunId, Trajectory};
+use brink_sim::Life;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: Format = Format { kind: "replay", version: 1 };
@@ -31,6 +32,8 @@ struct Outline {
     agents: usize,
     slots: usize,
     terminated: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    lives: Vec<Life>,
 }
 
 impl Outline {
@@ -46,6 +49,21 @@ impl Outline {
         ]
         .map(|(name, shape)| (format!("{episode}.{name}"), shape))
     }
+}
+
+/// Without what only on-policy learning reads.
+fn lean(path: Trajectory) -> Trajectory {
+    Trajectory { log_probabilities: vec![], guidance: vec![], ..path }
+}
+
+/// Holds a stored episode to what an actor's must pass, which training takes for granted.
+fn checked(job: &Job, index: u64, mut path: Trajectory) -> Result<Trajectory, String> {
+    path.log_probabilities = vec![0.0; path.rewards.len()];
+    path.guidance = vec![Guidance::NotAsked; path.slots.min(job.shapes.slots)];
+    let figures = vec![0.0; job.kind.figures.len()];
+    let episode = Episode { index, figures, trajectory: Some(path) };
+    episode.check(job, Purpose::Training)?;
+    Ok(lean(episode.trajectory.unwrap_or_default()))
 }
 
 impl Replay {
@@ -66,7 +84,6 @@ impl Replay {
 
     /// Adds the next episodes, and returns the newest `capacity` of all.
     pub fn add(&mut self, fresh: Vec<Trajectory>, capacity: u64) -> &[Trajectory] {
-        let lean = |path| Trajectory { log_probabilities: vec![], guidance: vec![], ..path };
         self.paths.extend(fresh.into_iter().map(lean));
         let excess = self.paths.len().saturating_sub(capacity as usize);
         self.paths.drain(..excess);
@@ -89,7 +106,7 @@ impl Replay {
         for episode in episodes {
             let path = self.paths[(episode - self.first) as usize].clone();
             let Trajectory { agents, slots, terminated, .. } = path;
-            let outline = Outline { agents, slots, terminated };
+            let outline = Outline { agents, slots, terminated, lives: path.lives };
             let active = path.active.into_iter().map(f32::from).collect();
             let values = [path.observations, path.states, active, path.actions, path.rewards];
             for ((name, shape), values) in outline.tensors(job, episode).into_iter().zip(values) {
@@ -119,17 +136,19 @@ impl Replay {
             }
             let [observations, states, active, actions, rewards] = (outline.tensors(job, episode))
                 .map(|(name, shape)| tensors.get(&name, &shape).map(<[f32]>::to_vec));
-            self.paths.push_back(Trajectory {
+            let path = Trajectory {
                 agents: outline.agents,
                 slots: outline.slots,
                 terminated: outline.terminated,
+                lives: outline.lives.clone(),
                 observations: observations?,
                 states: states?,
                 active: active?.into_iter().map(|flag| flag != 0.0).collect(),
                 actions: actions?,
                 rewards: rewards?,
                 ..Trajectory::default()
-            });
+            };
+            self.paths.push_back(checked(job, episode, path).map_err(ReadError::Damaged)?);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Episodes as packed arrays.
 
-use brink_common::{Episode, Guidance, Trajectory};
+use brink_common::{Episode, Guidance, Life, Trajectory};
 use bytes::Bytes;
 
 use crate::wire;
@@ -49,7 +49,13 @@ impl From<Trajectory> for wire::Trajectory {
             Guidance::KeptPolicy => 1,
             Guidance::Chose(candidate) => 2 + u32::from(candidate),
         };
+        let life = |Life { slots, terminated }| wire::Life {
+            first: slots.start as u32,
+            end: slots.end as u32,
+            terminated,
+        };
         Self {
+            lives: path.lives.into_iter().map(life).collect(),
             agents: path.agents as u32,
             slots: path.slots as u32,
             terminated: path.terminated,
@@ -77,7 +83,12 @@ impl TryFrom<wire::Trajectory> for Trajectory {
         if path.active.iter().any(|&flag| flag > 1) {
             return Err("an active flag is neither 0 nor 1".to_string());
         }
+        let life = |wire::Life { first, end, terminated }| Life {
+            slots: first as usize..end as usize,
+            terminated,
+        };
         Ok(Self {
+            lives: path.lives.into_iter().map(life).collect(),
             agents: path.agents as usize,
             slots: path.slots as usize,
             terminated: path.terminated,

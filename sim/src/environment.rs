@@ -1,5 +1,8 @@
 //! The two traits through which the rest of Brink sees a scenario.
 
+use std::any::Any;
+
+use crate::data::Split;
 use crate::keys::Table;
 use crate::legend::Legend;
 use crate::picture::{Breakdown, Picture};
@@ -40,9 +43,15 @@ pub trait Scenario: Send + Sync {
         None
     }
 
-    /// Two figures that a sweep may trade against each other, which a report then plots.
+    /// Two figures that a sweep may trade against each other, which a report plots if both are
+    /// among the main figures.
     fn trade(&self) -> Option<[&'static str; 2]> {
         None
+    }
+
+    /// What the user should know before it is played, such as how a trace is cut: a line each.
+    fn notes(&self) -> &[String] {
+        &[]
     }
 
     /// The figures that a report stacks by part.
@@ -69,11 +78,23 @@ pub enum Ending {
     Truncated,
 }
 
+/// The part of an episode that one agent is in. Outside it the agent is idle and earns nothing.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Life {
+    /// The view at the range's end holds the agent's final observation.
+    pub slots: std::ops::Range<usize>,
+    /// False if it was cut short, so that the agent's own value is bootstrapped.
+    pub terminated: bool,
+}
+
 /// One episode at a time. Actions are `[agents, action]`, row-major.
 ///
 /// An episode depends on the run's seed, its own seed and the actions alone, never on earlier
 /// episodes, and the world's random draws never depend on the actions.
-pub trait Environment: Send {
+pub trait Environment: Any + Send {
+    /// Where episodes are cut from a recorded trace: the part that later ones come from.
+    fn set_split(&mut self, _split: Split) {}
+
     /// Begins slot 0 of a new episode and returns its number of agents.
     fn reset(&mut self, episode_seed: u64) -> usize;
 
@@ -90,6 +111,11 @@ pub trait Environment: Send {
 
     /// The episode's figures so far, in the order of [`crate::ScenarioKind::figures`].
     fn figures(&self) -> Vec<f64>;
+
+    /// Each agent's part in the episode so far, or none if all take part throughout.
+    fn lives(&self) -> Vec<Life> {
+        Vec::new()
+    }
 
     /// Writes the action of a fixed policy, an index into [`crate::ScenarioKind::fixed_policies`].
     fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]);

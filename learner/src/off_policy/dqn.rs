@@ -49,16 +49,20 @@ impl<B: Backend> Replayer<B> {
     fn own_targets(&self, decisions: &Decisions<'_, B>, dqn: &DqnKeys) -> Array<B> {
         let (keys, width) = (&self.method.keys, self.shapes.observation);
         let table = decisions.table(2 + width, |mut moment, agent, row| {
-            let (mut earned, mut discount) = (0.0, 1.0);
+            let (mut earned, mut discount, life) = (0.0, 1.0, moment.path.life(agent));
             loop {
                 earned += discount * f64::from(moment.rewards()[agent]);
                 (moment, discount) = (moment.next(), discount * keys.gamma);
-                if moment.slot == moment.path.slots || moment.is_active(agent) {
+                if moment.slot == life.slots.end || moment.is_active(agent) {
                     break;
                 }
             }
             row[0] = (keys.reward_scale * earned) as f32;
-            row[1] = if moment.is_terminal() { 0.0 } else { discount as f32 };
+            row[1] = if life.terminated && moment.slot == life.slots.end {
+                0.0
+            } else {
+                discount as f32
+            };
             row[2..].copy_from_slice(moment.observation(agent, width));
         });
         let rewards = table.columns(0..1);

@@ -260,7 +260,12 @@ fn check_ddpg<B: Backend>(backend: &B, heads: &[Distribution], actor: &str, td3:
 
 fn check_dqn<B: Backend>(backend: &B, actor: &str, double_q: bool) {
     let (heads, method) = ([CATEGORICAL; 2], json!({"algorithm": "iql", "actor": actor}));
-    let (mut it, paths) = (trainer(backend, &heads, &method), episodes(&heads));
+    let (mut it, mut paths) = (trainer(backend, &heads, &method), episodes(&heads).to_vec());
+    let lives = [(0..2, true), (0..3, false), (1..SLOTS, false)];
+    let lives = lives.map(|(slots, terminated)| brink_sim::Life { slots, terminated }).to_vec();
+    let is_alive = |at: usize| lives[at % AGENTS].slots.contains(&(at / AGENTS));
+    let active = (0..(SLOTS + 1) * AGENTS).map(is_alive).collect();
+    paths.push(Trajectory { active, lives, ..paths[0].clone() });
     let moments = every_slot(&paths);
     it.steps = 1;
     it.dqn_step(&moments, &brink_common::method::DqnKeys { double_q });
@@ -272,13 +277,14 @@ fn check_dqn<B: Backend>(backend: &B, actor: &str, double_q: bool) {
         row[choice] + if choice == 0 { 0.0 } else { row[3 + level] - row[3 + largest(&row[3..])] }
     };
     let error = |stack: &Stack, at: Moment<'_>, agent| {
-        let later = (at.slot + 1..at.path.slots).map(|slot| Moment { slot, ..at });
+        let life = at.path.life(agent);
+        let later = (at.slot + 1..life.slots.end).map(|slot| Moment { slot, ..at });
         let idle = later.take_while(|later| !later.is_active(agent)).count();
         let next = Moment { slot: at.slot + idle + 1, ..at };
         let actions: Vec<_> = (0..9).map(|index| [index / 3, index % 3]).collect();
         let picker = if double_q { &start } else { &target };
         let best = largest(&actions.iter().map(|&a| q(picker, next, agent, a)).collect::<Vec<_>>());
-        let is_over = at.path.terminated && next.slot == at.path.slots;
+        let is_over = life.terminated && next.slot == life.slots.end;
         let levels = (0..3).map(|level| q(&target, next, agent, [actions[best][0], level]));
         let mut wanted = if is_over { 0.0 } else { levels.fold(f64::MIN, f64::max) };
         for slot in (at.slot..next.slot).rev() {

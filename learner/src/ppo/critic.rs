@@ -6,6 +6,7 @@ use brink_nn::{Array, Backend, Ensemble};
 use brink_sim::Stance;
 
 use super::minibatches::{Loss, Minibatch, RowsBySlot};
+use super::siblings::less_siblings;
 
 /// Keeps a division by a spread of zero finite.
 const TINY: f32 = 1e-8;
@@ -72,9 +73,13 @@ impl<B: Backend> CriticBatch<B> {
                 inputs[row * width..][..width].copy_from_slice(view);
             }
             for (slot, earned) in path.rewards.chunks_exact(path.agents).enumerate() {
-                let is_end = path.terminated && slot + 1 == path.slots;
                 // A central critic's one stream has the mean reward of all agents.
                 for (judge, earned) in earned.chunks_exact(path.agents / judges).enumerate() {
+                    let life = if streams.is_central { path.whole() } else { path.life(judge) };
+                    if !life.slots.contains(&slot) {
+                        continue;
+                    }
+                    let is_end = life.terminated && slot + 1 == life.slots.end;
                     let row = streams.row(episode, slot, judge);
                     let total: f64 = earned.iter().copied().map(f64::from).sum();
                     rewards[row] = (total / earned.len() as f64) as f32;
@@ -99,14 +104,16 @@ impl<B: Backend> CriticBatch<B> {
         let targets = raw.clone() + &values;
 
         let is_step = is_step.reshape(share);
-        let (centred, variance) = centre(raw.reshape(share), &is_step);
+        let relative = less_siblings(backend, &raw, streams.paths.len(), keys.episodes_per_world);
+        let (centred, variance) = centre(relative.reshape(share), &is_step);
+        let (_, error_variance) = centre(raw.reshape(share), &is_step);
         let (_, target_variance) = centre(targets.clone().reshape(share), &is_step);
         Self {
             inputs,
             old_values: values.reshape(1),
             targets: targets.reshape(1),
-            advantages: (centred / &variance.clone().sqrt().affine(1.0, TINY)).reshape(1),
-            unexplained: variance / &target_variance.affine(1.0, TINY),
+            advantages: (centred / &variance.sqrt().affine(1.0, TINY)).reshape(1),
+            unexplained: error_variance / &target_variance.affine(1.0, TINY),
             rows,
             value_clip: keys.value_clip as f32,
         }

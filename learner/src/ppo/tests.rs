@@ -162,6 +162,33 @@ fn assert_close(found: f64, wanted: f64, what: &str) {
 }
 
 #[test]
+fn an_agents_own_value_ends_with_its_life_and_is_bootstrapped_only_if_that_was_cut_short() {
+    let ppo = trainer("noma", "ippo", "shared");
+    let mut path = trajectory(&ppo, 6, false, &mut Rng::new(&[2]));
+    let life = |(slots, terminated)| brink_sim::Life { slots, terminated };
+    path.lives = [(0..3, true), (0..4, false), (2..6, false)].map(life).to_vec();
+    let paths = std::slice::from_ref(&path);
+    let streams = Streams::new(&ppo.job, paths, 1);
+    let found =
+        CriticBatch::new(&ppo.backend, &ppo.keys, &streams, &ppo.critics).advantages.download();
+
+    // Each life is worth what an episode would be that ended as it does.
+    let mut wanted = Vec::new();
+    for (agent, life) in path.lives.iter().enumerate() {
+        let (slots, terminated) = (life.slots.end, life.terminated);
+        let rewards = path.rewards[..slots * AGENTS].to_vec();
+        let own =
+            advantages(&ppo, &Trajectory { slots, terminated, rewards, ..path.clone() }, agent);
+        wanted.extend(life.slots.clone().map(|slot| (streams.row(0, slot, agent), own[slot])));
+    }
+    let centre = mean(wanted.iter().map(|row| row.1));
+    let spread = mean(wanted.iter().map(|row| (row.1 - centre) * (row.1 - centre))).sqrt();
+    for (row, advantage) in wanted {
+        assert_close(found[row].into(), (advantage - centre) / spread, &format!("row {row}"));
+    }
+}
+
+#[test]
 fn every_variant_descends_the_documented_losses() {
     let mut rng = Rng::new(&[1]);
     for kind in ["noma", "ucmec"] {
