@@ -8,7 +8,7 @@ use brink_sim::random::Rng;
 
 /// Runs a policy on a slot's active agents, which alone make up the batch: an episode's actions
 /// therefore never depend on what else is being played.
-pub(crate) struct Decider<'a> {
+pub struct Decider<'a> {
     policy: &'a Policy,
     places: Vec<HeadPlace>,
     action_width: usize,

@@ -1,5 +1,6 @@
 //! The command line, and the exit status.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use brink_common::BadInput;
@@ -8,7 +9,7 @@ use brink_store::StoreError;
 use clap::{Parser, Subcommand};
 
 use crate::cluster;
-use crate::commands::{init, report, simulate, status, train};
+use crate::commands::{export, init, keys, report, simulate, status, train};
 use crate::output::Output;
 
 /// Trains multi-agent schedulers for mobile edge computing.
@@ -38,8 +39,12 @@ enum Command {
     Report(report::Report),
     /// Play a fixed or trained policy and print its figures
     Simulate(simulate::Simulate),
+    /// Write a trained actor as an ONNX model, for deployment
+    Export(export::Export),
     /// Print a commented experiment file to start from
     Init(init::Init),
+    /// Print every key with its unit, default and limits
+    Keys,
     /// Claim a cluster's runs and train them
     Learner(cluster::LearnerCommand),
     /// Play episodes for whichever of a cluster's learners need them
@@ -51,7 +56,13 @@ enum Command {
 }
 
 pub fn main(catalog: &Catalog) -> ExitCode {
-    let cli = Cli::parse();
+    run(catalog, std::env::args_os())
+}
+
+/// The first argument is the program's name. It takes over the process's signals and `rayon`
+/// pool, and may end the process, so it can be called once only.
+pub fn run(catalog: &Catalog, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let cli = Cli::parse_from(arguments);
     let output = Output { json: cli.json };
     let ended = match cli.command {
         Command::Train(command) => command.run(catalog, output),
@@ -59,7 +70,9 @@ pub fn main(catalog: &Catalog) -> ExitCode {
         Command::Status(command) => command.run(output),
         Command::Report(command) => command.run(catalog, output),
         Command::Simulate(command) => command.run(catalog, output),
+        Command::Export(command) => command.run(catalog, output),
         Command::Init(command) => command.run(catalog, output),
+        Command::Keys => keys::run(catalog, output),
         Command::Learner(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),
         Command::Actor(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),
         Command::Submit(command) => command.run(catalog, output).map(|()| ExitCode::SUCCESS),
@@ -67,7 +80,10 @@ pub fn main(catalog: &Catalog) -> ExitCode {
     };
     ended.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
-        let is_refusal = matches!(error.downcast_ref(), Some(StoreError::Refused(_)));
-        ExitCode::from(if is_refusal || error.is::<BadInput>() { 2 } else { 1 })
+        ExitCode::from(if is_bad_input(&error) { 2 } else { 1 })
     })
+}
+
+pub fn is_bad_input(error: &anyhow::Error) -> bool {
+    error.is::<BadInput>() || matches!(error.downcast_ref(), Some(StoreError::Refused(_)))
 }

@@ -1,5 +1,6 @@
 //! Wires Brink's crates into its commands. A program with scenarios of its own gets the whole
-//! command line by calling [`main`] with a larger [`Catalog`].
+//! command line by calling [`main`] with a larger [`Catalog`]. One that has its own way
+//! of talking to the user, such as the Python package, calls [`LocalTraining`] and [`External`].
 
 mod cli;
 mod cluster;
@@ -10,5 +11,10 @@ mod local;
 mod output;
 mod signals;
 
-pub use brink_sim::Catalog;
-pub use cli::main;
+pub use brink_sim::{self as sim, Catalog};
+pub use cli::{is_bad_input, main, run};
+pub use fingerprint::this_build;
+pub use input::read_draft;
+pub use local::{
+    Closing, External, LocalTraining, OtherBuilds, Shard, Trained, Trial, refresh_report,
+};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::environment::Scenario;
 use crate::keys::{KeyDoc, KeyError, Table, pick};
+use crate::variant::{self, Variant};
 
 /// Makes a scenario from its keys.
 pub type Build = dyn Fn(&Table) -> Result<Arc<dyn Scenario>, KeyError> + Sync;
@@ -36,19 +37,41 @@ impl std::fmt::Debug for ScenarioKind {
 #[derive(Clone, Debug)]
 pub struct Catalog {
     kinds: Vec<&'static ScenarioKind>,
+    source: String,
 }
 
 impl Default for Catalog {
     fn default() -> Self {
-        Self { kinds: vec![&crate::noma::KIND, &crate::ucmec::KIND] }
+        Self::only(&crate::noma::KIND).with(&crate::ucmec::KIND)
     }
 }
 
 impl Catalog {
+    pub fn only(kind: &'static ScenarioKind) -> Self {
+        Self { kinds: vec![kind], source: String::new() }
+    }
+
     #[must_use]
     pub fn with(mut self, kind: &'static ScenarioKind) -> Self {
+        assert!(self.find(kind.name).is_err(), "two kinds of scenario are called {}", kind.name);
         self.kinds.push(kind);
         self
+    }
+
+    #[must_use]
+    pub fn with_variant<V: Variant>(self) -> Self {
+        self.with(variant::kind::<V>())
+    }
+
+    /// Adds a program's own source text to what tells its builds apart.
+    #[must_use]
+    pub fn with_source(mut self, text: &str) -> Self {
+        self.source += text;
+        self
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
     }
 
     pub fn kinds(&self) -> &[&'static ScenarioKind] {

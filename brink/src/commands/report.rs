@@ -87,23 +87,6 @@ impl Report {
     }
 }
 
-/// Ends `train` and `resume`. With nothing new to tell, a report that is there is left as it is,
-/// with whatever flags made it. The results are stored by now, so a failure is only a warning.
-pub fn after_training(store: &Store, catalog: &Catalog, has_news: bool, output: Output) {
-    if !has_news && matches!(store.get(brink_report::PAGE), Ok(Some(_))) {
-        return;
-    }
-    let write = || {
-        let report = brink_report::refresh(store, catalog)?;
-        // In JSON the closing table is the whole answer.
-        if output.json { Ok(()) } else { announce(&report, output) }
-    };
-    if let Err(error) = write() {
-        let advice = format!("try brink report {}", store.location());
-        eprintln!("warning: the results are stored, but not the report ({error}); {advice}");
-    }
-}
-
-fn announce(report: &brink_report::Report, output: Output) -> anyhow::Result<()> {
+pub fn announce(report: &brink_report::Report, output: Output) -> anyhow::Result<()> {
     output.print(report, || format!("Report: {}", report.page))
 }

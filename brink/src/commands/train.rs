@@ -1,15 +1,15 @@
-use std::collections::HashSet;
 use std::process::ExitCode;
 
+use brink_actor::LocalRollouts;
 use brink_common::experiment::Experiment;
 use brink_sim::Catalog;
-use brink_store::{Plan, Store};
+use brink_store::Store;
 
 use super::status::Listing;
 use crate::fingerprint::this_build;
 use crate::input::{Computing, ExperimentFile};
-use crate::local::{Closing, OtherBuilds, Runner, Shard};
-use crate::output::{Output, counted};
+use crate::local::{LocalTraining, OtherBuilds, Shard, Trained};
+use crate::output::Output;
 use crate::signals::Interruption;
 
 #[derive(clap::Args)]
@@ -56,9 +56,7 @@ impl Train {
 impl Resume {
     pub fn run(mut self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
         let store = Store::open(&self.dir)?;
-        let (experiment, survey) = (store.revision()?.experiment, store.survey()?);
-        // Nothing is mixed by leaving a finished experiment as it is.
-        self.options.other_builds.keep |= experiment.rows().all(|row| survey.has_finished(row.id));
+        let experiment = self.options.other_builds.resuming(&store)?;
         self.options.carry_on(catalog, &store, &experiment, output)
     }
 }
@@ -73,48 +71,34 @@ impl Options {
     ) -> anyhow::Result<ExitCode> {
         self.computing.threads.start()?;
         let build = this_build(catalog)?;
-        let plan = store.plan_revision(experiment, &build)?;
-        if self.dry_run {
-            let mine = self.shard.part_of(experiment);
-            let listing = Listing::read(store, &mine)?;
-            output.print(&listing, || listing.text())?;
-        }
-        // The folder may hold more runs than the file lists, and they share its results.
-        let (survey, whole) = (store.survey()?, plan.experiment().clone());
-        let stale = self.other_builds.stale_runs(&whole, &survey, &build)?;
-        if !stale.is_empty() {
-            eprintln!("to be deleted and trained again: {}", counted(stale.len(), "run"));
-        }
-        if self.dry_run {
-            return Ok(ExitCode::SUCCESS);
-        }
-        let interruption = Interruption::watch()?;
-        let has_changed = matches!(plan, Plan::New(_));
-        store.adopt(plan, experiment)?;
-
-        let listed: HashSet<_> = experiment.rows().map(|row| row.id).collect();
-        let mut runs = self.shard.runs_of(experiment);
-        let unlisted =
-            self.shard.runs_of(&whole).into_iter().filter(|run| !listed.contains(run.id));
-        runs.extend(unlisted.filter(|run| stale.contains(run.id)));
-        runs.retain(|run| stale.contains(run.id) || !survey.has_finished(run.id));
-        let runner = Runner {
+        let training = LocalTraining {
             catalog,
             store,
             experiment,
             build: &build,
-            computing: &self.computing,
-            stale: &stale,
-            stop: &interruption.stop,
+            other_builds: &self.other_builds,
+            shard: self.shard,
+            rollouts: &LocalRollouts,
+            device: self.computing.device,
+            checkpoint_every: self.computing.checkpoint_every,
+            shows_progress: true,
         };
-        runner.run_all(&runs)?;
-        store.refresh_results()?;
-
-        let closing = Closing::read(store, experiment)?;
-        output.print(&closing, || closing.text())?;
-        super::report::after_training(store, catalog, has_changed || !runs.is_empty(), output);
-        let has_failed = runs.iter().any(|run| closing.has_failed(run.id));
+        if self.dry_run {
+            let (plan, mine) = (training.plan()?, self.shard.part_of(experiment));
+            let listing = Listing::read(store, &mine)?;
+            output.print(&listing, || listing.text())?;
+            training.rehearse(&plan)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let interruption = Interruption::watch()?;
+        let trained = training.run(&interruption.stop)?;
+        let Trained { closing, has_failed, .. } = &trained;
+        output.print(closing, || closing.text())?;
+        // In JSON the closing table is the whole answer.
+        if let Some(report) = trained.write_report(store, catalog).filter(|_| !output.json) {
+            super::report::announce(&report, output)?;
+        }
         let signalled = interruption.exit_code().filter(|_| !closing.is_complete());
-        Ok(signalled.unwrap_or(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }))
+        Ok(signalled.unwrap_or(if *has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }))
     }
 }

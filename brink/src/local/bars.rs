@@ -6,12 +6,13 @@ use brink_common::experiment::{Experiment, Row};
 use brink_learner::{Observer, Outcome};
 use brink_report::statistics::Estimate;
 use brink_store::Progress;
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 /// The whole experiment's bar has this many steps, shared out by effort.
 const STEPS: f64 = 1e12;
 
 pub struct Bars<'a> {
+    is_shown: bool,
     all: MultiProgress,
     whole: ProgressBar,
     steps_per_effort: f64,
@@ -35,13 +36,24 @@ fn bar(length: u64, template: &str) -> ProgressBar {
 }
 
 impl<'a> Bars<'a> {
-    pub fn new(runs: &[Row<'_>], experiment: &'a Experiment) -> Self {
-        let all = MultiProgress::new();
+    pub fn new(runs: &[Row<'_>], experiment: &'a Experiment, is_shown: bool) -> Self {
+        let target =
+            if is_shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        let all = MultiProgress::with_draw_target(target);
         let whole = all.add(bar(STEPS as u64, "[{bar:24}] {percent:>3}% {eta:>4} left  {msg}"));
         let steps_per_effort = STEPS / runs.iter().map(|run| run.point.effort).sum::<f64>();
         let (swept, headline) = (experiment.swept_keys(), experiment.headline());
         whole.set_message(format!("all runs: 0/{}", runs.len()));
-        Self { all, whole, steps_per_effort, runs: runs.len(), ended: 0.into(), swept, headline }
+        Self {
+            is_shown,
+            all,
+            whole,
+            steps_per_effort,
+            runs: runs.len(),
+            ended: 0.into(),
+            swept,
+            headline,
+        }
     }
 
     pub fn add(&'a self, run: Row<'_>) -> RunBar<'a> {
@@ -52,7 +64,9 @@ impl<'a> Bars<'a> {
     }
 
     pub fn say(&self, line: &str) {
-        self.all.suspend(|| eprintln!("{line}"));
+        if self.is_shown {
+            self.all.suspend(|| eprintln!("{line}"));
+        }
     }
 
     fn figure(&self, value: Option<f64>) -> String {

@@ -3,10 +3,13 @@
 mod bars;
 mod builds;
 mod closing;
+mod external;
 mod runner;
 mod shard;
+mod training;
 
 pub use builds::OtherBuilds;
 pub use closing::Closing;
-pub use runner::Runner;
+pub use external::{External, Trial};
 pub use shard::Shard;
+pub use training::{LocalTraining, Trained, refresh_report};

@@ -4,26 +4,20 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use brink_actor::LocalRollouts;
-use brink_common::experiment::{Experiment, Row};
+use brink_common::experiment::Row;
 use brink_common::{BadInput, Job, RunId, Stop};
 use brink_learner::Session;
-use brink_sim::Catalog;
-use brink_store::{Build, Claim, RunLock, Store, StoreError};
+use brink_store::{Claim, RunLock, StoreError};
 
+use super::LocalTraining;
 use super::bars::Bars;
-use crate::input::Computing;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const REFRESH_RESULTS_EVERY: Duration = Duration::from_secs(30);
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
 pub struct Runner<'a> {
-    pub catalog: &'a Catalog,
-    pub store: &'a Store,
-    pub experiment: &'a Experiment,
-    pub build: &'a Build,
-    pub computing: &'a Computing,
+    pub training: &'a LocalTraining<'a>,
     /// Runs to discard first, if it is still another build that made them.
     pub stale: &'a HashSet<&'a RunId>,
     pub stop: &'a Stop,
@@ -33,7 +27,8 @@ impl Runner<'_> {
     /// Each thread takes whole runs, in order; one that finds none left helps with the others'
     /// episodes and updates. A run that fails stops no other, but an error of the store stops all.
     pub fn run_all(&self, runs: &[Row<'_>]) -> Result<(), StoreError> {
-        let bars = Bars::new(runs, self.experiment);
+        let LocalTraining { store, experiment, shows_progress, .. } = *self.training;
+        let bars = Bars::new(runs, experiment, shows_progress);
         let refreshed_at = Mutex::new(Instant::now());
         let mut left = runs.to_vec();
         for round in 0.. {
@@ -42,14 +37,14 @@ impl Runner<'_> {
             let work = || {
                 let mut locked = Vec::new();
                 while let Some(run) = next().filter(|_| !self.stop.is_requested()) {
-                    match self.store.try_lock(run.id)? {
+                    match store.try_lock(run.id)? {
                         Some(lock) => self.run_one(run, &lock, &bars)?,
                         None => locked.push(run),
                     }
                     if let Ok(mut last) = refreshed_at.try_lock()
                         && last.elapsed() > REFRESH_RESULTS_EVERY
                     {
-                        self.store.refresh_results()?;
+                        store.refresh_results()?;
                         *last = Instant::now();
                     }
                 }
@@ -79,26 +74,27 @@ impl Runner<'_> {
     }
 
     fn run_one(&self, run: Row<'_>, lock: &RunLock, bars: &Bars<'_>) -> Result<(), StoreError> {
+        let LocalTraining { catalog, store, build, rollouts, device, checkpoint_every, .. } =
+            *self.training;
         let bar = bars.add(run);
-        if self.stale.contains(run.id)
-            && self.store.survey_of(run.id)?.is_tainted(run.id, self.build)?
-        {
-            self.store.discard(run.id)?;
+        if self.stale.contains(run.id) && store.survey_of(run.id)?.is_tainted(run.id, build)? {
+            store.discard(run.id)?;
         }
-        let job = Job::new(self.catalog, &run.spec())
+        store.load_data(&run.spec())?;
+        let job = Job::new(catalog, &run.spec())
             .map_err(|error| BadInput(format!("this build cannot run {}: {error}", run.id)))?;
-        let claim = Claim { build: self.build.clone(), locked: lock.is_real() };
-        let Some(attempt) = self.store.claim(run.id, claim)? else {
+        let claim = Claim { build: build.clone(), locked: lock.is_real() };
+        let Some(attempt) = store.claim(run.id, claim)? else {
             bar.finish(None);
             return Ok(());
         };
         let session = Session {
             job: Arc::new(job),
             attempt: &attempt,
-            rollouts: &LocalRollouts,
-            device: self.computing.device,
+            rollouts,
+            device,
             stop: self.stop,
-            checkpoint_every: self.computing.checkpoint_every,
+            checkpoint_every,
             report_every: REPORT_EVERY,
             observer: &bar,
         };

@@ -26,6 +26,8 @@ impl std::str::FromStr for Shard {
 }
 
 impl Shard {
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
     /// Runs are dealt out longest first, whatever their state, so all shards agree.
     pub fn runs_of(self, experiment: &Experiment) -> Vec<Row<'_>> {
         experiment.runs().into_iter().skip(self.index).step_by(self.count).collect()
