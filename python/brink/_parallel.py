@@ -1,0 +1,97 @@
+"""A scenario as a PettingZoo environment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pettingzoo
+from gymnasium import spaces
+
+from brink import _native
+from brink._scenario import DEFAULT_SEED, Scenario
+from brink._spaces import Space, action_space, codec
+from brink._values import Floats, Split, Stance
+
+Infos = dict[str, dict[str, Any]]
+
+
+class ParallelEnv(Scenario, pettingzoo.ParallelEnv[str, Floats, Any]):
+    """`ParallelEnv("noma", devices=20)`: further keywords are the scenario's keys.
+
+    It plays the episodes that runs of `seed` are evaluated on, or with `split="training"` those
+    that they train on. An agent whose info has `active` false has nothing to decide in this slot.
+    """
+
+    def __init__(
+        self,
+        kind: str = "noma",
+        *,
+        seed: int = DEFAULT_SEED,
+        stance: Stance = "cooperative",
+        split: Split = "evaluation",
+        **keys: Any,
+    ) -> None:
+        super().__init__(kind, seed, stance, split, keys)
+        agents, self.max_cycles, observation, state, _ = self._world.sizes
+        self.metadata = {"name": f"brink_{self.scenario['kind']}", "render_modes": []}
+        self.render_mode = None
+        self.possible_agents = [f"agent_{index}" for index in range(agents)]
+        self.agents: list[str] = []
+        self.state_space = spaces.Box(-np.inf, np.inf, (state,))
+        self.observation_spaces = {
+            agent: spaces.Box(-np.inf, np.inf, (observation,)) for agent in self.possible_agents
+        }
+        heads = self._world.heads
+        self.action_spaces = {agent: action_space(heads) for agent in self.possible_agents}
+        self._decode = codec(action_space(heads)).decode
+        self._episode = _native.Parallel(self._world, self.possible_agents)
+
+    def observation_space(self, agent: str) -> Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Space:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[dict[str, Floats], Infos]:
+        """Begins the next episode: the first of `seed` if given, or `options["episode"]`."""
+        episode = self._take_episodes(seed, (options or {}).get("episode"), 1)
+        if seed is not None:
+            self._episode = _native.Parallel(self._world, self.possible_agents)
+        observations, infos = self._episode.reset(episode)
+        self.agents = list(observations)
+        return observations, infos
+
+    def step(
+        self, actions: Mapping[str, Any]
+    ) -> tuple[dict[str, Floats], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        outcome = self._episode.step(dict(actions))
+        if self._episode.is_done():
+            self.agents = []
+        return outcome
+
+    def state(self) -> Floats:
+        """What the central critic sees."""
+        return self._episode.state()
+
+    def render(self) -> None:
+        """Draws nothing: `brink simulate --picture` draws an episode."""
+
+    def act(self, policy: str) -> dict[str, Any]:
+        """The actions of one of `fixed_policies` in this slot."""
+        return self._actions(self._episode.act(policy))
+
+    def refine(
+        self, actions: Mapping[str, Any], candidates: Sequence[str] | None = None
+    ) -> dict[str, Any]:
+        """The master: the best for this slot of `actions` and its candidates."""
+        better = self._episode.refine(dict(actions), candidates)
+        return dict(actions) if better is None else self._actions(better)
+
+    def figures(self) -> dict[str, float]:
+        """The episode's figures so far, as `brink simulate` names them."""
+        return dict(zip(self._world.figures, self._episode.figures(), strict=True))
+
+    def _actions(self, rows: Floats) -> dict[str, Any]:
+        return {agent: self._decode(row) for agent, row in zip(self.agents, rows, strict=True)}

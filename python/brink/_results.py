@@ -1,0 +1,63 @@
+"""What training and evaluating return."""
+
+import csv
+import io
+import json
+from contextlib import suppress
+from typing import Any
+
+from brink._policy import Policy
+
+_TEXT_COLUMNS = {"method", "policy", "weights_sha256", "run", "device"}
+
+
+def _value(column: str, cell: str) -> Any:
+    if cell and column not in _TEXT_COLUMNS:
+        with suppress(ValueError):
+            return json.loads(cell)
+    return cell or None
+
+
+class Results:
+    """An experiment's results. `print` it for the table of means over seeds."""
+
+    def __init__(self, folder: str, table: str, closing: str, text: str) -> None:
+        self.folder = folder
+        self.rows: list[dict[str, Any]] = [
+            {column: _value(column, cell) for column, cell in row.items()}
+            for row in csv.DictReader(io.StringIO(table))
+        ]
+        """Those of `results.csv`, as `pandas.DataFrame` takes them."""
+        self.summary: list[dict[str, Any]] = json.loads(closing)["summary"]
+        """Each method at each sweep point: means and intervals over its seeds."""
+        self.failed: list[dict[str, str]] = json.loads(closing)["failed"]
+        """The `run`, `label` and `cause` of each run that failed."""
+        self._text = text.strip()
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def policy(self, method: str, seed: int | None = None, **point: Any) -> Policy:
+        """Loads one run's policy. `point` gives swept keys without their section: `devices=20`."""
+        wanted = {"method": method, **({} if seed is None else {"seed": seed}), **point}
+
+        def is_wanted(row: dict[str, Any]) -> bool:
+            short = {column.split(".", 1)[-1]: value for column, value in row.items()}
+            return all(short.get(key) == value for key, value in wanted.items())
+
+        paths = {row["policy"] for row in self.rows if row["policy"] and is_wanted(row)}
+        if len(paths) != 1:
+            advice = ": give the seed and the swept keys" if paths else ""
+            raise ValueError(f"{len(paths)} trained policies have {wanted}{advice}")
+        return Policy(f"{self.folder}/{paths.pop()}")
+
+
+class RunFailed(RuntimeError):
+    """Some runs failed. The others have finished, and are in `results`."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(results)
+        self.results = results
+
+    def __str__(self) -> str:
+        return "; ".join(f"{run['label']}: {run['cause']}" for run in self.results.failed[:10])

@@ -1,0 +1,156 @@
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from rig import BRIEF, binary, stored
+
+import brink
+
+FILE = """
+name = "study"
+seeds = [1, 2]
+[scenario]
+devices = 4
+# So that one row is every device's action in a fixed policy.
+device_max_cpu_ghz = [1, 1]
+[[method]]
+name = "pinned"
+algorithm = "edge-all"
+scenario = { receiver = "co-channel", devices = 2 }
+[[method]]
+algorithm = "edge-all"
+[[method]]
+algorithm = "mappo"
+episodes = 2
+[[sweep]]
+"scenario.devices" = [3, 4, 5]
+[[sweep]]
+methods = ["edge-all", "mappo"]
+"scenario.area_m" = [50, 80]
+"method.epochs" = [1, 2]
+[evaluation]
+episodes = 4
+periodic_episodes = 0
+"""
+
+
+def constant(fixed_policy: str) -> Any:
+    batch = brink.BatchEnv(episodes=1, devices=1, arrival_probability=1, device_max_cpu_ghz=[1, 1])
+    batch.reset()
+    row = batch.act(fixed_policy)[0, 0]
+    return lambda observations: np.tile(row, (len(observations), 1))
+
+
+def costs(method: str, folder: str = "out/study") -> dict[Any, str]:
+    columns = ["seed", "scenario.devices", "scenario.area_m"]
+    rows = [row for row in stored(folder) if row["method"] == method]
+    return {tuple(row.get(column) for column in columns): row["cost"] for row in rows}
+
+
+@pytest.fixture
+def study() -> brink.Results:
+    Path("study.toml").write_text(FILE)
+    return brink.train("study.toml")
+
+
+def test_plays_every_seed_and_point_and_shows_beside_ours(study: brink.Results) -> None:
+    results = brink.evaluate(study, constant("edge-all"), name="my <b>net")
+    assert costs("my <b>net") == costs("edge-all") and len(costs("edge-all")) == 8
+    assert len(results.rows) == len(study.rows) + 8
+    runs = [run for run in binary("status", "out/study")["runs"] if run["method"] == "my <b>net"]
+    assert [run["state"] for run in runs] == ["finished"] * 8
+    page = Path("out/study/report.html").read_text()
+    assert "my &lt;b&gt;net" in page and "<b>net" not in page
+    assert not binary("report", "out/study", "--interval=episodes")["warnings"]
+
+    before = stored("out/study")
+    binary("resume", "out/study")
+    brink.train("study.toml")
+    assert stored("out/study") == before
+    binary("train", "study.toml", "--set=seeds=[1,2,3]")
+    assert (len(costs("edge-all")), len(costs("my <b>net"))) == (12, 8)
+    with pytest.raises(ValueError, match="not Brink's to run"):
+        brink.resume("out/study", rerun="my <b>net")
+
+
+def test_evaluating_again_replaces_the_figures(study: brink.Results) -> None:
+    brink.evaluate(study, constant("local-all"), name="mine")
+    brink.evaluate(study, constant("local-all"), name="twin")
+    first, runs = costs("mine"), len(os.listdir("out/study/runs"))
+    for _ in range(2):
+        brink.evaluate(study, constant("edge-all"), name="mine")
+        assert costs("mine") == costs("edge-all") != first == costs("twin")
+        assert len({path.parts[3] for path in Path("out/study/runs").rglob("*.csv")}) == runs
+
+
+def test_the_scenario_can_be_another_methods_or_its_own(study: brink.Results) -> None:
+    policy = constant("edge-all")
+    brink.evaluate(study, policy, name="like", like="pinned", scenario={"devices": 2})
+    assert costs("pinned").items() < costs("like").items()
+
+
+@pytest.mark.parametrize("algorithm", ["ippo", "mappo"])
+def test_each_run_may_have_a_policy_of_its_own(algorithm: str) -> None:
+    results = brink.train(
+        method={"algorithm": algorithm, "episodes": 7},
+        scenario={"kind": "ucmec", "slots": 10},
+        sweep={"scenario.users": [2, 3]},
+        seeds=[1, 2],
+        evaluation=BRIEF,
+    )
+    rows = brink.evaluate(
+        results,
+        policy_for=lambda seed, scenario: results.policy(algorithm, seed, users=scenario["users"]),
+        stance="independent" if algorithm == "ippo" else "cooperative",
+        name="again",
+    ).rows
+    assert [row["delay_ms"] for row in rows[4:]] == [row["delay_ms"] for row in rows[:4]]
+
+
+def test_a_policy_with_memory_is_reset_before_each_episode() -> None:
+    class Counting:
+        lengths: list[int] = []
+
+        def reset(self) -> None:
+            self.lengths.append(0)
+
+        def __call__(self, observations: Any) -> Any:
+            self.lengths[-1] += 1
+            return [[0, 0, 0]] * len(observations)
+
+    results = brink.train(method="random", seeds=[1], scenario={"slots": 3}, evaluation=BRIEF)
+    brink.evaluate(results, Counting(), name="counting")
+    assert Counting.lengths == [3] * 4
+
+
+def test_whatever_goes_wrong_the_folder_is_as_it_was(study: brink.Results) -> None:
+    good, calls = constant("edge-all"), iter(range(200))
+    brink.evaluate(study, good, name="mine")
+
+    def breaks_late(observations: Any) -> Any:
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return good(observations)
+
+    def files() -> dict[Path, bytes]:
+        return {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+
+    before = files()
+    for arguments, error, message in [
+        ({"policy": breaks_late}, KeyboardInterrupt, None),
+        ({"policy": lambda seen: 1 / 0}, ZeroDivisionError, None),
+        ({"policy": lambda seen: seen}, ValueError, r"must return .* = \[\d, 3\], not \[\d, 6\]"),
+        ({"policy": lambda seen: good(seen) * np.nan}, ValueError, "NaN is not a finite number"),
+        ({"policy": None}, TypeError, "give one callable"),
+        ({"name": "MAPPO"}, ValueError, "taken by a method that Brink runs"),
+        ({"name": "=1+1"}, ValueError, "formula"),
+        ({"like": "mapo"}, ValueError, "`like` .* did you mean `mappo`"),
+        ({"scenario": {"devices": 0}}, ValueError, "^`scenario.devices` must be"),
+        ({"scenario": {"kind": "ucmec"}}, ValueError, "scenario"),
+        ({"folder": "nowhere"}, ValueError, "holds no experiment"),
+    ]:
+        with pytest.raises(error, match=message):
+            brink.evaluate(**{"folder": study, "policy": good, "name": "mine", **arguments})
+        assert files() == before
