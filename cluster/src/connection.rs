@@ -136,7 +136,7 @@ impl Redis {
         Ok(lock(&self.connection).get_or_insert(connection).clone())
     }
 
-    fn error(&self, cause: String, is_denied: bool) -> RedisError {
+    pub(crate) fn error(&self, cause: String, is_denied: bool) -> RedisError {
         RedisError { address: self.address(), cause, is_denied }
     }
 }

@@ -12,6 +12,7 @@
 //! ```
 
 mod connection;
+mod data;
 mod queue;
 mod registry;
 mod requests;

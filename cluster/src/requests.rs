@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use brink_common::data;
 use brink_common::experiment::Experiment;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,11 @@ impl Request {
 impl Redis {
     /// Makes sure that learners can see the request, and returns the reply if there is one yet.
     pub async fn ask(&self, request: &Request) -> Result<Option<Reply>, RedisError> {
+        if let Wish::Submit { experiment, .. } = &request.wish {
+            for dataset in experiment.datasets().into_iter().filter_map(data::find) {
+                self.offer_data(&dataset).await?;
+            }
+        }
         let ask = |body: Option<String>| {
             let arguments = (&request.id, millis(REQUEST_LIFE), body);
             self.run::<(bool, Option<String>)>(script!("ask"), arguments)

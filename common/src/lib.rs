@@ -2,12 +2,15 @@
 //! No network, no async.
 
 mod curve;
+pub mod data;
 mod episode;
 pub mod experiment;
 pub mod file;
 mod job;
 pub mod method;
 mod policy;
+mod policy_file;
+mod reading;
 mod rollouts;
 pub mod seeding;
 mod size;
@@ -15,10 +18,13 @@ mod spec;
 mod stop;
 pub mod tensors;
 
+pub use brink_sim::Life;
 pub use curve::Curve;
-pub use episode::{Episode, Guidance, Trajectory, mean_rows};
+pub use episode::{Episode, Guidance, Trajectory, check_actions, mean_rows};
 pub use job::{EvaluationKeys, Job};
 pub use policy::{GAUSSIAN_CONSTANT, HeadPlace, Policy, PolicyLayout};
+pub use policy_file::PolicyFile;
+pub use reading::bytes_of;
 pub use rollouts::{Assignment, Delivery, Halt, Purpose, Rollouts};
 pub use spec::{RunId, RunSpec, Settings};
 pub use stop::Stop;

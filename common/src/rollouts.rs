@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use brink_sim::data::Split;
+
 use crate::{Episode, Job, Policy, Stop};
 
 /// Each purpose has episodes of its own. The numbers seed them: never change one.
@@ -14,6 +16,12 @@ pub enum Purpose {
     Validation = 1,
     /// The final evaluation, played in the same way.
     Evaluation = 2,
+}
+
+impl Purpose {
+    pub fn split(self) -> Split {
+        if self == Self::Training { Split::Training } else { Split::HeldOut }
+    }
 }
 
 #[derive(Clone)]

@@ -9,7 +9,7 @@ pub(crate) struct Walks {
     /// Each walker's start and its step in a slot, in metres. Empty if nobody moves.
     courses: Vec<[[f64; 2]; 2]>,
     /// The square's low corner and its side.
-    corner_m: f64,
+    corner_m: [f64; 2],
     side_m: f64,
 }
 
@@ -18,7 +18,7 @@ impl Walks {
     pub fn draw(
         starts: impl Iterator<Item = [f64; 2]>,
         step_m: [f64; 2],
-        (corner_m, side_m): (f64, f64),
+        (corner_m, side_m): ([f64; 2], f64),
         mut rng: Rng,
     ) -> Self {
         let course = |start| {
@@ -36,9 +36,9 @@ impl Walks {
     pub fn positions(&self, slot: usize) -> impl Iterator<Item = [f64; 2]> {
         self.courses.iter().map(move |[start, step]| {
             [0, 1].map(|axis| {
-                let unfolded = start[axis] - self.corner_m + slot as f64 * step[axis];
+                let unfolded = start[axis] - self.corner_m[axis] + slot as f64 * step[axis];
                 let lap = unfolded.rem_euclid(2.0 * self.side_m);
-                self.corner_m + self.side_m - (lap - self.side_m).abs()
+                self.corner_m[axis] + self.side_m - (lap - self.side_m).abs()
             })
         })
     }
@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn a_walker_bounces_off_each_wall() {
         let walks =
-            Walks { courses: vec![[[3.0, 0.0], [4.0, -3.0]]], corner_m: -5.0, side_m: 10.0 };
+            Walks { courses: vec![[[3.0, 0.0], [4.0, -3.0]]], corner_m: [-5.0; 2], side_m: 10.0 };
         let path: Vec<_> = (0..5).flat_map(|slot| walks.positions(slot)).collect();
         assert_eq!(path, [[3.0, 0.0], [3.0, -3.0], [-1.0, -4.0], [-5.0, -1.0], [-1.0, 2.0]]);
     }
@@ -65,7 +65,7 @@ mod tests {
     fn an_even_spread_stays_even() {
         let mut rng = Rng::new(&[1]);
         let starts = (0..100_000).map(|_| [rng.unit(), rng.unit()]);
-        let walks = Walks::draw(starts, [0.0, 0.3], (0.0, 1.0), Rng::new(&[2]));
+        let walks = Walks::draw(starts, [0.0, 0.3], ([0.0; 2], 1.0), Rng::new(&[2]));
         // The mean distance from a square's centre is (√2 + asinh 1) / 6 of its side.
         for slot in [1, 7, 1000] {
             let total: f64 = walks.positions(slot).map(|xy| distance_m(xy, [0.5; 2])).sum();

@@ -4,6 +4,7 @@
 //! ```text
 //! experiment/000001.json             revisions of the list of runs; the highest counts
 //! requests/000001.json               what a cluster was asked: submit or cancel
+//! data/SORT-HASH.csv                 the user's own positions and tasks
 //! results.csv                        derived from the runs' results
 //! report.html, figures/, tables/     likewise
 //! state/RUN/000001.claim.json        an attempt's fence; then its progress, result or failure
@@ -15,6 +16,7 @@
 mod attempt;
 mod builds;
 mod checkpoints;
+mod data;
 mod lock;
 mod objects;
 mod published;

@@ -79,6 +79,7 @@ impl Store {
 
     /// Carries out the plan made for `experiment`, planning anew if another writer came first.
     pub fn adopt(&self, mut plan: Plan, experiment: &Experiment) -> Result<Revision, StoreError> {
+        self.keep_data(experiment)?;
         loop {
             plan = match plan {
                 Plan::Stored(revision) => return Ok(revision),

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod chaos;
+mod data;
 mod faults;
 mod refusals;
 mod replay;

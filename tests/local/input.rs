@@ -1,4 +1,4 @@
-use crate::folder::{Folder, SMALL, undisturbed};
+use crate::folder::{Folder, Ran, SMALL, undisturbed};
 
 #[test]
 fn bad_input_gets_one_line_and_status_2_before_any_work() {
@@ -91,7 +91,9 @@ fn init_and_every_shipped_experiment_are_valid() {
     let shipped = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../experiments"));
     let is_toml = |entry: &walkdir::DirEntry| entry.path().extension() == Some("toml".as_ref());
     for file in shipped.into_iter().flatten().filter(is_toml) {
-        std::fs::copy(file.path(), folder.path("x.toml")).unwrap();
-        assert!(folder.json("train x.toml --dry-run")["counts"]["waiting"].as_u64() > Some(0));
+        // In place, since data files are found from there.
+        let ran = Ran::of(folder.command("train --dry-run --json").arg(file.path()));
+        let listing: serde_json::Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
+        assert!(listing["counts"]["waiting"].as_u64() > Some(0));
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use brink_cluster::{Redis, Tally, lock, telemetry};
-use brink_common::{Assignment, Episode, Job, Policy, Stop};
+use brink_common::{Assignment, Episode, Job, Policy, Stop, data};
 use brink_proto::{Answer, Task, wire};
 use bytes::Bytes;
 use tokio::sync::{OnceCell, oneshot};
@@ -17,7 +17,7 @@ use crate::play_in_turn;
 
 #[derive(Default)]
 struct Run {
-    job: OnceLock<Result<Arc<Job>, String>>,
+    job: OnceCell<Arc<Job>>,
     /// By hash. Tasks that want the same weights at once share one fetch.
     policies: Mutex<Recent<String, Arc<OnceCell<Arc<Policy>>>, 2>>,
 }
@@ -25,7 +25,8 @@ struct Run {
 pub struct Stage {
     pub worker: Worker,
     weights: Redis,
-
+    /// Held while data is fetched, so that runs which share a dataset share one fetch.
+    fetching: tokio::sync::Mutex<()>,
     /// By encoded settings.
     runs: Mutex<Recent<Bytes, Arc<Run>, 64>>,
     pub connected: Arc<AtomicUsize>,
@@ -44,7 +45,7 @@ impl Stage {
         telemetry::gauge("brink.actor.threads", "Threads that play", move || threads);
         Self {
             weights: worker.redis.separate(),
-
+            fetching: tokio::sync::Mutex::default(),
             runs: Mutex::default(),
             connected,
             episodes: Tally::new("brink.actor.episodes", "Episodes played"),
@@ -76,13 +77,20 @@ impl Stage {
         receiver.await.unwrap_or_default()
     }
 
+    async fn job(&self, task: &Task) -> Result<Arc<Job>, Answer> {
+        let (spec, mut held) = (task.decode_spec().map_err(Answer::Failed)?, Vec::new());
+        for name in data::named_in(&spec.settings) {
+            let _turn = self.fetching.lock().await;
+            let fetched = self.weights.fetch_data(name).await;
+            held.push(fetched.map_err(|error| Answer::NoWeights(error.to_string()))?);
+        }
+        let job = Job::new(&self.worker.catalog, &spec);
+        job.map(Arc::new).map_err(|error| Answer::Failed(error.to_string()))
+    }
+
     async fn assignment(&self, task: &Task) -> Result<Assignment, Answer> {
         let run = lock(&self.runs).get_or_default(&task.spec);
-        let read = || {
-            let job = Job::new(&self.worker.catalog, &task.decode_spec()?);
-            job.map(Arc::new).map_err(|error| format!("`{}` {}", error.key, error.reason))
-        };
-        let job = run.job.get_or_init(read).clone().map_err(Answer::Failed)?;
+        let job = run.job.get_or_try_init(|| self.job(task)).await?.clone();
         let mut policy = None;
         if let Some(learning) = job.learning() {
             let fetch = || async {

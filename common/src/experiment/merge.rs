@@ -72,6 +72,7 @@ impl Experiment {
 
 impl MethodPlan {
     fn carry_over(&mut self, old: &Self, keep: impl Fn(&RunId) -> bool) {
+        self.files = old.files.clone().into_iter().chain(std::mem::take(&mut self.files)).collect();
         let listed: HashSet<RunId> =
             self.points.iter().flat_map(|point| &point.runs).map(|run| run.1.clone()).collect();
         let places: HashMap<_, _> =

@@ -2,7 +2,7 @@
 
 mod merge;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use brink_sim::keys::Value;
 use serde::{Deserialize, Serialize};
@@ -22,14 +22,20 @@ pub struct Experiment {
     /// The scenario's figures, and those of them that tables show, the headline first.
     pub figures: Vec<String>,
     pub main_figures: Vec<String>,
+    /// From [`brink_sim::Scenario::notes`], each once.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub notes: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MethodPlan {
     pub name: String,
     /// The resolved settings of its first point.
     pub settings: Settings,
     pub points: Vec<Point>,
+    /// The file that each of its datasets was read from, by the dataset's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
 }
 
 /// One method at one sweep point.
@@ -80,6 +86,12 @@ impl Experiment {
         keys
     }
 
+    /// The names of the data that its runs use.
+    pub fn datasets(&self) -> BTreeSet<&str> {
+        let settings = self.points().flat_map(|(method, point)| [&method.settings, &point.changes]);
+        settings.flat_map(crate::data::named_in).collect()
+    }
+
     /// The figure that stands for a run where there is room for only one.
     pub fn headline(&self) -> &str {
         self.main_figures.first().map_or("", String::as_str)
@@ -118,7 +130,11 @@ impl MethodPlan {
     /// A key's value as a table's cell: text without quotes, and empty if the method lacks it.
     pub fn text_at(&self, point: &Point, key: &str) -> String {
         match self.value_at(point, key) {
-            Some(Value::String(text)) => text.clone(),
+            Some(Value::String(text)) => match self.files.get(text).filter(|&file| file != text) {
+                // The hash tells apart two versions of one file.
+                Some(file) => format!("{file} ({:.6})", text.rsplit('-').next().unwrap_or(text)),
+                None => text.clone(),
+            },
             other => other.map(Value::to_string).unwrap_or_default(),
         }
     }

@@ -1,6 +1,6 @@
 //! Methods × sweep points × seeds, each point validated.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use brink_sim::Catalog;
 use brink_sim::keys::{KeyError, Value, each, pick, within};
@@ -9,7 +9,7 @@ use super::overrides::misplaced;
 use super::{Block, Draft, Given};
 use crate::experiment::{self, Experiment, MOST_RUNS, MethodPlan, Point, check_label, check_name};
 use crate::job::{read_choice, read_kind, read_scenario};
-use crate::{BadInput, Job, RunId, RunSpec, method};
+use crate::{BadInput, Job, RunId, RunSpec, data, method};
 
 const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
 
@@ -50,8 +50,10 @@ pub(super) fn expand(draft: &Draft, catalog: &Catalog) -> Result<Experiment, Bad
         let file = &draft.top.origin;
         return Err(BadInput(format!("{file}: it has {runs} runs, and the limit is {MOST_RUNS}")));
     }
-    let plan =
-        |(index, base): (usize, &Base)| base.plan(covering(index).collect(), &seeds, catalog);
+    let mut notes = BTreeSet::new();
+    let plan = |(index, base): (usize, &Base)| {
+        base.plan(covering(index).collect(), &seeds, catalog, &mut notes)
+    };
     let methods: Vec<_> = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
     let first = RunSpec { settings: methods[0].settings.clone(), seed: 0 };
     let first = Job::new(catalog, &first).map_err(|error| bases[0].block.blame(error))?;
@@ -59,7 +61,7 @@ pub(super) fn expand(draft: &Draft, catalog: &Catalog) -> Result<Experiment, Bad
     let sweeps = sweeps.iter().map(|sweep| (sweep.name.clone(), keys(sweep))).collect();
     let [figures, main_figures] = [first.kind.figures, first.main_figures()]
         .map(|names| names.iter().map(|name| name.to_string()).collect());
-    Ok(Experiment { name, sweeps, methods, figures, main_figures })
+    Ok(Experiment { name, sweeps, methods, figures, main_figures, notes })
 }
 
 fn read_name(draft: &Draft) -> Result<String, BadInput> {
@@ -174,13 +176,16 @@ impl Base {
         sweeps: Vec<&Sweep>,
         seeds: &[u64],
         catalog: &Catalog,
+        notes: &mut BTreeSet<String>,
     ) -> Result<MethodPlan, BadInput> {
-        let mut plan =
-            MethodPlan { name: self.name.clone(), settings: BTreeMap::new(), points: vec![] };
+        let mut plan = MethodPlan { name: self.name.clone(), ..MethodPlan::default() };
         let mut places = HashMap::new();
         let mut add = |block: Block, sweep: Option<&String>| {
             let spec = RunSpec { settings: block.settings(), seed: 0 };
             let job = Job::new(catalog, &spec).map_err(|error| block.blame(error))?;
+            notes.extend(job.scenario.notes().iter().cloned());
+            let datasets = data::named_in(&job.spec.settings).filter_map(data::find);
+            plan.files.extend(datasets.map(|read| (read.name.clone(), read.label.clone())));
             if plan.points.is_empty() {
                 plan.settings = job.spec.settings.clone();
             }

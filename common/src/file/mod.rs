@@ -1,5 +1,6 @@
 //! Experiment files: from text and `--set` flags to a validated [`Experiment`].
 
+mod data;
 mod expand;
 mod overrides;
 mod parse;
@@ -8,6 +9,7 @@ mod template;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use brink_sim::Catalog;
 use brink_sim::keys::{KeyError, Value};
@@ -37,6 +39,8 @@ struct Block {
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
     default_name: String,
+    /// Of the file that it came from. Stored data is looked for from here upwards.
+    folder: PathBuf,
     /// `name`, `seeds`, `scenario.*` and `evaluation.*`.
     top: Block,
     methods: Vec<Block>,
@@ -47,7 +51,7 @@ pub struct Draft {
 
 impl Draft {
     pub fn resolve(&self, catalog: &Catalog) -> Result<Experiment, BadInput> {
-        expand::expand(self, catalog)
+        expand::expand(&self.with_data()?, catalog)
     }
 
     /// A draft that holds only the scenario of `settings`, said to come from `origin`.
@@ -55,7 +59,8 @@ impl Draft {
         let scenario = settings.iter().filter(|(key, _)| key.starts_with("scenario."));
         let given = |value: &Value| Given { value: value.clone(), origin: origin.to_string() };
         let keys = scenario.map(|(key, value)| (key.clone(), given(value))).collect();
-        Self { top: Block { origin: origin.to_string(), keys }, ..Self::default() }
+        let top = Block { origin: origin.to_string(), keys };
+        Self { top, folder: data::folder_of(origin), ..Self::default() }
     }
 
     /// One run in the draft's scenario, leaving its methods and sweeps aside. `more` adds
@@ -66,7 +71,8 @@ impl Draft {
         more: &[(&str, Value, &str)],
         seed: u64,
     ) -> Result<Job, BadInput> {
-        let mut block = self.top.without(&["name", "seeds"]);
+        let alone = Self { methods: Vec::new(), sweeps: Vec::new(), ..self.clone() };
+        let mut block = alone.with_data()?.top.without(&["name", "seeds"]);
         for (key, value, origin) in more {
             let given = Given { value: value.clone(), origin: origin.to_string() };
             block.keys.insert(key.to_string(), given);

@@ -45,6 +45,7 @@ impl Draft {
                 _ => return Err(here.blame(&key, KeyError::unknown(&key, TOP_KEYS).reason)),
             }
         }
+        draft.anchor_at(file);
         Ok(draft)
     }
 }

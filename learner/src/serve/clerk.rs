@@ -2,10 +2,13 @@
 //! store, and writes `results.csv`.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use brink_cluster::{Reply, Request, Summary, Trouble, Wish, lock};
+use brink_common::data::Dataset;
+use brink_common::experiment::Experiment;
 use brink_store::StoreError;
 
 use super::Shared;
@@ -72,6 +75,10 @@ impl Shared {
             Wish::Cancel(name) => (name, "cancelled"),
         };
         self.ledger.shelf.check_presence()?;
+        let _data = match wish {
+            Wish::Submit { experiment, .. } => self.fetch_data(experiment)?,
+            Wish::Cancel(_) => Vec::new(),
+        };
         let stored = self.ledger.shelf.experiment(name).and_then(|store| {
             match wish {
                 Wish::Submit { experiment, keep } => {
@@ -92,6 +99,13 @@ impl Shared {
             Err(error) => return Err(error.into()),
         };
         Ok(self.ledger.runtime.block_on(self.ledger.redis.reply(id, &reply))?)
+    }
+
+    /// What the store lacks of the experiment's data, from where `submit` has put it.
+    fn fetch_data(&self, experiment: &Experiment) -> anyhow::Result<Vec<Arc<Dataset>>> {
+        let Ok(store) = self.ledger.shelf.experiment(&experiment.name) else { return Ok(vec![]) };
+        let fetch = |name| Ok(self.ledger.runtime.block_on(self.weights.fetch_data(name))?);
+        store.lacking_data(experiment)?.into_iter().map(fetch).collect()
     }
 
     fn write_results(&self, summaries: Vec<Summary>) -> anyhow::Result<()> {

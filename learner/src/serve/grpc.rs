@@ -105,17 +105,16 @@ impl Gate {
         }
     }
 
-    /// A task goes out only once its weights are in Redis.
+    /// A task goes out only once its weights and data are in Redis.
     async fn send(&self, seat: u64, mut pieces: UnboundedReceiver<Piece>, tasks: &Tasks) {
         while let Some(piece) = pieces.recv().await {
-            if let Some(policy) = &piece.order.assignment.policy {
-                let published = piece.order.run.publish(&self.weights, policy).await;
-                let published =
-                    published.map_err(|error| format!("cannot publish weights: {error}"));
-                if lock(&self.weights_trouble).note(published).is_none() {
-                    self.dispatcher.board().decline(seat, &piece, None, Instant::now());
-                    continue;
-                }
+            let policy = piece.order.assignment.policy.as_ref();
+            let published = piece.order.run.publish(&self.weights, policy).await;
+            let published =
+                published.map_err(|error| format!("cannot publish weights or data: {error}"));
+            if lock(&self.weights_trouble).note(published).is_none() {
+                self.dispatcher.board().decline(seat, &piece, None, Instant::now());
+                continue;
             }
             let _ = tasks.send(Ok(piece.task().into())).await;
         }
@@ -150,7 +149,7 @@ impl Gate {
                 }
                 Some(Answer::Failed(cause)) => Some(cause),
                 Some(Answer::NoWeights(cause)) => {
-                    tracing::debug!(run = %piece.order.run.id, "an actor lacks weights: {cause}");
+                    tracing::debug!(run = %piece.order.run.id, "an actor lacks weights or data: {cause}");
                     piece.order.run.note_missing(piece.weights_sha256()).await;
                     None
                 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use brink_cluster::{Redis, RedisError};
+use brink_common::data::{self, Dataset};
 use brink_common::{Assignment, Episode, Job, Policy, Purpose, RunId};
 use brink_proto::{Answer, Task};
 use bytes::Bytes;
@@ -23,6 +24,8 @@ pub struct Run {
     nanoseconds_an_episode: [AtomicU64; 3],
     /// The weights that are in Redis, by hash. They are deleted once the run has dropped them.
     published: tokio::sync::Mutex<Vec<(String, Weak<Policy>)>>,
+    data: Vec<Arc<Dataset>>,
+    is_data_offered: tokio::sync::Mutex<bool>,
 }
 
 pub struct Order {
@@ -43,10 +46,25 @@ pub struct Piece {
 impl Run {
     pub fn new(id: RunId, job: &Job) -> Self {
         let spec = Task::encode_spec(&job.spec);
-        Self { id, spec, nanoseconds_an_episode: Default::default(), published: Default::default() }
+        let data = data::named_in(&job.spec.settings).filter_map(data::find).collect();
+        let (nanoseconds_an_episode, published, is_data_offered) = Default::default();
+        Self { id, spec, nanoseconds_an_episode, published, data, is_data_offered }
     }
 
-    pub async fn publish(&self, redis: &Redis, policy: &Arc<Policy>) -> Result<(), RedisError> {
+    /// Puts into Redis what an actor may need for a piece: the run's data, and these weights.
+    pub async fn publish(
+        &self,
+        redis: &Redis,
+        policy: Option<&Arc<Policy>>,
+    ) -> Result<(), RedisError> {
+        let mut is_offered = self.is_data_offered.lock().await;
+        for dataset in self.data.iter().filter(|_| !*is_offered) {
+            redis.offer_data(dataset).await?;
+        }
+        *is_offered = true;
+        drop(is_offered);
+
+        let Some(policy) = policy else { return Ok(()) };
         let mut published = self.published.lock().await;
         if published.iter().any(|(sha256, _)| sha256 == policy.sha256()) {
             return Ok(());
@@ -58,8 +76,9 @@ impl Run {
         Ok(())
     }
 
-    /// The next piece that needs these weights will publish them again.
+    /// The next piece that needs these weights will publish them again, and the data.
     pub async fn note_missing(&self, sha256: &str) {
+        *self.is_data_offered.lock().await = false;
         self.published.lock().await.retain(|(published, _)| published != sha256);
     }
 

@@ -85,12 +85,21 @@ impl Tenure {
         }
         let claim = Claim { build: shared.learner.build.clone(), locked: false };
         let Some(attempt) = book.store.claim(row.id, claim)? else { return Ok(()) };
-        let cause = match Job::new(&shared.learner.catalog, &row.spec()) {
+        let (spec, catalog) = (row.spec(), &shared.learner.catalog);
+        let job = match book.store.load_data(&spec) {
+            Err(error @ StoreError::Unavailable(_)) if !is_last => return Err(error.into()),
+            Err(error) => Err(error.to_string()),
+            Ok(_data) => {
+                Job::new(catalog, &spec).map_err(|why| format!("this learner cannot run it: {why}"))
+            }
+        };
+        brink_common::data::forget_unused();
+        let cause = match job {
             _ if fruitless >= most => format!(
                 "{fruitless} attempts in a row broke off before a checkpoint: see the learners' \
                  logs and memory limits, then submit again"
             ),
-            Err(error) => format!("this learner cannot run it: `{}` {}", error.key, error.reason),
+            Err(cause) => cause,
             Ok(job) if job.spec.id() != *row.id => "another version of Brink submitted it".into(),
             Ok(job) => match self.train(shared, &attempt, job)? {
                 Err(error @ StoreError::Unavailable(_)) if !is_last => return Err(error.into()),

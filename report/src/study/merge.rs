@@ -43,6 +43,7 @@ pub fn merged(stores: &[Store]) -> Result<Experiment, StoreError> {
 }
 
 fn join(method: &mut MethodPlan, other: &MethodPlan) {
+    method.files.extend(other.files.clone());
     let places: HashMap<_, _> = method.points.iter().map(|p| p.changes.clone()).zip(0..).collect();
     for point in &other.points {
         let changes = changes(&method.settings, &other.settings_at(point));

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use brink_common::data::Sort;
 use brink_common::experiment::{Experiment, MethodPlan, Point, short_key};
 use brink_common::{BadInput, Job, RunSpec, Settings};
 use brink_sim::Catalog;
@@ -31,7 +32,7 @@ fn usual<'a>(
 /// The method's settings had no key been swept; none if this program cannot run it so.
 fn defaults(catalog: &Catalog, method: &MethodPlan, swept: &[&str]) -> Settings {
     let mut settings = method.settings.clone();
-    settings.retain(|key, _| !swept.contains(&key.as_str()));
+    settings.retain(|key, _| !swept.contains(&key.as_str()) && Sort::of_key(key).is_none());
     Job::new(catalog, &RunSpec { settings, seed: 0 })
         .map(|job| job.spec.settings)
         .unwrap_or_default()

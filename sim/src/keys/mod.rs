@@ -46,6 +46,8 @@ pub struct KeyDoc {
     pub about: &'static str,
     /// Null for a key that is unset by default.
     pub default: Value,
+    /// As it is written in the declaration, such as `within(1, 10)`.
+    pub check: &'static str,
 }
 
 /// A set of keys, declared with [`keys!`](crate::keys!).
@@ -61,7 +63,8 @@ pub trait Keys: Default {
     fn docs() -> Vec<KeyDoc>;
 }
 
-/// Declares a struct whose fields are keys: `name: Type = default, check;`.
+/// Declares a struct whose fields are keys: `name: Type = default, check;`. It may be followed by
+/// `with name: Type;`, a field that is no key.
 #[macro_export]
 macro_rules! keys {
     (
@@ -69,16 +72,18 @@ macro_rules! keys {
         $vis:vis struct $name:ident {
             $($(#[doc = $about:literal])+ $key:ident: $type:ty = $default:expr, $check:expr;)+
         }
+        $(with $extra:ident: $extra_type:ty;)?
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq)]
         $vis struct $name {
             $($(#[doc = $about])+ pub $key: $type,)+
+            $(pub(crate) $extra: $extra_type,)?
         }
 
         impl Default for $name {
             fn default() -> Self {
-                Self { $($key: $default,)+ }
+                Self { $($key: $default,)+ $($extra: Default::default(),)? }
             }
         }
 
@@ -114,6 +119,7 @@ macro_rules! keys {
                     name: stringify!($key),
                     about: concat!($($about),+).trim(),
                     default: $crate::keys::Setting::write(&defaults.$key),
+                    check: stringify!($check),
                 }),+]
             }
         }

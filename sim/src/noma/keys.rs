@@ -1,5 +1,6 @@
 //! The cell's keys. Their bounds keep every figure finite, and every reward finite as an `f32`.
 
+use crate::data::{DataKey, Fitting, OwnData, Sort};
 use crate::keys::{Count, KeyError, Keys, Table, any, count_within, range_within, within};
 use crate::limits::{MOST_DECISIONS, product_at_most};
 use crate::outage::OutageLaw;
@@ -101,6 +102,8 @@ keys! {
         marginal_delay_in_reward: bool = true, any;
         /// "paper": six numbers; "full" adds more of what a device knows, and the server's load.
         observation: Observation = Observation::Paper, any;
+        /// Whether devices report their tasks' work before they decide, and hear the totals.
+        demand_broadcast: bool = false, any;
         /// "gaussian" offloads on a number's sign; "categorical" chooses local or a server.
         offload_head: OffloadHead = OffloadHead::Gaussian, any;
         /// What a central critic sees: "all" observations, or their means, "pooled".
@@ -117,12 +120,28 @@ keys! {
         outage_share: f64 = 0.0, within(0.0, 1.0);
         /// Mean length of an outage.
         outage_slots: f64 = 5.0, within(1.0, 1e6);
+        /// A CSV file that places devices and servers.
+        positions_file: DataKey = DataKey::default(), Sort::Positions.only();
+        /// A CSV file of task arrivals and sizes, which episodes are cut from.
+        tasks_file: DataKey = DataKey::default(), Sort::Tasks.only();
+        /// Share of `tasks_file`, at its end, that is evaluated on and not trained on.
+        held_out_share: f64 = 0.2, within(0.0, 0.9);
     }
+    with own: OwnData;
 }
 
 impl NomaKeys {
-    /// Reads the keys and applies the rules that span several.
+    /// Reads the keys, with those that follow from the user's data.
     pub fn resolve(table: &Table) -> Result<Self, KeyError> {
+        let mut fitting = Fitting::new(table)?;
+        Self::fit_to_data(&mut fitting)?;
+        let mut keys = fitting.read(Self::checked)?;
+        keys.own = fitting.finish(keys.slots, keys.slot_s, keys.held_out_share);
+        Ok(keys)
+    }
+
+    /// Applies the rules that span several keys.
+    fn checked(table: &Table) -> Result<Self, KeyError> {
         let mut keys = Self::read(table)?;
         keys.fit_defaults();
         product_at_most(("slots", keys.slots), ("devices", keys.devices.most), MOST_DECISIONS)?;

@@ -15,7 +15,7 @@ pub struct Model {
     pub keys: NomaKeys,
     pub sizes: TaskSizes,
     pub sight: Sight,
-    /// From the cell's centre.
+    /// From the cell's centre, or as a file gives them.
     pub server_xy_m: Vec<[f64; 2]>,
     pub log_reference_gain: f64,
     /// The share of a stronger sender's power that a weaker one still hears.
@@ -31,12 +31,13 @@ impl Model {
         let radius_m = if keys.servers > 1 { keys.area_m / 4.0 } else { 0.0 };
         let on_ring = |server| {
             let (sin, cos) = libm::sincos(TAU * server as f64 / keys.servers as f64);
-            [radius_m * cos, radius_m * sin]
+            keys.own.shifted([radius_m * cos, radius_m * sin])
         };
+        let ring = || (0..keys.servers).map(on_ring).collect();
         Self {
             sizes: TaskSizes::new(keys.task_size_mb, keys.task_mean_size_mb),
             sight: Sight::new(&keys),
-            server_xy_m: (0..keys.servers).map(on_ring).collect(),
+            server_xy_m: keys.own_servers().map_or_else(ring, <[_]>::to_vec),
             log_reference_gain: libm::log(from_db(keys.reference_gain_db)),
             uncancelled: if keys.receiver == Receiver::Sic { keys.sic_residual } else { 1.0 },
             noise_w: watts(keys.noise_dbm),

@@ -1,6 +1,7 @@
 //! The cell's state, and how it moves on from slot to slot whatever the actions.
 
 use super::channel::Channel;
+use super::data::Recording;
 use super::model::Model;
 use super::server::Server;
 use crate::mobility::Walks;
@@ -32,7 +33,7 @@ pub struct Task {
 
 #[derive(Debug)]
 pub struct Device {
-    /// From the cell's centre.
+    /// From the cell's centre, or as a file gives it.
     pub xy_m: [f64; 2],
     /// Its slowest and its fastest.
     pub cpu_ghz: [f64; 2],
@@ -74,14 +75,27 @@ pub struct World {
     pub queued: usize,
     pub(super) outages: Outages,
     pub(super) walks: Walks,
+    pub(super) recording: Recording,
     rng: Rng,
 }
 
 impl World {
     pub(super) fn empty() -> Self {
         let (slot, devices, active, servers, arrivals, queued, outages, walks) = Default::default();
-        let (channel, rng) = (Channel::empty(), Rng::new(&[]));
-        Self { slot, devices, channel, active, servers, arrivals, queued, outages, walks, rng }
+        let (channel, recording, rng) = (Channel::empty(), Recording::default(), Rng::new(&[]));
+        Self {
+            slot,
+            devices,
+            channel,
+            active,
+            servers,
+            arrivals,
+            queued,
+            outages,
+            walks,
+            recording,
+            rng,
+        }
     }
 
     pub(super) fn reset(&mut self, model: &Model, seed: u64) {
@@ -91,7 +105,7 @@ impl World {
         let mut rng = stream(Stream::Placement);
         self.devices.clear();
         self.devices.extend((0..(keys.devices.least + spare) as u64).map(|index| {
-            let xy_m = [(); 2].map(|()| (rng.unit() - 0.5) * keys.area_m);
+            let xy_m = keys.own.shifted([(); 2].map(|()| (rng.unit() - 0.5) * keys.area_m));
             let cpu_ghz = [keys.device_min_cpu_ghz, rng.between(keys.device_max_cpu_ghz)];
             Device {
                 xy_m,
@@ -103,11 +117,12 @@ impl World {
                 tasks: Rng::new(&[seed, Stream::Tasks as u64, index]),
             }
         }));
+        self.recording.reset(keys, &mut self.devices, seed);
         self.channel.reset(model, &self.devices, stream(Stream::Fading));
         self.walks = Walks::draw(
             self.devices.iter().map(|device| device.xy_m),
             keys.speed_m_per_s.map(|speed| speed * keys.slot_s),
-            (-keys.area_m / 2.0, keys.area_m),
+            (keys.own.shifted([-keys.area_m / 2.0; 2]), keys.area_m),
             stream(Stream::Walks),
         );
         self.outages.reset(keys.outage_law(), keys.servers, [seed, Stream::Outages as u64]);
@@ -154,7 +169,8 @@ impl World {
             arrivals += usize::from(arrived);
             queued += device.queue_length as usize;
         }
-        (self.rng, self.arrivals, self.queued) = (rng, arrivals, queued);
+        let recorded = self.recording.arrive(&model.keys, &mut self.devices);
+        (self.rng, self.arrivals, self.queued) = (rng, arrivals + recorded, queued + recorded);
         self.channel.fade(model.keys.fading_correlation, self.devices.len());
         self.take_stock(model);
     }
@@ -162,16 +178,26 @@ impl World {
     /// Works out what follows from the slot's draws.
     pub(super) fn take_stock(&mut self, model: &Model) {
         self.rank_devices();
+        self.draw_heads(model);
+        for (server, &is_up) in self.servers.iter_mut().zip(&self.outages.is_up) {
+            server.begin_slot(model, is_up);
+        }
+    }
+
+    /// Draws each task that has reached the head of its queue.
+    fn draw_heads(&mut self, model: &Model) {
         for active in &self.active {
             let Device { head, tasks, .. } = &mut self.devices[active.device];
             if head.work == 0.0 {
-                let size_mb = model.sizes.quantile(tasks.unit());
-                let intensity = tasks.between(model.keys.intensity_gcycles_per_mb);
+                let recorded = self.recording.next_of(active.device);
+                let size_mb = recorded
+                    .map_or_else(|| model.sizes.quantile(tasks.unit()), |task| task.size_mb);
+                let intensity = match recorded.filter(|task| task.work_gcycles > 0.0) {
+                    Some(task) => task.work_gcycles / size_mb,
+                    None => tasks.between(model.keys.intensity_gcycles_per_mb),
+                };
                 *head = Task { size_mb, intensity, work: size_mb * intensity };
             }
-        }
-        for (server, &is_up) in self.servers.iter_mut().zip(&self.outages.is_up) {
-            server.begin_slot(model, is_up);
         }
     }
 

@@ -53,9 +53,11 @@ impl Tally {
         let (cap_s, latest_s) = (keys.delay_cap_s(), keys.deadline_s() * DEADLINE_MARGIN);
         self.reward += team_reward(keys, total_delay_s);
         self.delay_s += total_delay_s;
-        self.tasks += keys.users;
         self.rate_bps += pricer.uplink_bps.iter().sum::<f64>();
-        for (delay, &choice) in pricer.delays.iter().zip(&pricer.choices) {
+        // A user without a task has no delay.
+        let outcomes = pricer.delays.iter().zip(&pricer.choices);
+        for (delay, &choice) in outcomes.filter(|(delay, _)| delay.uncapped_s() > 0.0) {
+            self.tasks += 1;
             let scale = delay.capped_s(cap_s) / delay.uncapped_s();
             self.uplink_s += scale * delay.uplink_s;
             self.fronthaul_s += scale * delay.fronthaul_s;

@@ -1,5 +1,6 @@
 //! The network's keys. Their bounds keep every figure finite.
 
+use crate::data::{DataKey, Fitting, OwnData, Sort};
 use crate::keys::{KeyError, Keys, Table, any, each, range_within, within};
 use crate::limits::{MOST_DECISIONS, product_at_most};
 use crate::outage::OutageLaw;
@@ -117,18 +118,35 @@ keys! {
         critic_state: CriticState = CriticState::All, any;
         /// Uniform range of the speeds at which users walk.
         speed_m_per_s: [f64; 2] = [0.0, 0.0], range_within(0.0, 1e4);
-        /// Length of a slot, which only sets how far users walk in one.
+        /// Length of a slot, which sets how far users walk in one and cuts a trace's times.
         slot_s: f64 = 0.1, within(1e-6, 1e4);
         /// Share of the slots in which an edge CPU is down.
         outage_share: f64 = 0.0, within(0.0, 1.0);
         /// Mean length of an outage.
         outage_slots: f64 = 5.0, within(1.0, 1e6);
+        /// A CSV file that places users, access points and edge CPUs.
+        positions_file: DataKey = DataKey::default(), Sort::Positions.only();
+        /// A CSV file of task arrivals and sizes, which episodes are cut from.
+        tasks_file: DataKey = DataKey::default(), Sort::Tasks.only();
+        /// Share of `tasks_file`, at its end, that is evaluated on and not trained on.
+        held_out_share: f64 = 0.2, within(0.0, 0.9);
     }
+    with own: OwnData;
 }
 
 impl UcmecKeys {
-    /// Reads the keys and applies the rules that span several.
+    /// Reads the keys, with those that follow from the user's data.
     pub fn resolve(table: &Table) -> Result<Self, KeyError> {
+        let mut fitting = Fitting::new(table)?;
+        Self::fit_to_data(&mut fitting)?;
+        let mut keys = fitting.read(Self::checked)?;
+        keys.own = fitting.finish(keys.slots, keys.slot_s, keys.held_out_share);
+        keys.take_from_data();
+        Ok(keys)
+    }
+
+    /// Applies the rules that span several keys.
+    fn checked(table: &Table) -> Result<Self, KeyError> {
         let keys = Self::read(table)?;
         product_at_most(("slots", keys.slots), ("users", keys.users), MOST_DECISIONS)?;
         let refuse =

@@ -1,6 +1,9 @@
 //! Where everything stands, and the large-scale gains between them.
 
+use std::sync::Arc;
+
 use super::keys::UcmecKeys;
+use crate::data::{Cast, choose};
 use crate::mobility::distance_m;
 use crate::random::Rng;
 use crate::units::from_db;
@@ -38,6 +41,7 @@ pub struct Layout {
     /// Factors on a gain, which stay with a user as it moves.
     pub user_shadows: Vec<f64>,
     pub ap_shadows: Vec<f64>,
+    pub(super) cast: Arc<Cast>,
 }
 
 impl Layout {
@@ -46,14 +50,20 @@ impl Layout {
             let stream = stream as u64;
             (0..count as u64).map(move |index| Rng::new(&[seed, stream, index]))
         };
-        let place = |rng: &mut Rng, variance_share: f64| {
-            let xy = [(); 2].map(|()| rng.unit() * keys.area_m);
+        let mut cast = Cast::default();
+        cast.draw(&keys.own, keys.users, seed);
+        let listed = keys.own.positions().map_or(&[][..], |file| &file.access_points);
+        let chosen = choose(listed.len(), keys.access_points.min(listed.len()), !seed);
+        let mut own_aps = chosen.iter().map(|&index| listed[index as usize]);
+        let own_users: Vec<_> = cast.places(&keys.own).collect();
+        let place = |rng: &mut Rng, own: Option<Point>, variance_share: f64| {
+            let xy = own.unwrap_or(keys.own.shifted([(); 2].map(|()| rng.unit() * keys.area_m)));
             (xy, from_db(keys.shadowing_db * variance_share.sqrt() * rng.normal()))
         };
-        let mut layout = Self::default();
+        let mut layout = Self { cast: Arc::new(cast), ..Self::default() };
         let lobes = [keys.side_lobe_db, keys.main_lobe_db].map(from_db);
         for mut rng in streams(Stream::AccessPoint, keys.access_points) {
-            let (xy, shadow) = place(&mut rng, keys.shadowing_ap_share);
+            let (xy, shadow) = place(&mut rng, own_aps.next(), keys.shadowing_ap_share);
             let link = |&cpu| {
                 let line_of_sight =
                     rng.unit() < libm::exp(-keys.blockage_per_m * distance_m(xy, cpu));
@@ -64,8 +74,9 @@ impl Layout {
             layout.ap_xy_m.push(xy);
             layout.ap_shadows.push(shadow);
         }
-        for mut rng in streams(Stream::User, keys.users) {
-            let (xy, shadow) = place(&mut rng, 1.0 - keys.shadowing_ap_share);
+        for (user, mut rng) in streams(Stream::User, keys.users).enumerate() {
+            let (xy, shadow) =
+                place(&mut rng, own_users.get(user).copied(), 1.0 - keys.shadowing_ap_share);
             layout.user_shadows.push(shadow);
             layout.user_xy_m.push(xy);
             layout.local_cpu_ghz.push(rng.between(keys.local_cpu_ghz));

@@ -68,6 +68,9 @@ impl Episode {
     /// the new total. Prices the uplink once a level and the fronthaul once a CPU.
     fn move_user(&mut self, user: usize, total_s: f64) -> f64 {
         let Self { world, pricer, trial_rates, .. } = self;
+        if world.tasks[user].is_none() {
+            return total_s;
+        }
         let keys = &*world.keys;
         let mut best = (total_s, pricer.choices[user], pricer.levels[user]);
         let mut consider = |total_s: f64, choice, level| {

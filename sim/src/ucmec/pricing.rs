@@ -62,7 +62,8 @@ impl Pricer {
         for (user, &[choice, level]) in actions.as_chunks::<ACTION>().0.iter().enumerate() {
             let level = (level as usize).min(keys.power_levels.len() - 1);
             let choice = (choice as usize).min(keys.cpus());
-            self.choose(keys, user, if world.is_open(choice) { choice } else { 0 }, level);
+            let can_send = world.is_open(choice) && !world.tasks[user].is_none();
+            self.choose(keys, user, if can_send { choice } else { 0 }, level);
         }
         self.price_choices(world)
     }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::data::replace_tasks;
 use super::keys::{LayoutScope, UcmecKeys};
 use super::layout::Stream;
 use super::network::Network;
+use crate::data::Playback;
 use crate::mobility::Walks;
 use crate::outage::Outages;
 use crate::random::Rng;
@@ -18,6 +20,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// Only a trace leaves a user without a task.
+    pub fn is_none(&self) -> bool {
+        self.bits == 0.0
+    }
+
     pub fn work(&self) -> f64 {
         self.bits * self.cycles_per_bit
     }
@@ -32,6 +39,7 @@ pub struct World {
     pub tasks: Vec<Task>,
     pub(super) outages: Outages,
     pub(super) walks: Walks,
+    pub(super) playback: Playback,
     /// The network before anyone has moved.
     start: Arc<Network>,
     streams: Vec<Rng>,
@@ -40,8 +48,18 @@ pub struct World {
 impl World {
     pub fn new(keys: Arc<UcmecKeys>, network: Arc<Network>) -> Self {
         let tasks = vec![Task::default(); keys.users];
-        let (outages, walks, streams) = Default::default();
-        Self { keys, start: network.clone(), network, slot: 0, tasks, outages, walks, streams }
+        let (outages, walks, playback, streams) = Default::default();
+        Self {
+            keys,
+            start: network.clone(),
+            network,
+            slot: 0,
+            tasks,
+            outages,
+            walks,
+            playback,
+            streams,
+        }
     }
 
     pub fn reset(&mut self, seed: u64) {
@@ -53,9 +71,10 @@ impl World {
         self.walks = Walks::draw(
             self.start.layout.user_xy_m.iter().copied(),
             keys.speed_m_per_s.map(|speed| speed * keys.slot_s),
-            (0.0, keys.area_m),
+            (keys.own.shift_m, keys.area_m),
             Rng::new(&[seed, Stream::Walks as u64]),
         );
+        self.playback.rewind(&keys.own, keys.slots, seed);
         self.outages.reset(keys.outage_law(), keys.cpus(), [seed, Stream::Outages as u64]);
         let stream = |user| Rng::new(&[seed, Stream::Tasks as u64, user]);
         self.streams.clear();
@@ -85,6 +104,10 @@ impl World {
         for (task, rng) in self.tasks.iter_mut().zip(&mut self.streams) {
             task.bits = BITS_PER_KB * rng.between(self.keys.task_size_kb);
             task.cycles_per_bit = rng.between(self.keys.cycles_per_bit);
+        }
+        if self.keys.own.tasks().is_some() {
+            let arrivals = self.playback.advance(&self.keys.own, &self.start.layout.cast);
+            replace_tasks(&mut self.tasks, arrivals);
         }
     }
 }

@@ -1,0 +1,80 @@
+//! Keys that name data files: each path gives way to the name of what the file holds.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use brink_sim::keys::Value;
+
+use super::{Block, Draft, Given};
+use crate::BadInput;
+use crate::data::{self, Dataset, Sort};
+
+impl Block {
+    /// The texts under data keys; a sweep has lists of them. Empty text unsets a key.
+    fn data_texts(&mut self) -> impl Iterator<Item = (&String, Sort, &str, &mut String)> {
+        self.keys.iter_mut().flat_map(|(key, Given { value, origin })| {
+            let values = match value {
+                Value::Array(values) => &mut values[..],
+                value => std::slice::from_mut(value),
+            };
+            let (sort, origin) = (Sort::of_key(key), origin.as_str());
+            values.iter_mut().filter_map(move |value| match value {
+                Value::String(text) if !text.is_empty() => Some((key, sort?, origin, text)),
+                _ => None,
+            })
+        })
+    }
+}
+
+impl Draft {
+    fn blocks(&mut self) -> impl Iterator<Item = &mut Block> {
+        std::iter::once(&mut self.top).chain(&mut self.methods).chain(&mut self.sweeps)
+    }
+
+    /// Takes the paths so far to be relative to `file`, unlike those of later flags.
+    pub(super) fn anchor_at(&mut self, file: &str) {
+        let folder = folder_of(file);
+        for (.., text) in self.blocks().flat_map(Block::data_texts) {
+            if Sort::of_name(text).is_none() {
+                *text = folder.join(&text).display().to_string();
+            }
+        }
+        self.folder = folder;
+    }
+
+    /// Reads each file once.
+    pub(super) fn with_data(&self) -> Result<Self, BadInput> {
+        let mut draft = self.clone();
+        let mut read = HashMap::<_, Arc<Dataset>>::new();
+        let mut decided = Vec::new();
+        for (key, sort, origin, text) in draft.blocks().flat_map(Block::data_texts) {
+            let dataset = if Sort::of_name(text).is_some() {
+                let missing = |reason| BadInput(format!("{origin}: `{key}` {reason}"));
+                data::find_near(text, &self.folder).map_err(missing)?
+            } else if let Some(dataset) = read.get(&(key, text.clone())) {
+                dataset.clone()
+            } else {
+                let refuse = |why| BadInput(format!("{origin}: {} {why}", text.escape_debug()));
+                let dataset = data::read_file(sort, Path::new(text)).map_err(refuse)?;
+                read.insert((key, text.clone()), dataset.clone());
+                dataset
+            };
+            if origin != self.top.origin {
+                decided
+                    .extend(dataset.content.decides().iter().map(|key| format!("scenario.{key}")));
+            }
+            text.clone_from(&dataset.name);
+        }
+        // Only keys from `from_scenario` have no line or flag of their own.
+        draft
+            .top
+            .keys
+            .retain(|key, given| given.origin != self.top.origin || !decided.contains(key));
+        Ok(draft)
+    }
+}
+
+pub(super) fn folder_of(file: &str) -> PathBuf {
+    Path::new(file).parent().map(Path::to_path_buf).unwrap_or_default()
+}

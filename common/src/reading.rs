@@ -1,0 +1,19 @@
+//! Reading a user's file whole.
+
+use std::io::Read;
+use std::path::Path;
+
+/// The error reads on from the file's name.
+pub fn bytes_of(path: &Path, most: u64) -> Result<Vec<u8>, String> {
+    let too_large = || format!("is over the limit of {} MiB", most >> 20);
+    let unreadable = |error| format!("cannot be read: {error}");
+    let file = std::fs::File::open(path).map_err(unreadable)?;
+    let size = file.metadata().map_err(unreadable)?.len();
+    if size > most {
+        return Err(too_large());
+    }
+    // A pipe does not tell its size.
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(most + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > most { Err(too_large()) } else { Ok(bytes) }
+}

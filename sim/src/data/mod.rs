@@ -1,0 +1,131 @@
+//! The user's own positions and tasks, in place of drawn ones. The rules are in `docs/data.md`.
+//!
+//! A key holds the name of a [`Dataset`], which is a hash of its content. Whoever reads a file
+//! [`register`]s the result, and a scenario finds it by that name.
+
+mod content;
+mod fitting;
+mod playback;
+mod timeline;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub(crate) use content::Ranges;
+pub use content::{Arrival, Clock, Content, Dataset, Point, Positions, Tasks};
+pub(crate) use fitting::{Fitting, OwnData};
+pub(crate) use playback::{Cast, Playback, choose};
+
+use crate::keys::{Setting, Value};
+
+crate::choices! {
+    /// The sorts of data, by the word that begins a dataset's name.
+    pub enum Sort {
+        Positions = "positions",
+        Tasks = "tasks",
+    }
+}
+
+impl Sort {
+    /// Hexadecimal digits of the hash in a dataset's name.
+    pub const DIGITS: usize = 32;
+
+    /// The scenario key that takes such data.
+    pub const fn key(self) -> &'static str {
+        ["positions_file", "tasks_file"][self as usize]
+    }
+
+    /// Of a dotted key, such as `scenario.tasks_file`.
+    pub fn of_key(key: &str) -> Option<Self> {
+        let key = key.strip_prefix("scenario.")?;
+        Self::ALL.iter().copied().find(|sort| sort.key() == key)
+    }
+
+    /// `None` for text that is not a dataset's name, such as a path. A name is safe in paths.
+    pub fn of_name(name: &str) -> Option<Self> {
+        let (word, hash) = name.split_once('-')?;
+        let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        let index = Self::WORDS.iter().position(|known| *known == word)?;
+        (hash.len() == Self::DIGITS && hash.bytes().all(is_digit)).then_some(Self::ALL[index])
+    }
+
+    /// A check for [`keys!`](crate::keys!).
+    pub fn only(self) -> impl Fn(&DataKey) -> Result<(), String> {
+        move |key| match &key.0 {
+            Some(dataset) if dataset.content.sort() != self => {
+                Err(format!("cannot take {}", dataset.name))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The part of a recorded trace that an episode is cut from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Split {
+    #[default]
+    Training,
+    HeldOut,
+}
+
+fn registry() -> MutexGuard<'static, BTreeMap<String, Arc<Dataset>>> {
+    static DATASETS: Mutex<BTreeMap<String, Arc<Dataset>>> = Mutex::new(BTreeMap::new());
+    DATASETS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps the dataset for this process's scenarios, until [`forget_unused`].
+pub fn register(dataset: Dataset) -> Arc<Dataset> {
+    registry().entry(dataset.name.clone()).or_insert_with(|| Arc::new(dataset)).clone()
+}
+
+pub fn find(name: &str) -> Option<Arc<Dataset>> {
+    registry().get(name).cloned()
+}
+
+/// For a process that outlives experiments: lets go of datasets that nothing else holds, beyond
+/// as many as have `spare_rows` rows together.
+pub fn forget_unused(mut spare_rows: usize) {
+    registry().retain(|_, dataset| {
+        let mut is_spared =
+            || spare_rows.checked_sub(dataset.content.rows()).map(|left| spare_rows = left);
+        Arc::strong_count(dataset) > 1 || is_spared().is_some()
+    });
+}
+
+/// A key that names a dataset. Empty text leaves it unset.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DataKey(Option<Arc<Dataset>>);
+
+impl DataKey {
+    fn label(&self) -> &str {
+        self.0.as_ref().map_or("", |dataset| &dataset.label)
+    }
+
+    pub fn positions(&self) -> Option<&Positions> {
+        match &self.0.as_ref()?.content {
+            Content::Positions(positions) => Some(positions),
+            Content::Tasks(_) => None,
+        }
+    }
+
+    pub fn tasks(&self) -> Option<&Tasks> {
+        match &self.0.as_ref()?.content {
+            Content::Tasks(tasks) => Some(tasks),
+            Content::Positions(_) => None,
+        }
+    }
+}
+
+impl Setting for DataKey {
+    fn read(value: &Value) -> Result<Self, String> {
+        let name = String::read(value)?;
+        match find(&name) {
+            None if !name.is_empty() => Err(format!("names {value}, which has not been read")),
+            dataset => Ok(Self(dataset)),
+        }
+    }
+
+    fn write(&self) -> Value {
+        self.0.as_ref().map_or(Value::Null, |dataset| dataset.name.as_str().into())
+    }
+}

@@ -1,0 +1,50 @@
+//! An experiment's own data: each dataset once, under the hash of its content.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use brink_common::data::{self, Dataset, FOLDER, stored_path};
+use brink_common::experiment::Experiment;
+use brink_common::{BadInput, RunSpec};
+
+use crate::{Store, StoreError};
+
+impl Store {
+    /// Those of the experiment's datasets that are not stored.
+    pub fn lacking_data<'a>(&self, experiment: &'a Experiment) -> Result<Vec<&'a str>, StoreError> {
+        let mut names = experiment.datasets();
+        if !names.is_empty() {
+            let stored = self.list(FOLDER)?;
+            names.retain(|name| !stored.contains(&stored_path(name)));
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    /// Stores what is lacking and this process has read.
+    pub(crate) fn keep_data(&self, experiment: &Experiment) -> Result<(), StoreError> {
+        for dataset in self.lacking_data(experiment)?.into_iter().filter_map(data::find) {
+            self.put(&stored_path(&dataset.name), data::to_csv(&dataset.content))?;
+        }
+        Ok(())
+    }
+
+    /// Makes the run's datasets known to this process, for as long as the result is held at least.
+    pub fn load_data(&self, spec: &RunSpec) -> Result<Vec<Arc<Dataset>>, StoreError> {
+        // Runs that start together would each parse the file.
+        static LOADING: Mutex<()> = Mutex::new(());
+        let load = |name| {
+            let _turn = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some(dataset) = data::find(name) {
+                return Ok(dataset);
+            }
+            let path = stored_path(name);
+            let restored = match self.get(&path)? {
+                Some(csv) => data::restore(name, &csv).map_err(|why| why + "; delete it, then"),
+                None => Err("is missing;".to_string()),
+            };
+            let advice = "train or submit the experiment's file again";
+            restored
+                .map_err(|why| BadInput(format!("{} {why} {advice}", self.describe(&path))).into())
+        };
+        data::named_in(&spec.settings).map(load).collect()
+    }
+}

@@ -1,0 +1,223 @@
+//! The user's own positions and tasks, through every command.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use crate::folder::{Folder, number};
+use crate::process::wait_until;
+
+const POSITIONS: &str = "Kind,ID,X,Y,note\nuser,b,1030,2040,\nserver,,1000,2000,roof\n\
+    user,a,1000,1988,\nap,,1010,2000,\nap,,990,2020,\nuser,quiet,1005,2000,\n";
+const BOTH: &str = "--set scenario.positions_file=p.csv --set scenario.tasks_file=t.csv";
+
+/// `a` has a task in every slot, whose size is 1 + slot / 1000, and `b` one in every third.
+fn trace(slots: usize) -> String {
+    let mut text = "slot,user,size_mb,work_gcycles\n".to_string();
+    for slot in 0..slots {
+        writeln!(text, "{slot},a,{},0.01", 1.0 + slot as f64 / 1e3).unwrap();
+        if slot % 3 == 0 {
+            writeln!(text, "{slot},b,0.25,0.5").unwrap();
+        }
+    }
+    text
+}
+
+fn folder(experiment: &str) -> Folder {
+    let folder = Folder::with(experiment);
+    folder.write("p.csv", POSITIONS);
+    folder.write("t.csv", trace(100));
+    folder
+}
+
+fn experiment(episodes: u64) -> String {
+    format!(
+        "seeds = [1]\n[scenario]\nslots = 5\npositions_file = 'p.csv'\ntasks_file = 't.csv'\n\
+         [evaluation]\nepisodes = 10\nperiodic_episodes = 2\n[[method]]\nalgorithm = 'mr-mappo'\n\
+         episodes = {episodes}\nactor_hidden = [8]\ncritic_hidden = [8]\n"
+    )
+}
+
+fn slots(folder: &Folder, flags: &str) -> Vec<Value> {
+    folder.ok(&format!("simulate {flags} --trace trace.jsonl"));
+    folder.read("trace.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn a_cell_plays_the_files_places_and_tasks_in_order() {
+    let folder = folder("");
+    folder.write("t.csv", "time_s,user,size_kb,work_gcycles\n0.1,a,300,1\n0.9,a,200,2\n2,b,100,3");
+    let slots = slots(&folder, &format!("--policy edge-all --episodes 1 {BOTH}"));
+    assert_eq!(slots[0]["distance_m"], json!([50.0, 12.0, 5.0]));
+    let seen = |name| Value::from_iter(slots[..4].iter().map(|slot| slot[name].clone()));
+    assert_eq!(seen("queue_length"), json!([[0, 2, 0], [0, 1, 0], [1, 0, 0], [0, 0, 0]]));
+    assert_eq!((&slots[1]["size_mb"][1], &slots[1]["work_gcycles"][1]), (&json!(0.2), &json!(2.0)));
+
+    // The tasks are smaller than any drawn one, and so is the cache.
+    let cramped = format!("simulate --policy edge-all {BOTH} --set scenario.edge_cache_mb=0.15");
+    assert!(folder.json(&cramped)["offload_share"].as_f64().unwrap() > 0.0);
+    assert!(folder.ok(&cramped).stderr.contains("evaluation is on the tasks trained on"));
+}
+
+#[test]
+fn a_user_centric_network_adds_up_a_slots_tasks_and_idles_the_rest() {
+    let folder = folder("");
+    folder
+        .write("t.csv", "time_ms,user,size_kb,cycles_per_bit\n0,a,30,100\n99,a,10,500\n100,b,5,80");
+    let flags =
+        format!("--scenario ucmec {BOTH} --set scenario.cluster_size=2 --set scenario.slots=2");
+    for policy in ["edge-all", "search", "random"] {
+        let slots = slots(&folder, &format!("--policy {policy} --episodes 1 {flags}"));
+        let layout = &slots[0]["layout"];
+        assert_eq!(
+            layout["user_xy_m"],
+            json!([[1030.0, 2040.0], [1000.0, 1988.0], [1005.0, 2000.0]])
+        );
+        assert_eq!(layout["ap_xy_m"], json!([[1010.0, 2000.0], [990.0, 2020.0]]));
+        assert_eq!(layout["cpu_xy_m"], json!([[1000.0, 2000.0]]));
+        assert_eq!(slots[0]["size_bits"], json!([0.0, 320_000.0, 0.0]));
+        assert!((slots[0]["cycles_per_bit"][1].as_f64().unwrap() - 200.0).abs() < 1e-9);
+        assert_eq!([&slots[0]["choice"][0], &slots[1]["choice"][1]], [0, 0]);
+        let delays =
+            [&slots[0]["delay_ms"][1], &slots[1]["delay_ms"][0]].map(|d| d.as_f64().unwrap());
+        let figures = folder.json(&format!("simulate --policy {policy} --episodes 1 {flags}"));
+        assert!(
+            (figures["delay_ms"].as_f64().unwrap() - (delays[0] + delays[1]) / 2.0).abs() < 1e-9
+        );
+    }
+}
+
+#[test]
+fn evaluation_plays_only_the_held_out_end_and_training_never_does() {
+    let folder = folder(&experiment(60));
+    let played = |more: &str| {
+        let flags = format!("--policy local-all --scenario x.toml --episodes 1000 {more}");
+        let slot =
+            |line: &Value| ((line["size_mb"][1].as_f64().unwrap() - 1.0) * 1e3).round() as u64;
+        BTreeSet::from_iter(slots(&folder, &flags).iter().map(slot))
+    };
+    assert_eq!(played(""), BTreeSet::from_iter(80..100));
+    assert_eq!(played("--set scenario.held_out_share=0"), BTreeSet::from_iter(0..100));
+
+    // The held-out tasks change within their range, so the observation's scales do not.
+    let train = |trace: String| {
+        let folder = self::folder(&experiment(60));
+        folder.write("t.csv", trace);
+        assert!(folder.ok("train x.toml").stderr.contains("the last 20 slots are held out"));
+        let row = folder.results().remove(0);
+        (row["weights_sha256"].clone(), row["cost"].clone())
+    };
+    let usual = train(trace(100));
+    let changed = |slot: u64| {
+        train(trace(100).replace(&format!("\n{slot},a,1."), &format!("\n{slot},a,0.5")))
+    };
+    let (held_out, trained_on) = (changed(80), changed(40));
+    assert!(held_out.0 == usual.0 && trained_on.0 != usual.0);
+    assert_ne!(changed(90).1, usual.1);
+}
+
+#[test]
+fn everything_carries_on_when_the_files_are_gone() {
+    let text = experiment(6000);
+    let (folder, undisturbed) = (folder(&text), folder(&text));
+    undisturbed.ok("train x.toml");
+    let mut training = folder.start("train x.toml --checkpoint-every 0");
+    wait_until("a checkpoint", || !folder.files("checkpoint-").is_empty());
+    training.kill();
+    ["p.csv", "t.csv"].iter().for_each(|file| std::fs::remove_file(folder.path(file)).unwrap());
+
+    folder.ok("resume out/x");
+    assert_eq!(folder.outcome(), undisturbed.outcome());
+    let row = folder.results().remove(0);
+    let policy = format!("out/x/{}", row["policy"]);
+    assert_eq!(folder.json(&format!("simulate --policy {policy}"))["cost"], number(&row, "cost"));
+    folder.ok("report out/x");
+    let config = policy.replace("policy.safetensors", "config.toml");
+    folder.ok(&format!("train {config} --dry-run"));
+
+    // Away from its folder, a policy can be exported, and played on other data.
+    std::fs::copy(folder.path(&policy), folder.path("alone.safetensors")).unwrap();
+    folder.ok("export alone.safetensors --onnx alone.onnx");
+    folder.refuses("simulate --policy alone.safetensors", "needs data/positions-");
+    folder.write("p.csv", POSITIONS);
+    folder.write("t.csv", trace(30));
+    folder.ok(&format!("simulate --policy alone.safetensors {BOTH}"));
+
+    let stored = folder.files("tasks-").remove(0);
+    folder.write(&stored, trace(99));
+    folder.refuses(&format!("simulate --policy {policy}"), "is damaged");
+}
+
+#[test]
+fn a_run_is_named_by_the_datas_content_and_files_can_be_swept() {
+    let folder = folder("");
+    std::fs::create_dir(folder.path("study")).unwrap();
+    folder.write("study/t.csv", trace(60));
+    let resaved = trace(60).replace(',', ";").replace('.', ",").replace('\n', "\r\n");
+    folder.write("study/resaved.csv", format!("\u{feff}March\r\n{resaved}"));
+    folder.write("study/=other.csv", trace(70));
+    let sweep = "[[sweep]]\nscenario.tasks_file = ['t.csv', 'resaved.csv', '=other.csv', '']";
+    folder.write(
+        "study/x.toml",
+        format!("seeds = [1, 2]\n[[method]]\nalgorithm = 'random'\n{sweep}"),
+    );
+    folder.ok("train study/x.toml");
+    let files = BTreeSet::from_iter(folder.results().into_iter().map(|mut row| {
+        let label = row.remove("scenario.tasks_file").or(row.remove("tasks_file")).unwrap();
+        label.split(' ').next().unwrap().to_string()
+    }));
+    assert_eq!(files, ["", "other.csv", "t.csv"].map(String::from).into());
+    assert_eq!((folder.runs().len(), folder.files("tasks-").len()), (6, 2));
+
+    // A flag's path is relative to where the command is typed.
+    folder.ok("train study/x.toml --set scenario.tasks_file=t.csv");
+    assert_eq!((folder.runs().len(), folder.files("tasks-").len()), (8, 3));
+}
+
+#[test]
+fn counts_follow_the_files_unless_fewer_are_asked_for() {
+    let folder = folder(
+        &experiment(1).replace("positions_file", "#").replace("tasks_file", "devices = 7 #"),
+    );
+    folder.ok("train x.toml");
+    let policy = format!("--policy out/x/{}", folder.results()[0]["policy"]);
+    assert_eq!(slots(&folder, &format!("{policy} {BOTH}"))[0]["gain"].as_array().unwrap().len(), 3);
+    let pairs = slots(&folder, &format!("{policy} {BOTH} --set scenario.devices=2 --episodes 30"));
+    let pairs = BTreeSet::from_iter(pairs.iter().map(|slot| slot["distance_m"].to_string()));
+    assert_eq!(pairs, ["[12.0,5.0]", "[50.0,12.0]", "[50.0,5.0]"].map(String::from).into());
+
+    folder.write("t.csv", "slot,size_mb\n0,1\n0,2\n0,3\n0,4");
+    let dealt = slots(&folder, &format!("--policy random {BOTH}")).remove(0);
+    assert_eq!(
+        (&dealt["size_mb"], &dealt["queue_length"]),
+        (&json!([1.0, 2.0, 3.0]), &json!([2, 1, 1]))
+    );
+}
+
+#[test]
+fn mistakes_are_named_before_anything_is_written() {
+    let folder = folder(&experiment(1));
+    folder.write("bad.csv", "slot,user,size_mb\n\n0,a,1\n1,a,n/a\n");
+    folder.write("stranger.csv", "slot,user,size_mb\n0,zed,1\n");
+    folder.write("wide.csv", "id,x,y\na,0,0\nb,500000,0\n");
+    folder.write("nameless.csv", "x,y\n0,0\n");
+    for (setting, reason) in [
+        ("tasks_file=bad.csv", "bad.csv row 4, column 3 (`size_mb`): \"n/a\" is not a number"),
+        ("tasks_file=none.csv", "none.csv cannot be read"),
+        ("tasks_file=p.csv", "p.csv row 1: the header must have `slot` or `time_s`"),
+        ("tasks_file=3", "must be text in quotes"),
+        ("tasks_file=stranger.csv", "has the user \"zed\", whom `positions_file` lacks"),
+        ("positions_file=nameless.csv", "give that an `id` column"),
+        (
+            "positions_file=wide.csv",
+            "`scenario.positions_file` sets `area_m`, which must be between",
+        ),
+        ("devices=4", "must not exceed the 3 in `positions_file`"),
+        ("area_m=10", "at least the 52 that `positions_file` spans"),
+        ("arrival_probability=0.5", "follows from `tasks_file`: leave it out"),
+    ] {
+        folder.refuses(&format!("train x.toml --set scenario.{setting}"), reason);
+    }
+    assert!(!folder.path("out").exists());
+}
