@@ -4,11 +4,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brink_common::BadInput;
 use brink_common::experiment::Experiment;
 use brink_common::file::{Draft, LARGEST_FILE_BYTES};
+use brink_common::{BadInput, PolicyFile, Settings};
 use brink_sim::Catalog;
 use clap::Args;
+
+const MOST_NOTES: usize = 20;
 
 #[derive(Args)]
 pub struct ExperimentFile {
@@ -23,7 +25,69 @@ impl ExperimentFile {
     pub fn resolve(&self, catalog: &Catalog) -> Result<Experiment, BadInput> {
         let mut draft = read_draft(&self.file)?;
         self.settings.iter().try_for_each(|setting| draft.set(setting))?;
-        draft.resolve(catalog)
+        draft.resolve(catalog).inspect(|experiment| tell(experiment.notes.iter()))
+    }
+}
+
+/// Prints a scenario's notes on standard error.
+pub fn tell<'a>(notes: impl ExactSizeIterator<Item = &'a String>) {
+    let more = notes.len().saturating_sub(MOST_NOTES);
+    notes.take(MOST_NOTES).for_each(|note| eprintln!("note: {note}"));
+    if more > 0 {
+        eprintln!("note: and {more} more such");
+    }
+}
+
+#[derive(Args)]
+pub struct ScenarioFlags {
+    /// A kind of scenario, or an experiment file [default: the trained policy's own, else noma]
+    #[arg(long, value_name = "noma|ucmec|FILE")]
+    scenario: Option<String>,
+    /// Override a key of the scenario
+    #[arg(long = "set", value_name = "scenario.KEY=VALUE")]
+    settings: Vec<String>,
+}
+
+impl ScenarioFlags {
+    pub fn is_empty(&self) -> bool {
+        self.scenario.is_none() && self.settings.is_empty()
+    }
+
+    pub fn draft(
+        &self,
+        catalog: &Catalog,
+        trained: Option<&PolicyFile>,
+    ) -> Result<Draft, BadInput> {
+        let mut draft = match (&self.scenario, trained) {
+            (Some(kind), _)
+                if catalog.find(kind).is_ok()
+                    || !Path::new(kind).exists() && !kind.contains(['/', '.']) =>
+            {
+                let settings = [("scenario.kind".to_string(), kind.as_str().into())];
+                Draft::from_scenario(&settings.into(), "--scenario")
+            }
+            (Some(file), _) => read_draft(Path::new(file))?,
+            (None, Some(trained)) => trained.draft(),
+            (None, None) => Draft::from_scenario(&Settings::new(), "the default scenario"),
+        };
+        for setting in &self.settings {
+            if !setting.starts_with("scenario.") {
+                return Err(BadInput(format!("--set {setting:?}: write scenario.KEY=VALUE")));
+            }
+            draft.set(setting)?;
+        }
+        Ok(draft)
+    }
+}
+
+/// Refuses to write over the policy that is being read, or over another.
+pub fn check_target(flag: &str, target: &Path, policy: &Path) -> Result<(), BadInput> {
+    let Ok(existing) = target.canonicalize() else { return Ok(()) };
+    let is_policy = policy.canonicalize().is_ok_and(|policy| policy == existing)
+        || existing.extension().is_some_and(|extension| extension == "safetensors");
+    match is_policy {
+        true => Err(BadInput(format!("{flag} {} would overwrite a policy", target.display()))),
+        false => Ok(()),
     }
 }
 

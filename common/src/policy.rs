@@ -7,13 +7,8 @@ use brink_sim::{Distribution, Head, Shapes, Stance};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::RunSpec;
-use crate::tensors::{Format, ReadError, Tensors};
-
 /// ½·ln 2π, of a Gaussian head's log-density: the same where it is played and where it is learned.
 pub const GAUSSIAN_CONSTANT: f32 = 0.918_938_5;
-
-const FORMAT: Format = Format { kind: "policy", version: 1 };
 
 /// A network's row holds each head's means (before tanh) or logits, then each Gaussian's log σ
 /// if the policy learns one.
@@ -76,6 +71,24 @@ impl PolicyLayout {
         self.heads.iter().map(place).collect()
     }
 
+    /// Whether a layout that was read from outside describes one network, and can be computed with.
+    pub(crate) fn is_sound(&self) -> bool {
+        let Architecture { outputs, constants, .. } = self.architecture;
+        let widths = self.heads.iter().map(|head| head.distribution.output_width());
+        if self.networks == 0
+            || !self.architecture.is_sound()
+            || widths.clone().any(|width| !(1..=outputs).contains(&width))
+            || widths.sum::<usize>() != outputs
+        {
+            return false;
+        }
+        let places = self.places();
+        places.iter().map(|place| place.log_std.len()).sum::<usize>() == constants
+            && places
+                .iter()
+                .all(|at| at.head.used_when.is_none_or(|when| when.column < at.action.start))
+    }
+
     /// Why the policy cannot play a scenario with these shapes.
     pub fn check_fit(&self, shapes: &Shapes) -> Result<(), String> {
         let Self { architecture, networks, .. } = self;
@@ -119,12 +132,6 @@ pub struct Policy {
     sha256: OnceLock<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    layout: PolicyLayout,
-    trained: RunSpec,
-}
-
 impl Policy {
     pub fn new(layout: PolicyLayout, weights: Weights) -> Self {
         assert!(layout.architecture == *weights.architecture());
@@ -160,22 +167,6 @@ impl Policy {
                 self.parameter_slices().fold(Sha256::new(), Digest::chain_update).finalize(),
             )
         })
-    }
-
-    /// A safetensors file that also records the run that made it.
-    pub fn to_file_bytes(&self, trained: &RunSpec) -> Vec<u8> {
-        let mut tensors = Tensors::default();
-        tensors.insert_weights("actor", &self.weights);
-        tensors.to_bytes(FORMAT, &Header { layout: self.layout.clone(), trained: trained.clone() })
-    }
-
-    pub fn from_file_bytes(bytes: &[u8]) -> Result<(Self, RunSpec), ReadError> {
-        let (Header { layout, trained }, tensors) = Tensors::from_bytes(FORMAT, bytes)?;
-        if layout.networks == 0 || !layout.architecture.is_sound() {
-            return Err(ReadError::Damaged("its network has an impossible size".to_string()));
-        }
-        let weights = tensors.weights("actor", &layout.architecture, layout.networks)?;
-        Ok((Self::new(layout, weights), trained))
     }
 
     fn parameter_slices(&self) -> impl Iterator<Item = &[u8]> {

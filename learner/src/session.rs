@@ -87,7 +87,7 @@ impl Session<'_> {
         let history = training.as_ref().map(|training| &training.history);
         Ok(self.attempt.finish(Artifacts {
             spec: &job.spec,
-            policy: policy.map(|policy| &**policy),
+            policy: policy.map(|policy| (&**policy, &**job)),
             figure_names: job.kind.figures,
             figures: &figures,
             train_s: history.map_or(0.0, |history| history.train_s),

@@ -1,9 +1,13 @@
 //! What the numbers of an observation and an action mean, as plain data. An exported policy
 //! takes and gives the physical quantities.
 
+use std::mem::discriminant;
+
+use serde::{Deserialize, Serialize};
+
 use crate::shapes::{Distribution, Shapes};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Legend {
     /// One for each number of an observation. Those with the same name show the same quantity.
     pub inputs: Vec<Input>,
@@ -12,17 +16,18 @@ pub struct Legend {
 }
 
 /// The observed number is `scale · curve(quantity) + shift`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
     /// Empty for a pure number.
-    pub unit: &'static str,
+    pub unit: String,
     pub curve: Curve,
     pub scale: f64,
     pub shift: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Curve {
     Linear,
     /// 10·log₁₀ x
@@ -34,14 +39,15 @@ pub enum Curve {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub name: String,
-    pub unit: &'static str,
+    pub unit: String,
     pub decoding: Decoding,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Decoding {
     /// Of a Gaussian head: 1 from 0 up, else 0.
     Sign,
@@ -53,19 +59,20 @@ pub enum Decoding {
     Levels(Vec<f64>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Bound {
     Fixed(f64),
     /// A quantity of the agent's own, which need not be among those observed.
     Own {
-        name: &'static str,
-        unit: &'static str,
+        name: String,
+        unit: String,
     },
 }
 
 impl Input {
-    pub fn new(name: impl Into<String>, unit: &'static str, curve: Curve, scale: f64) -> Self {
-        Self { name: name.into(), unit, curve, scale, shift: 0.0 }
+    pub fn new(name: impl Into<String>, unit: &str, curve: Curve, scale: f64) -> Self {
+        Self { name: name.into(), unit: unit.into(), curve, scale, shift: 0.0 }
     }
 
     /// Shows `centre` as 0.
@@ -87,12 +94,54 @@ impl Input {
 }
 
 impl Output {
-    pub fn new(name: impl Into<String>, unit: &'static str, decoding: Decoding) -> Self {
-        Self { name: name.into(), unit, decoding }
+    pub fn new(name: impl Into<String>, unit: &str, decoding: Decoding) -> Self {
+        Self { name: name.into(), unit: unit.into(), decoding }
     }
 }
 
+/// The choices from the lowest value to the highest.
+fn ranking(decoding: &Decoding) -> Vec<usize> {
+    let Decoding::Levels(levels) = decoding else { return Vec::new() };
+    let mut choices = Vec::from_iter(0..levels.len());
+    choices.sort_by(|&a, &b| levels[a].total_cmp(&levels[b]));
+    choices
+}
+
 impl Legend {
+    /// Why a policy that was trained under this legend would misread `other`. Scales may differ,
+    /// since they are what lets one policy play in networks of other sizes.
+    pub fn check_same_meaning(&self, other: &Self) -> Result<(), String> {
+        if (self.inputs.len(), self.outputs.len()) != (other.inputs.len(), other.outputs.len()) {
+            return Err("its observation or action has other numbers".to_string());
+        }
+        for (place, (own, given)) in self.inputs.iter().zip(&other.inputs).enumerate() {
+            let (name, found) = (&own.name, &given.name);
+            if name != found {
+                return Err(format!(
+                    "it observes {name:?} at {place}, where the scenario has {found:?}"
+                ));
+            }
+            if own.unit != given.unit || discriminant(&own.curve) != discriminant(&given.curve) {
+                return Err(format!("it observes {name:?} in another unit or form"));
+            }
+        }
+        for (own, given) in self.outputs.iter().zip(&other.outputs) {
+            let (name, found) = (&own.name, &given.name);
+            if name != found {
+                return Err(format!("it decides {name:?}, where the scenario takes {found:?}"));
+            }
+            if own.unit != given.unit
+                || discriminant(&own.decoding) != discriminant(&given.decoding)
+            {
+                return Err(format!("it gives {name:?} in another unit or form"));
+            }
+            if ranking(&own.decoding) != ranking(&given.decoding) {
+                return Err(format!("it knows the levels of {name:?} in another order"));
+            }
+        }
+        Ok(())
+    }
+
     /// Every number stands for itself.
     pub fn plain(shapes: &Shapes) -> Self {
         let input = |index| Input::new(format!("observation_{index}"), "", Curve::Linear, 1.0);

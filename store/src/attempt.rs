@@ -1,6 +1,6 @@
 //! One writer's turn at a run. It writes only under its own fence, and deletes only below it.
 
-use brink_common::{Curve, Policy, RunId, RunSpec};
+use brink_common::{Curve, Job, Policy, PolicyFile, RunId, RunSpec};
 
 use crate::records::{Build, Claim, Failure, Progress, RunResult, encode};
 use crate::survey::{Record, state_folder};
@@ -22,7 +22,8 @@ pub struct Attempt {
 /// What a finished run leaves.
 pub struct Artifacts<'a> {
     pub spec: &'a RunSpec,
-    pub policy: Option<&'a Policy>,
+    /// With the job that trained it.
+    pub policy: Option<(&'a Policy, &'a Job)>,
     pub figure_names: &'a [&'a str],
     /// `[episodes, figure_names]`
     pub figures: &'a [f64],
@@ -109,15 +110,15 @@ impl Attempt {
         let evaluation = self.path(RunTable::Evaluation.file());
         self.store.put(&evaluation, tables::episodes(figure_names, figures))?;
         let policy_path = self.path("policy.safetensors");
-        if let Some(policy) = policy {
-            self.store.put(&policy_path, policy.to_file_bytes(spec))?;
+        if let Some((policy, job)) = policy {
+            self.store.put(&policy_path, PolicyFile::to_bytes(policy, job))?;
         }
         let means = brink_common::mean_rows(figures.chunks(figure_names.len()));
         let result = RunResult {
             figures: figure_names.iter().map(|name| name.to_string()).zip(means).collect(),
             train_s,
             policy: policy.map(|_| policy_path),
-            weights_sha256: policy.map(|policy| policy.sha256().to_string()),
+            weights_sha256: policy.map(|(policy, _)| policy.sha256().to_string()),
             builds,
             devices,
         };

@@ -3,12 +3,15 @@
 
 mod browser;
 mod damage;
+mod data;
+mod export;
 mod folder;
 mod growth;
 mod input;
 mod learning;
 mod optimum;
 mod page;
+mod plus;
 mod replay;
 mod report;
 mod resume;

@@ -1,6 +1,8 @@
 //! One module for each command: its flags, and what it does.
 
+pub mod export;
 pub mod init;
+pub mod keys;
 mod picture;
 pub mod report;
 pub mod simulate;

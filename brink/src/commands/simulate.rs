@@ -8,27 +8,23 @@ use anyhow::Context;
 use brink_actor::{LocalRollouts, Player};
 use brink_common::file::Draft;
 use brink_common::method::ALGORITHMS;
-use brink_common::{Assignment, BadInput, Job, Policy, Purpose, RunSpec, Stop, mean_rows};
+use brink_common::{Assignment, BadInput, Job, PolicyFile, Purpose, Stop, mean_rows};
 use brink_report::statistics::Estimate;
 use brink_sim::keys::suggestion;
 use brink_sim::{Catalog, TraceRecord};
 
-use crate::input::{Threads, read_draft};
+use crate::input::{ScenarioFlags, Threads, check_target, tell};
 use crate::output::{Output, counted, table};
 
 const DEFAULT_SEED: u64 = 37;
 
 #[derive(clap::Args)]
 pub struct Simulate {
-    /// A kind of scenario, or an experiment file [default: the trained policy's own, else noma]
-    #[arg(long, value_name = "noma|ucmec|FILE")]
-    scenario: Option<String>,
     /// A fixed policy, such as master or random, or a trained policy's file
     #[arg(long, value_name = "NAME|POLICY_FILE")]
     policy: String,
-    /// Override a key of the scenario
-    #[arg(long = "set", value_name = "scenario.KEY=VALUE")]
-    settings: Vec<String>,
+    #[command(flatten)]
+    scenario: ScenarioFlags,
     /// Episodes to play [default: as many as the policy or file is evaluated on, else 200]
     #[arg(long, value_name = "N")]
     episodes: Option<u64>,
@@ -47,14 +43,17 @@ pub struct Simulate {
 
 impl Simulate {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
-        let (policy, trained) = self.read_policy(catalog)?.unzip();
-        let job = Arc::new(self.job(catalog, trained.as_ref())?);
-        if let Some(policy) = &policy {
-            let misfit =
-                |why| BadInput(format!("{} does not fit the scenario: {why}", self.policy));
-            policy.layout.check_fit(&job.shapes).map_err(misfit)?;
+        let trained = self.read_policy(catalog)?;
+        if let Some(trace) = &self.trace {
+            check_target("--trace", trace, Path::new(&self.policy))?;
         }
-        let (purpose, policy) = (Purpose::Evaluation, policy.map(Arc::new));
+        let draft = self.scenario.draft(catalog, trained.as_ref())?;
+        let job = Arc::new(match &trained {
+            Some(file) => file.job(catalog, &draft, self.episodes, self.seed)?,
+            None => self.fixed_job(catalog, &draft)?,
+        });
+        tell(job.scenario.notes().iter());
+        let (purpose, policy) = (Purpose::Evaluation, trained.map(|file| Arc::new(file.policy)));
         let episodes = 0..job.evaluation.episodes;
         let assignment = Assignment { job: job.clone(), purpose, episodes, policy: policy.clone() };
         if let Some(path) = &self.picture {
@@ -86,7 +85,7 @@ impl Simulate {
     }
 
     /// `None` for a fixed policy.
-    fn read_policy(&self, catalog: &Catalog) -> Result<Option<(Policy, RunSpec)>, BadInput> {
+    fn read_policy(&self, catalog: &Catalog) -> Result<Option<PolicyFile>, BadInput> {
         let name = &self.policy;
         let fixed: Vec<_> =
             catalog.kinds().iter().flat_map(|kind| kind.fixed_policies).copied().collect();
@@ -103,44 +102,13 @@ impl Simulate {
                 "{name:?} is neither a fixed policy nor a file; {advice}"
             )));
         }
-        let bytes =
-            std::fs::read(name).map_err(|why| BadInput(format!("cannot read {name}: {why}")))?;
-        Policy::from_file_bytes(&bytes).map(Some).map_err(|why| BadInput(format!("{name} {why}")))
+        PolicyFile::read(Path::new(name)).map(Some)
     }
 
-    fn job(&self, catalog: &Catalog, trained: Option<&RunSpec>) -> Result<Job, BadInput> {
-        let mut more = Vec::new();
-        let own = trained.and_then(|run| run.settings.get("evaluation.episodes").cloned());
-        let episodes = self.episodes.map(Into::into).or(own);
-        more.extend(episodes.map(|count| ("evaluation.episodes", count, "--episodes")));
-        let mut draft = match (&self.scenario, trained) {
-            (Some(kind), _)
-                if catalog.find(kind).is_ok()
-                    || !Path::new(kind).exists() && !kind.contains(['/', '.']) =>
-            {
-                more.push(("scenario.kind", kind.as_str().into(), "--scenario"));
-                Draft::from_scenario(&Default::default(), "--scenario")
-            }
-            (Some(file), _) => read_draft(Path::new(file))?,
-            (None, Some(trained)) => Draft::from_scenario(&trained.settings, &self.policy),
-            (None, None) => Draft::from_scenario(&Default::default(), "the default scenario"),
-        };
-        for setting in &self.settings {
-            if !setting.starts_with("scenario.") {
-                return Err(BadInput(format!("--set {setting:?}: write scenario.KEY=VALUE")));
-            }
-            draft.set(setting)?;
-        }
-        let algorithm =
-            trained.and_then(|run| run.text("method.algorithm")).unwrap_or(&self.policy);
-        more.push(("method.algorithm", algorithm.into(), "--policy"));
-        // Nothing is trained here, so the limits on an update's size should not bind.
-        for (key, least) in [("method.episodes", 1.into()), ("method.critic_hidden", [1].into())] {
-            if trained.is_some_and(|run| run.settings.contains_key(key)) {
-                more.push((key, least, "--policy"));
-            }
-        }
-        draft.job(catalog, &more, self.seed.or(trained.map(|run| run.seed)).unwrap_or(DEFAULT_SEED))
+    fn fixed_job(&self, catalog: &Catalog, draft: &Draft) -> Result<Job, BadInput> {
+        let mut more = vec![("method.algorithm", self.policy.as_str().into(), "--policy")];
+        more.extend(self.episodes.map(|count| ("evaluation.episodes", count.into(), "--episodes")));
+        draft.job(catalog, &more, self.seed.unwrap_or(DEFAULT_SEED))
     }
 }
 

@@ -62,7 +62,7 @@ pub fn outputs(Model { keys, power_w: [least_w, most_w], .. }: &Model) -> Vec<Ou
         OffloadHead::Gaussian => Decoding::Sign,
         OffloadHead::Categorical => Decoding::Index,
     };
-    let fastest = Bound::Own { name: "max_cpu_ghz", unit: "GHz" };
+    let fastest = Bound::Own { name: "max_cpu_ghz".into(), unit: "GHz".into() };
     vec![
         Output::new("server", "", place),
         Output::new(

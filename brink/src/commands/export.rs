@@ -1,0 +1,84 @@
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use brink_common::{BadInput, PolicyFile};
+use brink_export::Interface;
+use brink_sim::Catalog;
+use serde_json::json;
+
+use crate::input::{ScenarioFlags, check_target};
+use crate::output::{Output, counted, table};
+
+/// A user-centric policy can observe thousands of columns.
+const COLUMNS_SHOWN: usize = 40;
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// A trained policy: the file in the `policy` column of results.csv
+    policy_file: PathBuf,
+    /// Write the actor, with its input scaling and action decoding, as an ONNX model
+    #[arg(long, value_name = "FILE")]
+    onnx: PathBuf,
+    #[command(flatten)]
+    scenario: ScenarioFlags,
+}
+
+impl Export {
+    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
+        let file = PolicyFile::read(&self.policy_file)?;
+        check_target("--onnx", &self.onnx, &self.policy_file)?;
+        let legend = match file.legend.clone().filter(|_| self.scenario.is_empty()) {
+            Some(legend) => legend,
+            None => {
+                let job =
+                    file.job(catalog, &self.scenario.draft(catalog, Some(&file))?, None, None)?;
+                job.scenario.legend(job.stance)
+            }
+        };
+        let (model, interface) = brink_export::to_onnx(&file.policy, &legend, &file.trained)
+            .map_err(|why| BadInput(format!("cannot export {}: {why}", file.name)))?;
+        write_whole(&self.onnx, &model).map_err(|why| {
+            BadInput(format!("cannot write {}: {}", self.onnx.display(), why.kind()))
+        })?;
+
+        let mut answer = json!(interface);
+        answer["onnx"] = self.onnx.to_string_lossy().into();
+        output
+            .print(&answer, || format!("{}wrote {}", describe(&interface), self.onnx.display()))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// The file appears whole or not at all.
+fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    // Through a link, it is the file behind it that is replaced.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    if path.exists() && !path.is_file() {
+        return Err(std::io::ErrorKind::IsADirectory.into());
+    }
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+fn describe(Interface { inputs, agents, outputs, .. }: &Interface) -> String {
+    let mut rows = Vec::new();
+    let mut add =
+        |cells: [&str; 3]| rows.push(cells.map(|c| c.replace(char::is_control, " ")).into());
+    for (column, input) in inputs.iter().enumerate().take(COLUMNS_SHOWN) {
+        add([&format!("observation[:, {column}]"), &input.name, &input.unit]);
+    }
+    if let Some(more @ 1..) = inputs.len().checked_sub(COLUMNS_SHOWN) {
+        add(["…", &format!("--json lists the other {}", counted(more, "column")), ""]);
+    }
+    if let Some(agents) = agents {
+        add(["agent", &format!("whose row it is, 0 to {}", agents - 1), ""]);
+    }
+    outputs.iter().for_each(|output| add(["output", &output.quantity.name, &output.quantity.unit]));
+    table(["tensor", "quantity", "unit"], rows)
+}
