@@ -64,6 +64,16 @@ impl Training {
             curve.values = tensors.get(name, &shape(curve))?.to_vec();
         }
         let saved = Saved { tensors, steps: header.steps };
-        Ok((Self::load(job, learning, device, history, &saved)?, header.replay))
+        let training = Self::load(job, learning, device, history, &saved)?;
+        let (History { updates, curve, periodic, .. }, all) =
+            (&training.history, &training.columns);
+        let takes = |curve: &Curve, names: &[String]| {
+            curve.columns_of(names, vec![0.0; names.len()]).len() == curve.names.len()
+        };
+        let is_begun = *updates == 0 || !curve.marks.is_empty();
+        if !(is_begun && takes(curve, all) && takes(periodic, &all[..job.kind.figures.len()])) {
+            return Err(ReadError::Damaged("its curves are not this run's".to_string()));
+        }
+        Ok((training, header.replay))
     }
 }

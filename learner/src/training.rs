@@ -45,7 +45,7 @@ pub struct Training {
     /// The coming updates, in order: the trace of each, and its episodes.
     orders: VecDeque<(Span, Box<dyn Delivery>)>,
     /// What an update yields for the curve, the scenario's figures first.
-    columns: Vec<String>,
+    pub(crate) columns: Vec<String>,
     pub history: History,
 }
 
