@@ -77,12 +77,13 @@ impl Runner<'_> {
         let LocalTraining { catalog, store, build, rollouts, device, checkpoint_every, .. } =
             *self.training;
         let bar = bars.add(run);
-        if self.stale.contains(run.id) && store.survey_of(run.id)?.is_tainted(run.id, build)? {
-            store.discard(run.id)?;
-        }
         store.load_data(&run.spec())?;
         let job = Job::new(catalog, &run.spec())
             .map_err(|error| BadInput(format!("this build cannot run {}: {error}", run.id)))?;
+        // Only now, when it is known that the run can be made again.
+        if self.stale.contains(run.id) && store.survey_of(run.id)?.is_tainted(run.id, build)? {
+            store.discard(run.id)?;
+        }
         let claim = Claim { build: build.clone(), locked: lock.is_real() };
         let Some(attempt) = store.claim(run.id, claim)? else {
             bar.finish(None);
