@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from brink._spaces import Layout
 from brink._values import Floats, floats
@@ -12,6 +13,13 @@ from brink._values import Floats, floats
 # The most that NumPy's legacy generator takes.
 _SEEDS = 2**32
 _USUAL_MAX_STEPS = 1000
+
+
+def own_state(env: Any) -> Floats:
+    state = env.state()
+    if isinstance(state, Mapping | tuple) and hasattr(env, "state_space"):
+        state = spaces.flatten(env.state_space, state)
+    return floats(state).ravel()
 
 
 class Adapter:
@@ -103,7 +111,7 @@ class Adapter:
         if self.terminated:
             return np.zeros(self.state_size, np.float32)
         if self.own_state_size:
-            state = floats(self.env.state()).ravel()
+            state = own_state(self.env)
             if state.size != self.own_state_size:
                 raise ValueError(f"state() gave {self.state_size} numbers, and then {state.size}")
             return state

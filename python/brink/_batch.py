@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.utils import EzPickle
 from numpy.typing import ArrayLike, NDArray
 
 from brink import _native
@@ -25,7 +26,7 @@ class Step(NamedTuple):
     """`[episodes]`"""
 
 
-class BatchEnv(Scenario):
+class BatchEnv(Scenario, EzPickle):
     """`episodes` consecutive episodes of `ParallelEnv`, in step. It computes without the GIL.
 
     Actions are `[episodes, agents, action]`, each row being `action_space`'s parts end to end.
@@ -43,6 +44,8 @@ class BatchEnv(Scenario):
         **keys: Any,
     ) -> None:
         super().__init__(kind, seed, stance, split, keys)
+        arguments = {"episodes": episodes, "seed": seed, "stance": stance, "split": split}
+        EzPickle.__init__(self, kind, **arguments, **keys)
         self._batch = _native.Batch(self._world, episodes)
         agents, self.slots, observation, state, action = self._world.sizes
         self.episodes = episodes

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pettingzoo
 from gymnasium import spaces
+from gymnasium.utils import EzPickle
 
 from brink import _native
 from brink._scenario import DEFAULT_SEED, Scenario
@@ -15,7 +16,7 @@ from brink._values import Floats, Split, Stance
 Infos = dict[str, dict[str, Any]]
 
 
-class ParallelEnv(Scenario, pettingzoo.ParallelEnv[str, Floats, Any]):
+class ParallelEnv(Scenario, pettingzoo.ParallelEnv[str, Floats, Any], EzPickle):
     """`ParallelEnv("noma", devices=20)`: further keywords are the scenario's keys.
 
     It plays the episodes that runs of `seed` are evaluated on, or with `split="training"` those
@@ -32,6 +33,7 @@ class ParallelEnv(Scenario, pettingzoo.ParallelEnv[str, Floats, Any]):
         **keys: Any,
     ) -> None:
         super().__init__(kind, seed, stance, split, keys)
+        EzPickle.__init__(self, kind, seed=seed, stance=stance, split=split, **keys)
         agents, self.max_cycles, observation, state, _ = self._world.sizes
         self.metadata = {"name": f"brink_{self.scenario['kind']}", "render_modes": []}
         self.render_mode = None

@@ -17,7 +17,10 @@ class Policy:
     """From the file in the `policy` column of the results. It takes its likeliest actions."""
 
     def __init__(self, path: PathLike) -> None:
-        self._policy = _native.Policy(os.fspath(path))
+        self._policy, self._path = _native.Policy(os.fspath(path)), os.path.abspath(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._path,)
 
     @property
     def seed(self) -> int:
@@ -54,7 +57,7 @@ class Policy:
 
         def act(observations: Mapping[Any, Any]) -> dict[Any, Any]:
             # An agent that has just finished is given its last observation, and takes no action.
-            live = {agent: observations[agent] for agent in env.agents}
+            live = {agent: observations[agent] for agent in env.agents if agent in observations}
             return layout.decode(self._policy.act(layout.observe(live)), list(live))
 
         return act

@@ -12,10 +12,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pettingzoo
 
-from brink._adapter import Adapter
+from brink._adapter import Adapter, own_state
 from brink._spaces import Head
 from brink._values import Floats, as_json, floats, whole
 
@@ -107,7 +106,7 @@ def _state_size(env: Any) -> int | None:
     if getattr(type(env), "state", None) is pettingzoo.ParallelEnv.state:
         return None
     try:
-        return np.size(env.state()) if callable(getattr(env, "state", None)) else None
+        return own_state(env).size if callable(getattr(env, "state", None)) else None
     except NotImplementedError:
         return None
 

@@ -1,3 +1,4 @@
+import pickle
 import sys
 import threading
 import time
@@ -100,6 +101,13 @@ def test_each_split_and_seed_has_episodes_of_its_own() -> None:
 def test_bad_arguments_are_named(arguments: dict[str, Any], message: str) -> None:
     with pytest.raises(ValueError, match=message):
         brink.BatchEnv(**{"episodes": 1, **arguments})
+
+
+def test_an_environment_is_pickled_as_it_was_made() -> None:
+    env, batch = brink.ParallelEnv(devices=3, seed=4), brink.BatchEnv(episodes=2, split="training")
+    env_copy, batch_copy = pickle.loads(pickle.dumps((env, batch)))
+    assert np.array_equal(env.reset()[0]["agent_2"], env_copy.reset()[0]["agent_2"])
+    assert np.array_equal(batch.reset().observations, batch_copy.reset().observations)
 
 
 def test_keys_may_be_numpys_and_tuples() -> None:

@@ -1,4 +1,5 @@
 import gc
+import subprocess
 import threading
 import traceback
 import weakref
@@ -9,7 +10,7 @@ import pettingzoo
 import pytest
 from gymnasium import spaces
 from pettingzoo.utils import BaseParallelWrapper
-from rig import Echo, binary, stored
+from rig import BINARY, Echo, binary, stored
 
 import brink
 
@@ -125,8 +126,10 @@ class Stated(Echo):
 
 
 def test_the_critic_sees_the_state_or_else_every_observation() -> None:
-    own, made = train(Stated(), out="own"), train(BaseParallelWrapper(Named()), out="made")
-    assert [results.policy("mappo").scenario["state"] for results in (own, made)] == [2, 6]
+    space = spaces.Dict(left=spaces.Discrete(2), right=spaces.Discrete(2))
+    nested = altered(state_space=space, state=lambda env: env.signs)
+    for env, size in [(Stated(), 2), (nested, 4), (BaseParallelWrapper(Named()), 6)]:
+        assert train(env, out=str(size)).policy("mappo").scenario["state"] == size
 
 
 class Named(Echo):
@@ -213,6 +216,9 @@ def test_a_folder_is_never_carried_on_with_another_environment() -> None:
     again = train(Echo(scale=2), rerun="mappo").rows
     assert again[0]["weights_sha256"] != first[0]["weights_sha256"]
     assert binary("report", "out")["files"]
+    # The binary cannot train it again, and so must not delete it.
+    assert subprocess.run([BINARY, "resume", "out", "--rerun=mappo"]).returncode == 2
+    assert train(Echo(scale=2)).rows == again
 
 
 def test_evaluate_plays_its_episodes_too() -> None:

@@ -1,4 +1,5 @@
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -192,7 +193,7 @@ def test_a_policy_repeats_its_evaluation_in_both_forms(algorithm: str, scenario:
     assert mean(batch.figures()["reward"]) == reward
 
     env, rewards = brink.ParallelEnv(**keys), []
-    act = policy.on(env)
+    act = pickle.loads(pickle.dumps(policy)).on(env)
     for _ in range(4):
         observations, _ = env.reset()
         while env.agents:
