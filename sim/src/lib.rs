@@ -1,6 +1,7 @@
 //! The environments, their fixed policies and the master refiner. No I/O, no async.
 
 mod catalog;
+pub mod data;
 mod environment;
 pub mod keys;
 pub mod legend;
@@ -17,7 +18,10 @@ mod sight;
 mod trace;
 pub mod ucmec;
 mod units;
+mod variant;
 
 pub use catalog::{Catalog, ScenarioKind};
-pub use environment::{Ending, Environment, Scenario, Stance, TraceRecord, View};
+pub use environment::{Ending, Environment, Life, Scenario, Stance, TraceRecord, View};
+pub use master::Master;
 pub use shapes::{Condition, Distribution, Head, Shapes};
+pub use variant::{Base, Outcome, Variant};

@@ -1,6 +1,7 @@
 //! The master refiner's choice among its candidates, the same in every scenario.
 
-pub(crate) trait Master {
+/// An environment that implements it can answer [`crate::Environment::refine`] with `keep_best`.
+pub trait Master {
     /// Writes a candidate's joint action for the current slot.
     fn propose(&mut self, candidate: usize, actions: &mut [f32]);
 

@@ -4,17 +4,12 @@ use brink_sim::ScenarioKind;
 use brink_sim::keys::{KeyDoc, Keys};
 
 use crate::EvaluationKeys;
-use crate::method::{ALGORITHMS, Choice, key_docs};
+use crate::method::{algorithms_for, key_docs};
 
 /// Every key appears at its default, commented out.
 pub fn template(kind: &ScenarioKind) -> String {
-    let scenario = (kind.build)(&Default::default()).expect("a scenario's defaults are valid");
-    let usable =
-        ALGORITHMS.iter().filter(|a| a.refusal(kind, &scenario.shapes(a.stance)).is_none());
-    let algorithms: Vec<_> = usable.collect();
-    let own_keys = Choice::Learned(algorithms[0]).keys(&scenario.shapes(algorithms[0].stance));
-    let mut method_keys = key_docs(kind, algorithms[0]);
-    method_keys.retain(|key| own_keys.contains(&key.name));
+    let algorithms = algorithms_for(kind);
+    let method_keys = key_docs(kind, algorithms[0]);
     let scenario_keys = (kind.keys)();
     let names: Vec<_> = algorithms.iter().map(|algorithm| algorithm.name).collect();
     let fixed =
@@ -24,7 +19,7 @@ pub fn template(kind: &ScenarioKind) -> String {
          name = \"my-{kind}\"\nseeds = [37, 42, 100]\n\n\
          [scenario]\nkind = \"{kind}\"\n{scenario}\n\
          # Learned methods: {learned}. Give two blocks of one algorithm a `name` each.\n\
-         # The keys below are PPO's; docs/off-policy.md has those of the others.\n\
+         # `brink keys` lists the keys of each.\n\
          [[method]]\nalgorithm = \"{first}\"\n{method}\n\
          # Fixed policies have no keys.\n{fixed}\
          # A sweep is the cross product of its lists; `methods = [...]` limits it to some.\n\
@@ -43,7 +38,7 @@ pub fn template(kind: &ScenarioKind) -> String {
 }
 
 fn commented(keys: &[KeyDoc]) -> String {
-    let line = |KeyDoc { name, about, default }: &KeyDoc| match toml::Value::try_from(default) {
+    let line = |KeyDoc { name, about, default, .. }: &KeyDoc| match toml::Value::try_from(default) {
         Ok(value) => format!("# {:<38} # {about}\n", format!("{name} = {value}")),
         Err(_) => format!("# {:<38} # {about}\n", format!("{name} (unset)")),
     };

@@ -28,6 +28,12 @@ pub enum Rule {
     Dqn,
 }
 
+impl Rule {
+    pub fn is_ppo(self) -> bool {
+        matches!(self, Self::Ppo | Self::GuidedPpo)
+    }
+}
+
 pub const ALGORITHMS: &[Algorithm] = &[
     plain("mr-mappo", Stance::Cooperative, Rule::GuidedPpo),
     Algorithm { recipe: PLUS, ..plain("mr-mappo-plus", Stance::Cooperative, Rule::GuidedPpo) },
@@ -38,19 +44,26 @@ pub const ALGORITHMS: &[Algorithm] = &[
     plain("iql", Stance::Independent, Rule::Dqn),
 ];
 
+/// Tuned on the NOMA cell, on seeds that no published figure uses.
 const PLUS: &str = r#"
-    episodes = 6400
+    episodes = 12800
     episodes_per_update = 16
+    episodes_per_world = 4
     actor = "shared"
-    actor_hidden = [64, 64]
-    critic_hidden = [64, 64]
-    actor_learning_rate = 2e-3
-    critic_learning_rate = 2e-3
+    actor_hidden = [32, 32]
+    critic_hidden = [32, 32]
+    activation = "relu"
+    actor_learning_rate = 4e-3
+    critic_learning_rate = 4e-3
     final_learning_rate_share = 0
-    epochs = 4
-    minibatches = 4
+    epochs = 3
+    minibatches = 8
+    gamma = 0.9
     gae_lambda = 0.9
+    clip = 0.3
     value_clip = 0
+    entropy_weight = 0.02
+    initial_log_std = -0.7
     master_role = "teacher"
     guidance_share = 0.2
 "#;

@@ -120,6 +120,8 @@ keys! {
         epochs: usize = 5, within(1, 1000);
         /// Minibatches that each pass cuts the slots into; at most one a slot.
         minibatches: usize = 4, within(1, 100_000);
+        /// Episodes of an update that meet the same world, each a baseline for the others.
+        episodes_per_world: usize = 1, within(1, 64);
         /// Both learning rates move in a straight line toward this share of their first values.
         final_learning_rate_share: f64 = 1.0, within(0.0, 1.0);
     }

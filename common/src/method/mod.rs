@@ -41,15 +41,21 @@ impl Learning {
         }
     }
 
+    /// The first of the training episodes that meet the same world as this one.
+    pub fn world_of(&self, episode: u64) -> u64 {
+        let Family::Ppo(keys) = &self.family else { return episode };
+        episode - episode % self.schedule.episodes_per_update % keys.episodes_per_world as u64
+    }
+
     fn read(
         algorithm: &'static Algorithm,
         table: &Table,
         kind: &ScenarioKind,
     ) -> Result<Self, KeyError> {
         let (schedule, networks) = (only(table)?, only(table)?);
-        let family = match algorithm.rule {
-            Rule::Ppo | Rule::GuidedPpo => Family::Ppo(only(table)?),
-            rule => Family::OffPolicy(OffPolicy::read(rule, table, &schedule)?),
+        let family = match algorithm.rule.is_ppo() {
+            true => Family::Ppo(only(table)?),
+            false => Family::OffPolicy(OffPolicy::read(algorithm.rule, table, &schedule)?),
         };
         let master = (algorithm.rule == Rule::GuidedPpo)
             .then(|| Master::read(table, kind, &schedule))
@@ -167,9 +173,22 @@ fn defaults(kind: &ScenarioKind, algorithm: &Algorithm) -> Table {
     defaults
 }
 
-/// Every key that an algorithm declares, with its default in this kind of scenario.
-pub fn key_docs(kind: &ScenarioKind, algorithm: &Algorithm) -> Vec<KeyDoc> {
+/// An algorithm's shapes in a kind of scenario at its defaults.
+fn usual_shapes(kind: &ScenarioKind, algorithm: &'static Algorithm) -> Shapes {
+    let scenario = (kind.build)(&Choice::Learned(algorithm).scenario_keys(kind));
+    scenario.expect("a scenario's defaults are valid").shapes(algorithm.stance)
+}
+
+/// Those that can learn a kind of scenario at its defaults.
+pub fn algorithms_for(kind: &ScenarioKind) -> Vec<&'static Algorithm> {
+    ALGORITHMS.iter().filter(|a| a.refusal(kind, &usual_shapes(kind, a)).is_none()).collect()
+}
+
+/// The keys that an algorithm heeds in a kind of scenario, with their defaults there.
+pub fn key_docs(kind: &ScenarioKind, algorithm: &'static Algorithm) -> Vec<KeyDoc> {
     let (mut docs, mut defaults) = (algorithm.declared_keys(), defaults(kind, algorithm));
+    let heeded = algorithm.keys(&usual_shapes(kind, algorithm));
+    docs.retain(|doc| heeded.contains(&doc.name));
     defaults.insert("candidates".to_string(), kind.candidates.into());
     if defaults.contains_key("guidance_share") {
         defaults.insert("guidance_episodes".to_string(), Value::Null);

@@ -8,6 +8,7 @@ mod minibatches;
 #[cfg(test)]
 #[cfg(feature = "torch")]
 mod parity;
+mod siblings;
 #[cfg(test)]
 mod tests;
 

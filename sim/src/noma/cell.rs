@@ -9,10 +9,12 @@ use super::policies::{Policy, Saving};
 use super::pricing::Pricer;
 use super::swarm::Swarm;
 use super::world::World;
+use crate::data::Split;
 use crate::environment::{Ending, Environment, Stance, TraceRecord, View};
 use crate::master::Master;
 use crate::picture::Picture;
 use crate::random::Rng;
+use crate::{Base, Outcome, ScenarioKind};
 
 #[derive(Debug)]
 pub struct Cell {
@@ -21,14 +23,14 @@ pub struct Cell {
     stance: Stance,
     tally: Tally,
     // The rest is working room, kept so that a slot allocates nothing.
-    pub pricer: Pricer,
-    pub savings: Vec<Saving>,
-    pub swarm: Swarm,
-    pub proposal: Vec<f32>,
+    pub(super) pricer: Pricer,
+    pub(super) savings: Vec<Saving>,
+    pub(super) swarm: Swarm,
+    pub(super) proposal: Vec<f32>,
 }
 
 impl Cell {
-    pub fn new(model: Arc<Model>, stance: Stance) -> Self {
+    pub(super) fn new(model: Arc<Model>, stance: Stance) -> Self {
         let (tally, pricer, savings, swarm, proposal) = Default::default();
         Self { model, world: World::empty(), stance, tally, pricer, savings, swarm, proposal }
     }
@@ -86,6 +88,10 @@ impl Cell {
 }
 
 impl Environment for Cell {
+    fn set_split(&mut self, split: Split) {
+        self.world.recording.playback.split = split;
+    }
+
     fn reset(&mut self, episode_seed: u64) -> usize {
         self.tally = Tally::default();
         self.world.reset(&self.model, episode_seed);
@@ -93,7 +99,7 @@ impl Environment for Cell {
     }
 
     fn observe(&self, view: View<'_>) {
-        self.model.sight.observe(&self.model.keys, &self.world, view);
+        self.model.sight.observe(&self.model, &self.world, view);
     }
 
     fn step(
@@ -142,5 +148,19 @@ impl Environment for Cell {
 
     fn picture(&self, trace: &[TraceRecord]) -> Option<Picture> {
         Some(super::picture::of(&self.model, &self.world, trace))
+    }
+}
+
+impl Base for Cell {
+    const KIND: &'static ScenarioKind = &super::KIND;
+
+    fn foresee(&mut self, actions: &[f32], outcomes: &mut Vec<Outcome>) {
+        self.pricer.price(&self.model, &self.world, actions);
+        outcomes.extend(self.pricer.outcomes(&self.model).map(|(bid, admitted, charge)| Outcome {
+            agent: bid.device,
+            server: admitted.then_some(bid.server),
+            delay_s: charge.delay_s(),
+            energy_j: charge.energy_j(),
+        }));
     }
 }

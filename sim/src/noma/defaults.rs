@@ -22,6 +22,7 @@ pub fn method_defaults() -> Table {
     let plus = json!({
         "scenario": {
             "observation": "full",
+            "demand_broadcast": true,
             "offload_head": "categorical",
             "critic_state": "pooled",
             "marginal_delay_in_reward": false,

@@ -2,8 +2,10 @@
 //! The model is set out in `docs/noma.md`.
 
 mod action;
+mod additions;
 mod cell;
 mod channel;
+mod data;
 mod defaults;
 mod figures;
 mod keys;
@@ -22,10 +24,14 @@ mod world;
 
 use std::sync::Arc;
 
-use self::cell::Cell;
-use self::keys::{NomaKeys, Objective};
-use self::model::Model;
+pub use self::action::Intent;
+pub use self::cell::Cell;
+pub use self::keys::NomaKeys;
+use self::keys::Objective;
+pub use self::model::Model;
 use self::policies::{Candidate, Policy};
+pub use self::server::{EdgeTask, Server};
+pub use self::world::{Active, Device, Task, World};
 use crate::keys::{Keys, Table};
 use crate::legend::Legend;
 use crate::picture::Breakdown;
@@ -46,7 +52,11 @@ struct Noma(Arc<Model>);
 
 impl Scenario for Noma {
     fn keys(&self) -> Table {
-        self.0.keys.table()
+        self.0.keys.own.resolved(self.0.keys.table())
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.0.keys.own.notes
     }
 
     fn shapes(&self, _: Stance) -> Shapes {
@@ -75,7 +85,7 @@ impl Scenario for Noma {
     }
 
     fn trade(&self) -> Option<[&'static str; 2]> {
-        (self.0.keys.objective == Objective::Latency).then_some(["spent_energy_j", "latency_s"])
+        Some(["spent_energy_j", "latency_s"])
     }
 
     fn breakdowns(&self) -> &'static [Breakdown] {

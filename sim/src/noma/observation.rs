@@ -2,13 +2,15 @@
 
 use std::f64::consts::LOG10_E;
 
+use super::additions::{self, Addition, of_server};
 use super::keys::NomaKeys;
+use super::model::Model;
 use super::world::World;
 use crate::environment::View;
 use crate::legend::{Curve, Input};
 use crate::logarithm::take_logs;
-use crate::sight::{CriticState, Observation, pool};
-use crate::units::{decode, ratio};
+use crate::sight::{CriticState, pool};
+use crate::units::ratio;
 
 /// Gain, battery, size, intensity, work left, cache used.
 const PAPER: usize = 6;
@@ -23,17 +25,18 @@ const BATCH: usize = 32;
 /// A typical device is this many dB of distance from the server in a square of 50 m (23.7 m).
 const TYPICAL_DISTANCE_DB: f64 = 13.75;
 
-/// A row holds the paper's numbers, the gain and the cache of each further server, and then what
-/// the full observation adds: five numbers of the device's, and each server's load.
+/// A row holds the paper's numbers, the gain and the cache of each further server, and the additions.
 #[derive(Debug)]
 pub struct Sight {
     pub inputs: Vec<Input>,
+    added: Vec<Addition>,
     centre_db: f64,
 }
 
 impl Sight {
     pub fn new(keys: &NomaKeys) -> Self {
         let distance_db = (TYPICAL_DISTANCE_DB + 10.0 * libm::log10(keys.area_m / 50.0)).max(0.0);
+        let distance_db = keys.own_distance_db().unwrap_or(distance_db);
         let centre_db = keys.reference_gain_db - keys.path_loss_exponent * distance_db;
         // Fading spreads a gain by about 5 dB, and placement by 2.5 dB for each power of distance.
         let spread_db = 5.0 + 2.5 * keys.path_loss_exponent;
@@ -41,10 +44,7 @@ impl Sight {
         let up_to = |name: &str, unit, most: f64| {
             Input::new(name, unit, Curve::Linear, 1.0 / most.max(f64::MIN_POSITIVE))
         };
-        let of = |name: &str, server: usize| match keys.servers {
-            1 => name.to_string(),
-            _ => format!("{name}_{}", server + 1),
-        };
+        let of = |name, server| of_server(keys, name, server);
         let gain = |server| {
             Input::new(of("gain", server), "", Curve::Decibel, 1.0 / spread_db).around(centre_db)
         };
@@ -58,23 +58,9 @@ impl Sight {
             cache(0),
         ];
         inputs.extend((1..keys.servers).flat_map(|server| [gain(server), cache(server)]));
-        if keys.observation == Observation::Full {
-            let squashed = |name, unit, half| Input::new(name, unit, Curve::Squash { half }, 3.0);
-            let (fastest, root) = (keys.device_max_cpu_ghz[1], (size * intensity).sqrt());
-            inputs.extend([
-                Input::new("max_cpu_ghz", "GHz", Curve::Linear, 3.0 / fastest)
-                    .around(fastest / 2.0),
-                squashed("queue_length", "", 2.0).around(0.4),
-                Input::new("work_gcycles", "Gcycles", Curve::Root, 5.0 / root).around(0.4 * root),
-                squashed("local_time_s", "s", keys.reference_delay_s).around(0.5),
-                squashed("devices", "", 30.0).around(0.5),
-            ]);
-            let half = keys.reference_delay_s / root;
-            inputs.extend((0..keys.servers).map(|server| {
-                Input::new(of("load", server), "s/√Gcycle", Curve::Squash { half }, 4.0).around(0.5)
-            }));
-        }
-        Self { inputs, centre_db }
+        let added = Addition::all(keys);
+        inputs.extend(added.iter().map(|addition| addition.input(keys)));
+        Self { inputs, added, centre_db }
     }
 
     pub fn state_width(&self, keys: &NomaKeys) -> usize {
@@ -85,8 +71,8 @@ impl Sight {
         devices + keys.servers * BINS
     }
 
-    pub fn observe(&self, keys: &NomaKeys, world: &World, view: View<'_>) {
-        let width = self.inputs.len();
+    pub fn observe(&self, model: &Model, world: &World, view: View<'_>) {
+        let (keys, width) = (&model.keys, self.inputs.len());
         let [_, battery, size, intensity, work] = [0, 1, 2, 3, 4].map(|i| self.inputs[i].scale);
         let rows = view.observations.chunks_exact_mut(width);
         for ((row, active), device) in rows.zip(view.active).zip(&world.devices) {
@@ -102,8 +88,8 @@ impl Sight {
         for server in 0..keys.servers {
             self.write_link(keys, world, server, view.observations);
         }
-        if keys.observation == Observation::Full {
-            self.write_additions(keys, world, view.observations);
+        if !self.added.is_empty() {
+            additions::write(model, world, (&self.added, &self.inputs), view.observations);
         }
         if !view.state.is_empty() {
             self.write_state(keys, world, view.observations, view.state);
@@ -128,26 +114,6 @@ impl Sight {
                 row[gain_column] = ((DB_PER_LOG * path - self.centre_db) * scale) as f32
                     + (DB_PER_LOG * scale * *log) as f32;
                 row[cache_column] = cache;
-            }
-        }
-    }
-
-    fn write_additions(&self, keys: &NomaKeys, world: &World, observations: &mut [f32]) {
-        let (width, first) = (self.inputs.len(), PAPER + 2 * (keys.servers - 1));
-        let (own_inputs, broadcast_inputs) = self.inputs[first..].split_at(4);
-        let loads = world.servers.iter().map(|s| s.survivors.root_work / keys.edge_cpu_ghz);
-        let broadcast = std::iter::once(world.devices.len() as f64).chain(loads);
-        for (column, (input, quantity)) in (first + 4..).zip(broadcast_inputs.iter().zip(broadcast))
-        {
-            let number = input.observe(quantity);
-            observations.chunks_exact_mut(width).for_each(|row| row[column] = number);
-        }
-        for (row, device) in observations.chunks_exact_mut(width).zip(&world.devices) {
-            let work = device.head.work;
-            let local_s = work / decode(device.thrifty, device.cpu_ghz);
-            let own = [device.cpu_ghz[1], device.queue_length.into(), work, local_s];
-            for ((number, input), quantity) in row[first..].iter_mut().zip(own_inputs).zip(own) {
-                *number = input.observe(quantity);
             }
         }
     }

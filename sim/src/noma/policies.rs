@@ -2,13 +2,12 @@
 
 use super::action::{ACTION, Intent};
 use super::cell::Cell;
-use super::keys::{Objective, OffloadHead};
+use super::keys::OffloadHead;
 use super::model::Model;
 use super::world::{Device, World};
 use crate::choices;
 use crate::master::Master;
 use crate::random::Rng;
-use crate::units::encode;
 
 choices! {
     pub enum Policy {
@@ -37,17 +36,9 @@ pub struct Saving {
     rank: usize,
 }
 
-/// Thrifty CPU and full power. Under the latency objective a queue's tasks all wait for the CPU,
-/// which makes a faster one thrifty.
-#[inline]
-fn plain(model: &Model, device: &Device, server: Option<usize>) -> Intent {
-    let cpu = match model.keys.objective {
-        Objective::Latency if device.queue_length > 1 => {
-            encode(model.thrifty_ghz() * libm::cbrt(device.queue_length.into()), device.cpu_ghz)
-        }
-        _ => device.thrifty,
-    };
-    Intent { server, cpu, power: 1.0 }
+/// Thrifty CPU and full power.
+fn plain(device: &Device, server: Option<usize>) -> Intent {
+    Intent { server, cpu: device.thrifty, power: 1.0 }
 }
 
 /// A point of [-1, 1]³ as an action.
@@ -78,7 +69,7 @@ impl Cell {
                     let points = position.as_chunks().0;
                     pricer
                         .decode(model, world, |at, _| Intent::from_point(&model.keys, points[at]));
-                    -pricer.price_bids(model, &world.servers).reward(0.0)
+                    pricer.price_bids(model, &world.servers).cost
                 });
                 actions.fill(0.0);
                 for (active, &point) in world.active.iter().zip(best.as_chunks().0) {
@@ -94,10 +85,10 @@ impl Cell {
         let (model, World { devices, .. }) = (&*self.model, &self.world);
         let actions = actions.as_chunks_mut().0;
         for (action, device) in actions.iter_mut().zip(devices) {
-            *action = plain(model, device, None).write(&model.keys);
+            *action = plain(device, None).write(&model.keys);
         }
         for (device, server) in routes {
-            actions[device] = plain(model, &devices[device], Some(server)).write(&model.keys);
+            actions[device] = plain(&devices[device], Some(server)).write(&model.keys);
         }
     }
 
@@ -109,13 +100,11 @@ impl Cell {
     /// Orders the devices by their saving, and offloads as many of the first as pays best.
     fn write_best_prefix(&mut self, marginal_weight: f64, actions: &mut [f32]) {
         let Self { model, world, pricer, savings, .. } = self;
-        pricer.decode(model, world, |_, active| plain(model, &world.devices[active.device], None));
+        pricer.decode(model, world, |_, active| plain(&world.devices[active.device], None));
         pricer.admit_all(model, &world.servers);
         savings.clear();
         savings.extend(pricer.bids.iter().zip(&pricer.senders).map(|(bid, sender)| Saving {
-            amount: bid.local_cost
-                + bid.queue_cost
-                + sender.charge.price(model).reward(marginal_weight),
+            amount: bid.local_cost + sender.charge.price(model).reward(marginal_weight),
             device: bid.device,
             rank: sender.rank,
         }));

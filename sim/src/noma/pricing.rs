@@ -2,7 +2,7 @@
 //! that a step, the master and the fixed policies all use the same arithmetic.
 
 use super::action::Intent;
-use super::keys::{EdgeScheduler, Objective};
+use super::keys::EdgeScheduler;
 use super::model::Model;
 use super::server::Server;
 use super::world::{Active, World, by_falling_gain};
@@ -23,8 +23,6 @@ pub struct Bid {
     pub size_mb: f64,
     pub work: f64,
     pub local_cost: f64,
-    /// Under the latency objective, what computing locally costs the tasks queued behind.
-    pub queue_cost: f64,
     root_work: f64,
     gain: f64,
     battery_j: f64,
@@ -59,7 +57,6 @@ impl Charge {
         Price {
             cost: model.cost_of(self.delay_s(), self.energy_j()),
             marginal_cost: model.cost_per_s * self.marginal_s,
-            queue_cost: 0.0,
         }
     }
 }
@@ -69,12 +66,11 @@ impl Charge {
 pub struct Price {
     pub cost: f64,
     marginal_cost: f64,
-    queue_cost: f64,
 }
 
 impl Price {
     pub fn reward(&self, marginal_weight: f64) -> f64 {
-        0.0 - (self.cost + marginal_weight * self.marginal_cost + self.queue_cost)
+        0.0 - (self.cost + marginal_weight * self.marginal_cost)
     }
 }
 
@@ -110,13 +106,10 @@ impl Pricer {
         world: &World,
         intent_of: impl Fn(usize, &Active) -> Intent,
     ) {
-        let per_queued_s =
-            if model.keys.objective == Objective::Latency { model.cost_per_s } else { 0.0 };
         self.bids.clear();
         self.bids.extend(world.active.iter().enumerate().map(|(place, active)| {
             let (device, intent) = (&world.devices[active.device], intent_of(place, active));
             let cpu_ghz = decode(intent.cpu, device.cpu_ghz);
-            let local = Charge::local(model, device.head.work, cpu_ghz);
             Bid {
                 device: active.device,
                 request: intent.server.is_some(),
@@ -125,8 +118,7 @@ impl Pricer {
                 power_w: decode(intent.power, model.power_w),
                 size_mb: device.head.size_mb,
                 work: device.head.work,
-                local_cost: local.price(model).cost,
-                queue_cost: per_queued_s * f64::from(device.queue_length - 1) * local.compute_s,
+                local_cost: Charge::local(model, device.head.work, cpu_ghz).price(model).cost,
                 root_work: device.head.work.sqrt(),
                 gain: active.gain,
                 battery_j: device.battery_j,
@@ -175,21 +167,16 @@ impl Pricer {
 
         self.costs.clear();
         self.costs.extend(self.bids.iter().map(|bid| bid.local_cost));
-        let (mut marginal_cost, mut queue_cost) = (0.0, 0.0);
+        let mut marginal_cost = 0.0;
         for sender in &self.senders {
             let price = sender.charge.price(model);
             self.costs[sender.rank] = price.cost;
             marginal_cost += price.marginal_cost;
         }
-        if model.keys.objective == Objective::Latency {
-            let local = self.outcomes(model).filter(|(_, admitted, _)| !admitted);
-            queue_cost = local.map(|(bid, ..)| bid.queue_cost).sum();
-        }
         let count = self.bids.len() as f64;
         Price {
             cost: ratio(self.costs.iter().sum(), count),
             marginal_cost: ratio(marginal_cost, count),
-            queue_cost: ratio(queue_cost, count),
         }
     }
 

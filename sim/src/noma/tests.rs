@@ -175,3 +175,68 @@ fn thrifty_speed_follows_the_delay_weight() {
         assert_near(&play(cell, &actions).0["cpu_ghz"], &[ghz; 4]);
     }
 }
+
+#[test]
+fn a_residual_of_the_stronger_sender_still_interferes() {
+    let slot = |keys| play(cell(keys, Stance::Cooperative), &TWO_OFFLOAD).0;
+    // The weaker sender hears 28/14 of the noise on top of it: its SINR is 1, so it takes 1 s.
+    let delays = &slot(json!({"sic_residual": 1.0 / 14.0}))["delay_s"];
+    assert_near(delays, &[1.0 + 1.0 / 3.0, 1.0 + 4.0 / 6.0, 4.0, 0.0]);
+    assert_eq!(slot(json!({"sic_residual": 1})), slot(json!({"receiver": "co-channel"})));
+}
+
+#[test]
+fn each_server_has_its_own_band_and_cpu() {
+    let actions = [2.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 2.0, 0.0, 0.0];
+    let (slot, next, _) = play(cell(json!({"servers": 2}), Stance::Cooperative), &actions);
+    // Device 0 has the idle server to itself. Device 1 shares the other with a root of 2.
+    let second = 3.0 / libm::log2(29.0) + 4.0 / 7.5;
+    assert_near(&slot["delay_s"], &[0.5 + 1.0 / 15.0, second, 4.0, 0.0]);
+    assert_eq!(slot["server"], json!([2, 1, 0, 0]));
+    assert_eq!(next["edge_server"], json!([1, 1, 2]));
+    assert_near(&next["edge_work_gcycles"], &[4.0, 4.0, 1.0]);
+}
+
+#[test]
+fn a_server_that_is_down_admits_nothing_and_keeps_its_tasks() {
+    for scheduler in ["sqrt-share", "fcfs"] {
+        let mut cell = cell(json!({"edge_scheduler": scheduler}), Stance::Cooperative);
+        cell.world.outages.is_up[0] = false;
+        cell.world.servers[0].tasks.clear();
+        cell.world.servers[0].admit(4.0, 1.0);
+        cell.world.take_stock(&cell.model);
+        let (slot, next, _) = play(cell, &TWO_OFFLOAD);
+        assert_eq!(slot["admitted"], json!([false, false, false, false]));
+        assert_near(&next["edge_work_gcycles"], &[1.0]);
+    }
+}
+
+#[test]
+fn the_latency_objective_charges_every_task_and_the_energy_spent() {
+    let latency = json!({"objective": "latency"});
+    let (slot, _, rewards) = play(cell(latency.clone(), Stance::Cooperative), &TWO_OFFLOAD);
+    // Five tasks wait a second. The server does 1 Gcycle at 3 GHz and 12 at 12 GHz; the devices
+    // spend 1.5 J on sending, and 0.625 J on half a Gcycle.
+    let spent_j = 0.1 * (9.0 + 12.0 * 144.0) + 2.125;
+    assert_near(rewards, &[-(0.5 + 0.2 * spent_j) / 4.0; 4]);
+    assert_near(&slot["cost"], &[4.51 / 3.0]);
+    let (.., own) = play(cell(latency, Stance::Independent), &TWO_OFFLOAD);
+    assert_near(&own[2..], &[-(0.1 + 0.2 * 0.625), 0.0]);
+}
+
+#[test]
+fn the_full_observation_shows_what_its_legend_says() {
+    let cell = cell(json!({"observation": "full", "demand_broadcast": true}), Stance::Cooperative);
+    let (inputs, mut observations) = (&cell.model.sight.inputs, [9.0; 4 * 16]);
+    cell.observe(View { observations: &mut observations, state: &mut [], active: &mut [true; 4] });
+    // Device 1, with 4 Gcycles. If all were offloaded it would get 2 of 2 + 3 + √2 shares.
+    let (thrifty, demand) = (libm::cbrt(0.05), 3.0 + 2f64.sqrt());
+    let edge = 15.0 * 2.0 / (2.0 + demand);
+    let ratio = (0.1 / edge + 0.02 * edge * edge) / (0.1 / thrifty + thrifty * thrifty);
+    let paper = [28e-3, 50.0, 3.0, 4.0 / 3.0, 4.0, 10.0];
+    let full = [0.9, 1.0, 4.0, 4.0 / thrifty, 4.0, 2.0 / 15.0];
+    let quantities = [&paper[..], &full, &[3.0, demand / 15.0, 21f64.sqrt(), ratio]].concat();
+    for ((input, quantity), found) in inputs.iter().zip(quantities).zip(&observations[16..32]) {
+        assert!((input.observe(quantity) - found).abs() < 1e-5, "{}", input.name);
+    }
+}

@@ -21,6 +21,20 @@ pub fn method_defaults() -> Table {
     let mut iql = ddpg.clone();
     iql["steps_per_update"] = 25.into();
     iql["epsilon"] = [0.2, 0.01].into();
+    // No action reaches past its slot, and an episode's many slots all teach the same layout.
+    let plus = json!({
+        "scenario": { "observation": "full", "critic_state": "pooled" },
+        "episodes": 1400,
+        "episodes_per_world": 1,
+        "actor_hidden": [64, 64],
+        "critic_hidden": [64, 64],
+        "actor_learning_rate": 2e-3,
+        "critic_learning_rate": 2e-3,
+        "gamma": 0,
+        "epochs": 1,
+        "minibatches": 32,
+        "guidance_probability": 0.2,
+    });
     let defaults = json!({
         "episodes": 1400,
         "episodes_per_update": 7,
@@ -38,9 +52,7 @@ pub fn method_defaults() -> Table {
         "maddpg": ddpg,
         "matd3": ddpg,
         "iql": iql,
-        "mr-mappo-plus": {
-            "scenario": { "observation": "full", "critic_state": "pooled" },
-        },
+        "mr-mappo-plus": plus,
     });
     serde_json::from_value(defaults).expect("an object is a table")
 }

@@ -6,10 +6,12 @@ use super::policies::Policy;
 use super::pricing::Pricer;
 use super::trace;
 use super::world::World;
+use crate::data::Split;
 use crate::environment::{Ending, Environment, Stance, TraceRecord, View};
 use crate::master::Master;
 use crate::picture::Picture;
 use crate::random::Rng;
+use crate::{Base, Outcome, ScenarioKind};
 
 #[derive(Debug)]
 pub struct Episode {
@@ -18,14 +20,14 @@ pub struct Episode {
     last_slot: Recollection,
     tally: Tally,
     // The rest is working room, kept so that a slot allocates nothing.
-    pub pricer: Pricer,
+    pub(super) pricer: Pricer,
     /// `[level, user]`: the uplink rates for each level of the user that the search is moving.
-    pub trial_rates: Vec<f64>,
-    pub proposal: Vec<f32>,
+    pub(super) trial_rates: Vec<f64>,
+    pub(super) proposal: Vec<f32>,
 }
 
 impl Episode {
-    pub fn new(world: World, stance: Stance) -> Self {
+    pub(super) fn new(world: World, stance: Stance) -> Self {
         let (tally, trial_rates, proposal) = Default::default();
         let (last_slot, pricer) = (Recollection::new(&world.keys), Pricer::new(&world.keys));
         Self { world, stance, last_slot, tally, pricer, trial_rates, proposal }
@@ -33,6 +35,10 @@ impl Episode {
 }
 
 impl Environment for Episode {
+    fn set_split(&mut self, split: Split) {
+        self.world.playback.split = split;
+    }
+
     fn reset(&mut self, episode_seed: u64) -> usize {
         self.world.reset(episode_seed);
         self.last_slot.forget();
@@ -82,5 +88,22 @@ impl Environment for Episode {
 
     fn picture(&self, trace: &[TraceRecord]) -> Option<Picture> {
         Some(super::picture::of(&self.world, trace))
+    }
+}
+
+impl Base for Episode {
+    const KIND: &'static ScenarioKind = &super::KIND;
+
+    fn foresee(&mut self, actions: &[f32], outcomes: &mut Vec<Outcome>) {
+        self.pricer.price(&self.world, actions);
+        let Pricer { choices, delays, powers_w, .. } = &self.pricer;
+        let tasks =
+            delays.iter().enumerate().filter(|&(user, _)| !self.world.tasks[user].is_none());
+        outcomes.extend(tasks.map(|(agent, delay)| Outcome {
+            agent,
+            server: choices[agent].checked_sub(1),
+            delay_s: delay.capped_s(self.world.keys.delay_cap_s()),
+            energy_j: powers_w[agent] * delay.uplink_s,
+        }));
     }
 }

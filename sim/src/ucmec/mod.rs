@@ -1,6 +1,7 @@
 //! The user-centric network: clusters of access points carry users' tasks to edge CPUs.
 //! The model is set out in `docs/ucmec.md`.
 
+mod data;
 mod defaults;
 mod episode;
 mod figures;
@@ -21,11 +22,12 @@ mod world;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::episode::Episode;
-use self::keys::UcmecKeys;
-use self::network::Network;
+pub use self::episode::Episode;
+pub use self::keys::UcmecKeys;
+pub use self::layout::Layout;
+pub use self::network::Network;
 use self::policies::{Candidate, Policy};
-use self::world::World;
+pub use self::world::{Task, World};
 use crate::keys::{Keys, Table};
 use crate::legend::{Decoding, Legend, Output};
 use crate::picture::Breakdown;
@@ -72,7 +74,11 @@ impl Ucmec {
 
 impl Scenario for Ucmec {
     fn keys(&self) -> Table {
-        self.keys.table()
+        self.keys.own.resolved(self.keys.table())
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.keys.own.notes
     }
 
     fn shapes(&self, stance: Stance) -> Shapes {

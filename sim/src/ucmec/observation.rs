@@ -180,7 +180,7 @@ impl Recollection {
                 CriticState::Pooled => pool(rows, state),
             }
         }
-        view.active.fill(true);
+        view.active.iter_mut().zip(&world.tasks).for_each(|(is, task)| *is = !task.is_none());
     }
 
     /// What outages and the full observation add, in the order of [`own_inputs`].

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod contract;
+mod extensions;
 mod noma;
 mod player;
 mod ucmec;

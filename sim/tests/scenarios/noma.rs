@@ -4,16 +4,28 @@ use brink_sim::noma::KIND;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::player::{Player, Slot, assert_refused, build, numbers, seeded, settings};
+use crate::player::{Player, Slot, assert_refused, build, joined, numbers, seeded, settings};
 
-pub fn ordinary() -> impl Strategy<Value = Value> {
+fn cells(extensions: Value) -> impl Strategy<Value = Value> {
     let options = json!({
         "devices": [1, 5, 35], "slots": [8], "slot_s": [0.25, 1], "arrival_probability": [0.3, 1],
         "edge_cache_mb": [0, 6, 100], "edge_cpu_ghz": [1, 15], "battery_capacity_j": [0.2, 100],
         "harvest_j": [0, 0.5], "receiver": ["sic", "co-channel"],
         "edge_scheduler": ["sqrt-share", "fcfs"],
     });
-    settings(&KIND, options)
+    settings(&KIND, joined(options, extensions))
+}
+
+fn papers() -> impl Strategy<Value = Value> {
+    cells(json!({}))
+}
+
+pub fn ordinary() -> impl Strategy<Value = Value> {
+    cells(json!({
+        "servers": [1, 1, 3], "speed_m_per_s": [[0, 0], [1, 9]], "fading_correlation": [0, 0.9],
+        "sic_residual": [0, 0.1], "outage_share": [0, 0.3], "observation": ["paper", "full"],
+        "demand_broadcast": [false, true], "critic_state": ["all", "pooled"],
+    }))
 }
 
 pub fn extreme() -> impl Strategy<Value = Value> {
@@ -34,7 +46,13 @@ pub fn extreme() -> impl Strategy<Value = Value> {
         "reference_delay_s": [1e-6, 1e6], "reference_energy_j": [1e-6, 1e6],
         "receiver": ["sic", "co-channel"], "edge_scheduler": ["sqrt-share", "fcfs"],
     });
-    settings(&KIND, options)
+    let extensions = json!({
+        "servers": [1, 1, 64], "speed_m_per_s": [[0, 0], [0, 1e4]], "fading_correlation": [0, 1],
+        "sic_residual": [0, 1], "outage_share": [0, 0.5], "outage_slots": [1, 1e6],
+        "observation": ["paper", "full"], "demand_broadcast": [false, true],
+        "critic_state": ["all", "pooled"], "objective": ["cost", "latency"],
+    });
+    settings(&KIND, joined(options, extensions))
 }
 
 fn list(slot: &Slot, field: &str) -> Vec<f64> {
@@ -71,7 +89,7 @@ proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
-    fn cache_and_batteries_are_never_exceeded(keys in ordinary(), seed: u64) {
+    fn cache_and_batteries_are_never_exceeded(keys in papers(), seed: u64) {
         let key = |name: &str| keys[name].as_f64().unwrap();
         for policy in ["random", "edge-all", "master"] {
             let mut player = Player::new(&KIND, &keys);
@@ -88,7 +106,7 @@ proptest! {
     }
 
     #[test]
-    fn work_is_conserved(keys in ordinary(), seed: u64) {
+    fn work_is_conserved(keys in papers(), seed: u64) {
         let slot_s = keys["slot_s"].as_f64().unwrap();
         let budget = keys["edge_cpu_ghz"].as_f64().unwrap() * slot_s;
         for [slot, next] in Player::new(&KIND, &keys).episode("random", seed).array_windows() {

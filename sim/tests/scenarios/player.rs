@@ -32,6 +32,11 @@ pub fn settings(kind: &'static ScenarioKind, options: Value) -> impl Strategy<Va
         .prop_filter("refused", |keys| build(kind, keys).is_ok())
 }
 
+pub fn joined(mut keys: Value, more: Value) -> Value {
+    keys.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    keys
+}
+
 pub fn numbers(list: &Value) -> Vec<f64> {
     serde_json::from_value(list.clone()).unwrap()
 }

@@ -5,7 +5,7 @@ use brink_sim::ucmec::KIND;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::player::{Player, assert_refused, numbers, seeded, settings};
+use crate::player::{Player, assert_refused, joined, numbers, seeded, settings};
 
 pub fn ordinary() -> impl Strategy<Value = Value> {
     let options = json!({
@@ -13,13 +13,14 @@ pub fn ordinary() -> impl Strategy<Value = Value> {
         "cpu_positions_m": [[[450, 450]], [[300, 300], [600, 300], [450, 600]]],
         "power_levels": [[1], [0.2, 1, 0.5]], "deadline_ms": [60, 400],
         "access": ["shared", "orthogonal"], "fronthaul": ["mmwave", "ideal"],
-        "layout": ["per-seed", "per-episode"],
+        "layout": ["per-seed", "per-episode"], "speed_m_per_s": [[0, 0], [5, 50]],
+        "outage_share": [0, 0.3], "observation": ["paper", "full"],
     });
     settings(&KIND, options)
 }
 
 pub fn extreme() -> impl Strategy<Value = Value> {
-    let mut options = json!({
+    let options = json!({
         "users": [1, 3], "access_points": [1, 3], "cluster_size": [1, 1, 3], "slots": [2],
         "cpu_positions_m": [[[0, 0]], [[-1e6, 1e6], [0, 0]], vec![[1, 1]; 64]],
         "area_m": [1, 1e6], "antennas": [1, 1e5], "deadline_ms": [1e-3, 1e9],
@@ -39,8 +40,11 @@ pub fn extreme() -> impl Strategy<Value = Value> {
         "side_lobe_db": [-100, 100], "beamwidth_deg": [0, 360], "blockage_per_m": [0, 1e3],
         "los_exponent": [0, 10], "nlos_exponent": [0, 10],
     });
-    options.as_object_mut().unwrap().extend(radio.as_object().unwrap().clone());
-    settings(&KIND, options)
+    let extensions = json!({
+        "speed_m_per_s": [[0, 0], [0, 1e4]], "outage_share": [0, 0.5],
+        "observation": ["paper", "full"], "critic_state": ["all", "pooled"],
+    });
+    settings(&KIND, joined(joined(options, radio), extensions))
 }
 
 fn layout(keys: &Value, run_seed: u64, episode_seed: u64) -> Value {

@@ -1,0 +1,154 @@
+//! A built-in scenario with a user's own reward, observations, figures, heuristics or master's
+//! candidates. `docs/extending.md` walks through one.
+
+mod varied;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use self::varied::Varied;
+use crate::keys::{KeyError, Keys, Table};
+use crate::legend::{Curve, Input, Legend};
+use crate::picture::Breakdown;
+use crate::random::Rng;
+use crate::{Environment, Master, Scenario, ScenarioKind, Shapes, Stance};
+
+/// What a joint action would bring one active agent in this slot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Outcome {
+    pub agent: usize,
+    /// Where its task runs; `None` if locally.
+    pub server: Option<usize>,
+    pub delay_s: f64,
+    /// On the user-centric network, which models no CPU's energy, that of sending alone.
+    pub energy_j: f64,
+}
+
+/// An environment that a [`Variant`] can build on.
+pub trait Base: Environment + Master {
+    const KIND: &'static ScenarioKind;
+
+    /// Adds the outcomes of `actions` to `outcomes`. Leaves the episode as it is.
+    fn foresee(&mut self, actions: &[f32], outcomes: &mut Vec<Outcome>);
+}
+
+/// Implement it on a struct of [`keys!`](crate::keys!), which join the base's in `[scenario]`.
+/// Every method sees the base as it stands at the slot's start, and must depend on nothing else.
+#[allow(unused_variables)]
+pub trait Variant: Keys + Send + Sync + 'static {
+    type Base: Base;
+
+    /// What `kind` is set to.
+    const KIND: &'static str;
+    /// Names of what it adds to each of the base's lists.
+    const OBSERVATIONS: &'static [&'static str] = &[];
+    const FIGURES: &'static [&'static str] = &[];
+    const POLICIES: &'static [&'static str] = &[];
+    const CANDIDATES: &'static [&'static str] = &[];
+    /// Whether [`Self::reward`] is added to the base's own reward, or stands in its place.
+    const KEEPS_REWARD: bool = true;
+
+    /// Writes an agent's added observations, best scaled to about ±1. They start as zeros.
+    fn observe(&self, base: &Self::Base, agent: usize, numbers: &mut [f32]) {}
+
+    /// The team's, given every active agent's outcome; an independent agent's, given its own.
+    /// The master weighs it too.
+    fn reward(&self, base: &Self::Base, outcomes: &[Outcome]) -> f64 {
+        0.0
+    }
+
+    /// Adds this slot's part to each added figure.
+    fn measure(&self, base: &Self::Base, outcomes: &[Outcome], figures: &mut [f64]) {}
+
+    /// Writes the joint action of a heuristic, an index into [`Self::POLICIES`].
+    fn act(&self, base: &mut Self::Base, policy: usize, rng: &mut Rng, actions: &mut [f32]) {
+        panic!("{} lists a policy and has no `act`", Self::KIND)
+    }
+
+    /// Writes the joint action of a candidate, an index into [`Self::CANDIDATES`].
+    fn propose(&self, base: &mut Self::Base, candidate: usize, actions: &mut [f32]) {
+        panic!("{} lists a candidate and has no `propose`", Self::KIND)
+    }
+}
+
+/// Lives for the rest of the program, like the built-in kinds.
+pub(crate) fn kind<V: Variant>() -> &'static ScenarioKind {
+    let base = V::Base::KIND;
+    let joined = |old: &[&'static str], new: &[&'static str]| -> &'static [&'static str] {
+        if let Some(name) = new.iter().find(|name| old.contains(name)) {
+            panic!("{} adds `{name}`, which {} already has", V::KIND, base.name);
+        }
+        [old, new].concat().leak()
+    };
+    joined(&Vec::from_iter((base.keys)().iter().map(|key| key.name)), V::NAMES);
+    Box::leak(Box::new(ScenarioKind {
+        name: V::KIND,
+        figures: joined(base.figures, V::FIGURES),
+        main_figures: joined(base.main_figures, V::FIGURES),
+        fixed_policies: joined(base.fixed_policies, V::POLICIES),
+        candidates: joined(base.candidates, V::CANDIDATES),
+        method_defaults: base.method_defaults,
+        keys: key_docs::<V>,
+        build: &build::<V>,
+    }))
+}
+
+fn key_docs<V: Variant>() -> Vec<crate::keys::KeyDoc> {
+    [(V::Base::KIND.keys)(), V::docs()].concat()
+}
+
+fn build<V: Variant>(table: &Table) -> Result<Arc<dyn Scenario>, KeyError> {
+    let known: Vec<_> = key_docs::<V>().iter().map(|key| key.name).collect();
+    if let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) {
+        return Err(KeyError::unknown(key, &known));
+    }
+    let (own, rest) = table.clone().into_iter().partition(|(key, _)| V::NAMES.contains(&&**key));
+    let (variant, base) = (Arc::new(V::read(&own)?), (V::Base::KIND.build)(&rest)?);
+    Ok(Arc::new(Extended { variant, base }))
+}
+
+struct Extended<V> {
+    variant: Arc<V>,
+    base: Arc<dyn Scenario>,
+}
+
+impl<V: Variant> Scenario for Extended<V> {
+    fn keys(&self) -> Table {
+        self.base.keys().into_iter().chain(self.variant.table()).collect()
+    }
+
+    /// The critic sees the mean of each added observation.
+    fn shapes(&self, stance: Stance) -> Shapes {
+        let (shapes, added) = (self.base.shapes(stance), V::OBSERVATIONS.len());
+        Shapes { observation: shapes.observation + added, state: shapes.state + added, ..shapes }
+    }
+
+    fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment> {
+        let base: Box<dyn Any> = self.base.environment(run_seed, stance);
+        let base = base.downcast().expect("a base's kind makes that base");
+        Box::new(Varied::new(self.variant.clone(), *base, stance))
+    }
+
+    fn legend(&self, stance: Stance) -> Legend {
+        let mut legend = self.base.legend(stance);
+        let added = V::OBSERVATIONS.iter().map(|name| Input::new(*name, "", Curve::Linear, 1.0));
+        legend.inputs.extend(added);
+        legend
+    }
+
+    fn main_figures(&self) -> Option<&'static [&'static str]> {
+        self.base.main_figures()
+    }
+
+    fn trade(&self) -> Option<[&'static str; 2]> {
+        self.base.trade()
+    }
+
+    fn notes(&self) -> &[String] {
+        self.base.notes()
+    }
+
+    fn breakdowns(&self) -> &'static [Breakdown] {
+        self.base.breakdowns()
+    }
+}
