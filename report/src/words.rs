@@ -4,7 +4,8 @@ use brink_common::experiment::short_key;
 use statrs::statistics::{Data, Median};
 
 /// The endings of keys and figures, the longer before any that ends it.
-const UNITS: [(&str, &str); 19] = [
+const UNITS: [(&str, &str); 20] = [
+    ("_m_per_s", "m/s"),
     ("_gcycles_per_mb", "Gcycles/MB"),
     ("_dbm_per_hz", "dBm/Hz"),
     ("_per_m", "1/m"),
@@ -27,13 +28,19 @@ const UNITS: [(&str, &str); 19] = [
 ];
 const LONGEST_SLUG: usize = 120;
 
+/// A key's name without its unit's ending, and that unit.
+pub fn unit_of(name: &str) -> Option<(&str, &'static str)> {
+    UNITS.iter().find_map(|(ending, unit)| Some((name.strip_suffix(ending)?, *unit)))
+}
+
 /// Such as "edge CPU (GHz)" for `scenario.edge_cpu_ghz`.
 pub fn phrase(key: &str) -> String {
     let name = short_key(key);
-    let unit = UNITS.iter().find_map(|(ending, unit)| Some((name.strip_suffix(ending)?, *unit)));
+    let unit = unit_of(name);
     let spelt = |word| match word {
         "cpu" => "CPU",
         "ap" => "AP",
+        "sic" => "SIC",
         "train" => "training time",
         other => other,
     };

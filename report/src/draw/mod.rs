@@ -5,6 +5,7 @@ pub mod episode;
 mod font;
 mod legend;
 pub mod lines;
+pub mod paths;
 mod pdf;
 pub mod rows;
 pub mod style;

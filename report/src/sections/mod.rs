@@ -6,6 +6,7 @@ mod notes;
 mod overview;
 mod sweep_charts;
 mod sweeps;
+mod trade;
 
 pub use notes::{method_note, warnings};
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 
 use super::differences::{Pair, paired_table};
-use super::{Exhibit, Over, Section, basis, cell_text, digits_for, sweep_charts, table};
+use super::{Exhibit, Over, Section, basis, cell_text, digits_for, sweep_charts, table, trade};
 use crate::interval::Interval;
 use crate::sheet::{Sheet, numbers};
 use crate::study::{Cell, Method, Study, TRAIN_S};
@@ -58,6 +58,7 @@ pub fn section<'s>(study: &'s Study<'s>, name: &'s String, keys: &'s [String]) -
     let tracks: Vec<_> = study.methods.iter().filter_map(track).collect();
     let sweep = Sweep { study, name, keys, figures, tracks };
     let mut section = Section { title: format!("Sweep: {name}"), ..Section::default() };
+    section.exhibits.extend(trade::exhibit(&sweep));
     sweep_charts::add(&sweep, &mut section);
     section.exhibits.push(sweep.values());
     section.exhibits.extend(sweep.differences());

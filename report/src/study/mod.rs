@@ -31,6 +31,7 @@ pub struct Study<'a> {
     pub methods: Vec<Method<'a>>,
     against: usize,
     pub breakdowns: &'static [Breakdown],
+    pub trade: Option<[&'static str; 2]>,
 }
 
 pub struct Method<'a> {
@@ -88,8 +89,11 @@ impl<'a> Study<'a> {
             }
             methods.push(method);
         }
-        let breakdowns = scenario.map_or(&[][..], |scenario| scenario.breakdowns());
-        Ok(Self { experiment, options, surveys, methods, against, breakdowns })
+        let breakdowns = scenario.as_ref().map_or(&[][..], |scenario| scenario.breakdowns());
+        let is_shown = |name: &&str| experiment.main_figures.iter().any(|main| main == name);
+        let trade = scenario.and_then(|scenario| scenario.trade());
+        let trade = trade.filter(|figures| figures.iter().all(is_shown));
+        Ok(Self { experiment, options, surveys, methods, against, breakdowns, trade })
     }
 
     pub fn baseline(&self) -> &Method<'a> {
