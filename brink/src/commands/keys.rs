@@ -1,0 +1,100 @@
+//! Every key as a Markdown page, which `docs/keys.md` is a copy of.
+
+use std::process::ExitCode;
+
+use brink_common::EvaluationKeys;
+use brink_common::method::{Algorithm, Choice, algorithms_for, key_docs};
+use brink_report::unit_of;
+use brink_sim::keys::{KeyDoc, Keys, Value};
+use brink_sim::{Catalog, ScenarioKind};
+
+use crate::output::Output;
+
+const PREFACE: &str = "# Keys
+
+`brink keys` prints this page from the code. A pair is a range, low end first, and equal ends give \
+a constant. Limits include their ends, and apply to each number of a pair or list.
+";
+
+pub fn run(catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
+    let mut page = PREFACE.to_string();
+    for kind in catalog.kinds() {
+        page += &format!("\n## `[scenario]` with `kind = \"{}\"`\n\n", kind.name);
+        page += &plain_table(&(kind.keys)());
+        page += &methods(kind);
+    }
+    page += &format!("\n## `[evaluation]`\n\n{}", plain_table(&EvaluationKeys::docs()));
+    output.print(&page, || page.clone())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn plain_table(keys: &[KeyDoc]) -> String {
+    let rows = keys.iter().map(|key| {
+        let unit = unit_of(key.name).map_or("", |(_, unit)| unit);
+        row(key, [unit.to_string(), shown(&key.default)])
+    });
+    table(&["unit", "default"], rows)
+}
+
+/// A table for the PPO family and one for the rest, with a column of defaults for each algorithm.
+fn methods(kind: &ScenarioKind) -> String {
+    let mut text = format!(
+        "\n## `[[method]]` on `{}`\n\nA dash marks a key that the algorithm refuses. The fixed \
+         policies have no keys: {}.\n",
+        kind.name,
+        quoted(kind.fixed_policies.iter())
+    );
+    let (on_policy, off_policy): (Vec<_>, _) =
+        algorithms_for(kind).into_iter().partition(|algorithm| algorithm.rule.is_ppo());
+    for family in [on_policy, off_policy] {
+        text += &format!("\n{}", family_table(kind, &family));
+        for algorithm in family {
+            let set = Choice::Learned(algorithm).scenario_keys(kind);
+            let set: Vec<_> = set.iter().map(|(key, value)| format!("{key} = {value}")).collect();
+            if !set.is_empty() {
+                let (name, set) = (algorithm.name, quoted(set.iter()));
+                text += &format!("\n`{name}` gives scenario keys these defaults: {set}.\n");
+            }
+        }
+    }
+    text
+}
+
+fn family_table(kind: &ScenarioKind, family: &[&'static Algorithm]) -> String {
+    let columns: Vec<_> = family.iter().map(|algorithm| key_docs(kind, algorithm)).collect();
+    let mut seen = std::collections::HashSet::new();
+    let rows = columns.iter().flatten().filter(|key| seen.insert(key.name)).map(|key| {
+        let own = columns.iter().map(|column| column.iter().find(|own| own.name == key.name));
+        row(key, own.map(|own| own.map_or("–".to_string(), |own| shown(&own.default))))
+    });
+    table(&Vec::from_iter(family.iter().map(|algorithm| algorithm.name)), rows)
+}
+
+fn table(middle: &[&str], rows: impl Iterator<Item = String>) -> String {
+    let rule = "|---".repeat(middle.len() + 3);
+    format!(
+        "| key | {} | limits | meaning |\n{rule}|\n{}",
+        middle.join(" | "),
+        String::from_iter(rows)
+    )
+}
+
+fn row(key: &KeyDoc, middle: impl IntoIterator<Item = String>) -> String {
+    let middle = Vec::from_iter(middle).join(" | ");
+    format!("| `{}` | {middle} | {} | {} |\n", key.name, limits(key.check), key.about)
+}
+
+/// "1 to 10" from a check such as `each(4, within(1, 10))`.
+fn limits(check: &str) -> String {
+    let ends = check.split_once("within(").and_then(|(_, rest)| rest.split_once(')'));
+    let plain = |end: &str| end.trim().trim_end_matches(".0").replace('_', "");
+    ends.map_or(String::new(), |(ends, _)| Vec::from_iter(ends.split(',').map(plain)).join(" to "))
+}
+
+fn shown(value: &Value) -> String {
+    if value.is_null() { "unset".to_string() } else { value.to_string().replace(',', ", ") }
+}
+
+fn quoted(names: impl Iterator<Item = impl std::fmt::Display>) -> String {
+    Vec::from_iter(names.map(|name| format!("`{name}`"))).join(", ")
+}
