@@ -11,9 +11,11 @@ fn the_quick_start_beats_the_papers_best_and_the_master_speeds_the_start() {
     let folder = Folder::with(include_str!("../../experiments/quickstart.toml"));
     let table = folder.ok("train x.toml --out out/x").stdout;
     let results = folder.results();
-    assert_eq!(results.len(), 24);
+    assert_eq!(results.len(), 27);
+    let best = results.iter().filter(|row| row["method"] == "mr-mappo-plus");
+    assert!(best.into_iter().all(|row| number(row, "cost") < 5.7), "{table}");
     let mut after_300 = Vec::new();
-    for row in results.iter().filter(|row| !row["policy"].is_empty()) {
+    for row in results.iter().filter(|row| row["method"].ends_with("mappo")) {
         let periodic = folder
             .csv(format!("out/x/{}", row["policy"].replace("policy.safetensors", "periodic.csv")));
         assert_eq!((periodic.len(), periodic[1]["episodes"].as_str()), (11, "300"));

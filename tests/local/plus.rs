@@ -1,0 +1,73 @@
+//! `mr-mappo-plus`, the latency objective and the extensions, through the commands.
+
+use crate::folder::{Folder, number, undisturbed};
+
+const BRIEF: &str = "seeds = [1]\n[evaluation]\nepisodes = 20\n\
+    [[method]]\nalgorithm = 'mr-mappo-plus'\nepisodes = 70\n";
+
+#[test]
+fn a_teacher_changes_the_weights_and_never_the_episode() {
+    let [taught, alone, refined] = ["guidance_share=1", "guidance_share=0", "master_role=refiner"]
+        .map(|key| {
+            let folder = Folder::with(BRIEF);
+            folder.ok(&format!("train x.toml --set method.{key}"));
+            folder.csv(&folder.files("curve.csv")[0])
+        });
+    assert!(number(&taught[0], "master_cost") > 0.5);
+    assert_eq!(taught[0]["cost"], alone[0]["cost"]);
+    assert_ne!(taught[1]["cost"], alone[1]["cost"]);
+    assert!(number(&refined[0], "cost") < 0.9 * number(&alone[0], "cost"));
+}
+
+#[test]
+fn what_the_user_sets_wins_over_the_recipe_and_stays_with_the_policy() {
+    let folder =
+        Folder::with(&format!("{BRIEF}guidance_episodes = 9\n[scenario]\nobservation = 'paper'"));
+    folder.ok("train x.toml");
+    let (row, resolved) = (&folder.results()[0], folder.read(&folder.files("config.toml")[0]));
+    for line in ["observation = \"paper\"", "demand_broadcast = true", "guidance_episodes = 9"] {
+        assert!(resolved.contains(line) && !resolved.contains("guidance_share"), "{resolved}");
+    }
+    let replayed = folder.json(&format!("simulate --policy out/x/{}", row["policy"]));
+    assert_eq!(replayed["cost"], number(row, "cost"));
+    folder.refuses("train x.toml --out y --set method.guidance_share=0.5", "give one of them");
+}
+
+#[test]
+fn every_algorithm_learns_on_every_extension_with_the_same_bits_on_any_threads() {
+    let both = "slots = 6\nspeed_m_per_s = [1, 5]\noutage_share = 0.2";
+    let noma = "devices = [3, 9]\nservers = 2\nfading_correlation = 0.8\nsic_residual = 0.01";
+    for keys in [noma, "objective = 'latency'", "kind = 'ucmec'\nobservation = 'full'"] {
+        let mut experiment = format!("{BRIEF}[scenario]\n{both}\n{keys}\n");
+        for algorithm in ["mr-mappo", "ippo", "matd3"] {
+            experiment += &format!("[[method]]\nalgorithm = '{algorithm}'\nepisodes = 14\n");
+        }
+        experiment +=
+            "[[method]]\nname = 'own'\nalgorithm = 'ippo'\nactor = 'per-agent'\nepisodes = 3\n";
+        let folder = Folder::with(&experiment);
+        folder.ok("train x.toml --threads 3");
+        assert_eq!(folder.outcome(), undisturbed(&experiment));
+    }
+}
+
+#[test]
+fn the_latency_objective_leads_the_tables_and_its_trade_is_drawn() {
+    let folder = Folder::with(
+        "seeds = [1, 2]\n[scenario]\nobjective = 'latency'\n[[method]]\nalgorithm = 'master'\n\
+         [[sweep]]\nname = 'weights'\n'scenario.delay_weight' = [0.9, 0.1]",
+    );
+    assert!(folder.ok("train x.toml").stdout.contains("latency_cost"));
+    assert_eq!(folder.json("status out/x")["headline"], "latency_cost");
+    let rows = folder.csv(&folder.files("weights-trade.csv")[0]);
+    let order: Vec<_> = rows.iter().map(|row| &row["figure"][..]).collect();
+    assert_eq!(order, ["spent_energy_j", "latency_s", "spent_energy_j", "latency_s"]);
+    assert_eq!(rows[0]["scenario.delay_weight"], "0.1");
+    assert_eq!(folder.files("weights-trade.svg").len(), 1);
+}
+
+#[test]
+fn the_page_of_keys_is_what_the_code_prints() {
+    let printed = Folder::with("").ok("keys").stdout;
+    let page = include_str!("../../docs/keys.md");
+    assert!(printed == page, "run `brink keys > docs/keys.md`");
+}
