@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from harness import CORES, ROOT, baseline, header, measure, row
+from harness import CORES, ROOT, baseline, built_bench, header, measure, row
 
 # Operations that each timing should come to: a few seconds' worth.
 OPERATIONS = {"cpu": 2e11, "cuda": 1e14}
@@ -48,13 +48,6 @@ def check_parity() -> None:
     for line in output_of("scripts/test-torch", "--quiet", "--", "--show-output").splitlines():
         if line.startswith("parity: "):
             row(*line.removeprefix("parity: ").rsplit(": ", 1))
-
-
-def build_timer() -> str:
-    flags = "--locked --quiet --package=brink --features=torch --bench=update --no-run"
-    lines = output_of("cargo", "bench", *flags.split(), "--message-format=json").splitlines()
-    built = (message for message in map(json.loads, lines) if message.get("executable"))
-    return str(next(m["executable"] for m in built if m["target"]["name"] == "update"))
 
 
 def time_brink(timer: str, size: Size, device: str, cores: int, clock: str) -> tuple[float, float]:
@@ -107,7 +100,7 @@ def main() -> None:
         output_of("scripts/install-python", f"jax[cuda13]=={version('jax')}")
     if args.parity:
         check_parity()
-    timer = build_timer()
+    timer = built_bench("update", "--features=torch")
 
     # On one core, CPU time is the same figure less the machine's other work.
     clock = "cpu_s" if args.cores == 1 and not gpu else "wall_s"

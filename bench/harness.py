@@ -41,6 +41,15 @@ def measure(command: Sequence[object], cores: int = 1) -> Usage:
         return Usage(stdout.read(), wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def built_bench(name: str, *cargo_flags: str) -> str:
+    """Builds one of the benchmarks that are written in Rust, and returns its path."""
+    command = ["cargo", "bench", "--locked", "--quiet", "--no-run", "--message-format=json"]
+    command += ["--package=brink", f"--bench={name}", *cargo_flags]
+    lines = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+    built = (message for message in map(json.loads, lines) if message.get("executable"))
+    return str(next(m["executable"] for m in built if m["target"]["name"] == name))
+
+
 def flags(settings: dict[str, object]) -> list[str]:
     return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
 
@@ -55,21 +64,23 @@ def experiment(text: str) -> Iterator[tuple[Path, Path]]:
 
 
 def train(
-    text: str, settings: dict[str, object], *more: object, cores: int = 1
+    text: str, settings: dict[str, object], *more: object, cores: int = 1, binary: Path = BRINK
 ) -> tuple[Usage, list[dict[str, str]]]:
     """Runs `brink train`, and returns what it took and the rows of results.csv."""
     with experiment(text) as (file, out):
-        usage = measure([BRINK, "train", file, "--out", out, *flags(settings), *more], cores)
+        usage = measure([binary, "train", file, "--out", out, *flags(settings), *more], cores)
         with (out / "results.csv").open() as results:
             return usage, list(csv.DictReader(results))
 
 
-def baseline(platform: str = "cpu", cores: int = 1, /, **options: object) -> dict[str, float]:
+def baseline(
+    platform: str = "cpu", cores: int = 1, /, *more: str, **options: object
+) -> dict[str, float]:
     """Runs the JAX baseline on the cores that `train` uses, in full single precision: no TF32."""
     variables = ["env", f"JAX_PLATFORMS={platform}", "JAX_DEFAULT_MATMUL_PRECISION=highest"]
     arguments = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     script = ROOT / "bench/jax_mr_mappo.py"
-    usage = measure([*variables, sys.executable, script, *arguments], cores)
+    usage = measure([*variables, *more, sys.executable, script, *arguments], cores)
     figures: dict[str, float] = json.loads(usage.stdout)
     return figures | {"peak_mb": usage.peak_mb}
 
