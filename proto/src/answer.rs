@@ -103,6 +103,7 @@ mod tests {
             agents: 2,
             slots: 3,
             terminated: true,
+            lives: vec![brink_common::Life { slots: 1..2, terminated: true }],
             observations: (0..numbers).map(|n| n as f32 / 7.0).collect(),
             states: vec![1.0],
             active: vec![true, false],
