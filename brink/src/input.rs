@@ -4,13 +4,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brink_common::experiment::Experiment;
+use brink_common::experiment::{Experiment, shown_notes};
 use brink_common::file::{Draft, LARGEST_FILE_BYTES};
 use brink_common::{BadInput, PolicyFile, Settings};
 use brink_sim::Catalog;
 use clap::Args;
-
-const MOST_NOTES: usize = 20;
 
 #[derive(Args)]
 pub struct ExperimentFile {
@@ -31,11 +29,7 @@ impl ExperimentFile {
 
 /// Prints a scenario's notes on standard error.
 pub fn tell<'a>(notes: impl ExactSizeIterator<Item = &'a String>) {
-    let more = notes.len().saturating_sub(MOST_NOTES);
-    notes.take(MOST_NOTES).for_each(|note| eprintln!("note: {note}"));
-    if more > 0 {
-        eprintln!("note: and {more} more such");
-    }
+    shown_notes(notes).iter().for_each(|note| eprintln!("note: {note}"));
 }
 
 #[derive(Args)]

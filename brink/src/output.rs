@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Write};
 
-pub use brink_report::counted;
 use serde::Serialize;
 
 #[derive(Clone, Copy)]

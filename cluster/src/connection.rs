@@ -69,10 +69,6 @@ impl Redis {
         self.client.get_connection_info().addr().to_string()
     }
 
-    pub async fn ping(&self) -> Result<(), RedisError> {
-        self.query(redis::pipe().ping(), 0).await
-    }
-
     pub(crate) fn key(&self, name: impl std::fmt::Display) -> String {
         format!("{}{name}", self.prefix)
     }

@@ -9,6 +9,8 @@
 //! queue:NAME, runs:NAME             the runs that are left, and where every run stands
 //! lease:NAME:RUN                    the learner that is at work on a run
 //! weights:RUN:SHA256                weights in play; each is announced on the channel `weights`
+//! data:DATASET                      the user's own positions or tasks, on their way to others
+//! turn:REQUEST:WHEN                 held by the learner that writes `results.csv`
 //! ```
 
 mod connection;

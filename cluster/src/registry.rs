@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use brink_common::Progress;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -40,12 +41,8 @@ pub struct LearnerEntry {
 pub struct RunProgress {
     #[serde(flatten)]
     pub lease: Lease,
-    pub episodes_done: u64,
-    pub episodes: u64,
-    pub resumed_at: u64,
-    pub figure: Option<f64>,
-    pub seconds_left: Option<f64>,
-    pub mixed: bool,
+    #[serde(flatten)]
+    pub progress: Progress,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use brink_common::method::Learning;
-use brink_common::{Halt, Job, Purpose, Rollouts, Stop};
-use brink_store::{Artifacts, Attempt, Progress, RunResult, StoreError};
+use brink_common::{Halt, Job, Progress, Purpose, Rollouts, Stop};
+use brink_store::{Artifacts, Attempt, RunResult, StoreError};
 
 use crate::{Device, Training, evaluate};
 
@@ -15,6 +15,8 @@ const TELL_EVERY: Duration = Duration::from_millis(50);
 
 pub trait Observer: Sync {
     fn progress(&self, progress: &Progress);
+    /// Episodes of a trained policy's final evaluation that have been played.
+    fn evaluated(&self, _episodes: u64) {}
     /// Something that the user should know, as one line.
     fn notice(&self, message: &str);
 }
@@ -82,6 +84,9 @@ impl Session<'_> {
         let policy = training.as_ref().map(Training::policy);
         let episodes = (Purpose::Evaluation, job.evaluation.episodes);
         let figures = evaluate(self.rollouts, (job, policy), episodes, self.stop, |played| {
+            if training.is_some() {
+                self.observer.evaluated(played);
+            }
             reporter.tell(training.as_ref().map_or(played, Training::episodes_done));
         })?;
         let history = training.as_ref().map(|training| &training.history);

@@ -16,4 +16,4 @@ pub use draw::episode::picture_svg;
 pub use options::{Options, Spread};
 pub use publish::{PAGE, Report, refresh, write};
 pub use summary::{Summary, summarise};
-pub use words::{counted, unit_of};
+pub use words::unit_of;

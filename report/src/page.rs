@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 
+use brink_common::counted;
+use brink_common::experiment::shown_notes;
+
 use crate::sections::{self, Body, Exhibit};
 use crate::sheet::Sheet;
 use crate::study::Study;
-use crate::words::{counted, markup, slug};
+use crate::words::{markup, slug};
 
 /// The page can load nothing and run nothing, whatever text is in it.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
@@ -49,11 +52,12 @@ impl Files {
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
              <link rel=\"icon\" href=\"data:,\">\n<title>{name}</title>\n<style>\n{}</style>\n\
              </head>\n<body>\n<header>\n<h1>{name}</h1>\n<p>{about}</p>\n</header>\n\
-             <nav>\n{links}</nav>\n{}{body}<footer><p>{}</p><p>Made by Brink {}.</p></footer>\n\
+             <nav>\n{links}</nav>\n{}{}{body}<footer><p>{}</p><p>Made by Brink {}.</p></footer>\n\
              </body>\n</html>\n",
             include_str!("page.css"),
             paragraphs(" class=\"warning\"", warnings),
-            markup(&sections::method_note(study.options)),
+            paragraphs(" class=\"note\"", &shown_notes(study.experiment.notes.iter())),
+            markup(&sections::method_note(study)),
             env!("CARGO_PKG_VERSION"),
         );
         files

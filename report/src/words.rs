@@ -57,8 +57,6 @@ pub fn capitalised(text: &str) -> String {
     rest.next().into_iter().flat_map(char::to_uppercase).chain(rest).collect()
 }
 
-pub use brink_common::counted;
-
 /// Writes numbers alike, with the decimals that give a middling one three or four digits.
 #[derive(Clone, Copy)]
 pub struct Digits(Option<usize>);

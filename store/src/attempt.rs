@@ -1,8 +1,8 @@
 //! One writer's turn at a run. It writes only under its own fence, and deletes only below it.
 
-use brink_common::{Curve, Job, Policy, PolicyFile, RunId, RunSpec};
+use brink_common::{Curve, Job, Policy, PolicyFile, Progress, RunId, RunSpec};
 
-use crate::records::{Build, Claim, Failure, Progress, RunResult, encode};
+use crate::records::{Build, Claim, Failure, RunResult, encode};
 use crate::survey::{Record, state_folder};
 use crate::{RunTable, Store, StoreError, tables, tensorboard};
 

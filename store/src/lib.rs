@@ -36,7 +36,7 @@ pub use checkpoints::CheckpointName;
 pub use lock::RunLock;
 pub use objects::{Store, StoreError};
 pub use published::RunTable;
-pub use records::{Build, Claim, Failure, Progress, RunResult};
+pub use records::{Build, Claim, Failure, RunResult};
 pub use requests::StoredRequest;
 pub use revisions::{Plan, Revision};
 pub use segments::SegmentName;

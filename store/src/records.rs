@@ -27,22 +27,6 @@ pub struct Claim {
     pub locked: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
-    /// Episodes trained on; for a fixed policy, evaluated.
-    pub episodes_done: u64,
-    pub episodes: u64,
-    /// The update that this attempt started from.
-    pub resumed_at: u64,
-    /// The headline figure of the latest periodic evaluation, or else training episodes.
-    pub figure: Option<f64>,
-    pub seconds_left: Option<f64>,
-    /// Whether more than one build has trained it.
-    pub mixed: bool,
-    /// Whether the attempt has ended on request.
-    pub stopped: bool,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
     /// Means over the evaluation's episodes.

@@ -48,7 +48,8 @@ impl Store {
         keep: bool,
     ) -> Result<(), StoreError> {
         self.add_request(id, |latest| {
-            let (plan, survey) = (self.plan_revision(experiment, build)?, self.survey()?);
+            let survey = self.survey()?;
+            let plan = self.plan_revision(experiment, build, &survey)?;
             if !keep && let Some(found) = survey.made_elsewhere(plan.experiment().rows(), build)? {
                 let advice = "pass --keep to use them, or --set name=NEW to start afresh";
                 return Err(BadInput(format!("{found}; {advice}")).into());

@@ -2,7 +2,7 @@
 
 use brink_common::experiment::{Experiment, Row};
 
-use crate::{RunResult, Store, StoreError, tables};
+use crate::{RunResult, Store, StoreError, Survey, tables};
 
 pub(crate) const RESULTS: &str = "results.csv";
 const MOST_WRITES: usize = 3;
@@ -10,19 +10,27 @@ const MOST_WRITES: usize = 3;
 impl Store {
     /// Brings `results.csv` up to date. It looks again after writing, in case it has overwritten
     /// a newer table, but not for ever: whoever keeps finishing runs will write after it.
-    pub fn refresh_results(&self) -> Result<(), StoreError> {
-        for _ in 0..MOST_WRITES {
-            let table = self.results_table(&self.revision()?.experiment)?;
+    /// Returns what it saw last.
+    pub fn refresh_results(&self) -> Result<Survey<'_>, StoreError> {
+        let mut writes = 0;
+        loop {
+            let (experiment, survey) = (self.revision()?.experiment, self.survey()?);
+            let table = survey.results_table(&experiment)?;
             if self.get(RESULTS)?.is_some_and(|stored| stored == table) {
-                break;
+                return Ok(survey);
             }
             self.put(RESULTS, table)?;
+            writes += 1;
+            if writes == MOST_WRITES {
+                return Ok(survey);
+            }
         }
-        Ok(())
     }
+}
 
+impl Survey<'_> {
     fn results_table(&self, experiment: &Experiment) -> Result<Vec<u8>, StoreError> {
-        let (survey, swept) = (self.survey()?, experiment.swept_keys());
+        let swept = experiment.swept_keys();
         let cells = |row: Row<'_>, result: RunResult| {
             let settings = swept.iter().map(|key| row.method.text_at(row.point, key));
             let figures = experiment.figures.iter().map(|name| result.figures.get(name).copied());
@@ -39,7 +47,7 @@ impl Store {
             )
         };
         let mut failure = Ok(());
-        let results = experiment.rows().map_while(|row| match survey.result(row.id) {
+        let results = experiment.rows().map_while(|row| match self.result(row.id) {
             Ok(result) => Some(result.map(|result| cells(row, result))),
             // `status` names a damaged result; it must not keep the others out of the table.
             Err(StoreError::Refused(_)) => Some(None),

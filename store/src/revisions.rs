@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::records::{Build, encode};
 use crate::results::RESULTS;
-use crate::{Store, StoreError};
+use crate::{Store, StoreError, Survey};
 
 const FOLDER: &str = "experiment";
 
@@ -54,6 +54,7 @@ impl Store {
         &self,
         experiment: &Experiment,
         build: &Build,
+        survey: &Survey<'_>,
     ) -> Result<Plan, StoreError> {
         let mut next = Revision { number: 1, build: build.clone(), experiment: experiment.clone() };
         let refuse = |reason| BadInput(format!("cannot use {}: {reason}", self.location()));
@@ -65,7 +66,6 @@ impl Store {
             return Ok(Plan::New(next));
         };
         if latest.experiment != *experiment {
-            let survey = self.survey()?;
             next.experiment = (latest.experiment.grown_to(experiment, |id| survey.has_failed(id)))
                 .map_err(|BadInput(reason)| refuse(reason))?;
         }
@@ -86,7 +86,7 @@ impl Store {
                 Plan::New(next) if self.create(&path(next.number), encode(&next))? => {
                     return Ok(next);
                 }
-                Plan::New(next) => self.plan_revision(experiment, &next.build)?,
+                Plan::New(next) => self.plan_revision(experiment, &next.build, &self.survey()?)?,
             };
         }
     }

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use brink_common::RunId;
+use brink_common::{Progress, RunId};
 use serde::de::DeserializeOwned;
 
-use crate::records::{Build, Claim, Failure, Progress, RunResult, Stamped, unix_seconds};
+use crate::records::{Build, Claim, Failure, RunResult, Stamped, unix_seconds};
 use crate::{Store, StoreError};
 
 const FOLDER: &str = "state";

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brink_actor::LocalRollouts;
-use brink_common::{Assignment, Delivery, Job, Purpose, Rollouts, Stop};
+use brink_common::{Assignment, Delivery, Job, Progress, Purpose, Rollouts, Stop};
 use brink_learner::{Device, Observer, Outcome, Session};
-use brink_store::{Build, Claim, Progress, Store};
+use brink_store::{Build, Claim, Store};
 use tempfile::TempDir;
 
 use crate::mutation::{Opened, pick};

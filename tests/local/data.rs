@@ -118,6 +118,27 @@ fn evaluation_plays_only_the_held_out_end_and_training_never_does() {
 }
 
 #[test]
+fn the_page_gives_the_notes_of_every_run_as_text() {
+    let folder = folder(&experiment(2).replace("t.csv", "t<b>.csv"));
+    folder.write("t<b>.csv", trace(100));
+    let has = |page: &str, text| folder.read(&format!("{page}/report.html")).contains(text);
+    let (held_out, not) = ("are held out for evaluation", "evaluation is on the tasks trained on");
+    folder.ok("train x.toml");
+    assert!(has("out/x", held_out) && !has("out/x", not));
+    assert!(has("out/x", "t&lt;b&gt;.csv: ") && !has("out/x", "<b>"));
+
+    let nothing_held = "train x.toml --set scenario.held_out_share=0";
+    folder.ok(&format!("{nothing_held} --out merged"));
+    folder.ok("report merged out/x");
+    assert!(has("merged", held_out) && has("merged", not));
+
+    // The first method's runs stay in the folder, though the file no longer lists them.
+    folder.write("x.toml", experiment(2).replace("mr-mappo", "mappo"));
+    folder.ok(nothing_held);
+    assert!(has("out/x", held_out) && has("out/x", not));
+}
+
+#[test]
 fn everything_carries_on_when_the_files_are_gone() {
     let text = experiment(6000);
     let (folder, undisturbed) = (folder(&text), folder(&text));

@@ -140,7 +140,7 @@ impl ExperimentView {
         let running: HashMap<_, _> = (learners.iter())
             .flat_map(|learner| learner.runs.iter().map(move |run| (learner, run)))
             .filter(|(_, run)| run.lease.experiment == summary.name)
-            .map(|(learner, run)| (&run.lease.run, (learner, run)))
+            .map(|(learner, run)| (&run.lease.run, (learner, &run.progress)))
             .collect();
         let state = match summary {
             Summary { left: 1.., .. } if running.is_empty() => ExperimentState::Queued,
@@ -182,12 +182,7 @@ mod tests {
     fn the_bottleneck_is_the_side_that_the_other_waits_for() {
         let run = RunProgress {
             lease: Lease { experiment: "it".into(), run: "run".to_string().try_into().unwrap() },
-            episodes_done: 0,
-            episodes: 1,
-            resumed_at: 0,
-            figure: None,
-            seconds_left: None,
-            mixed: false,
+            progress: Default::default(),
         };
         // Two learners of two threads each share four actor threads.
         for (runs, busy_threads, playing_threads, bottleneck) in [

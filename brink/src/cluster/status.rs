@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use brink_cluster::{LearnerEntry, Standing};
-use brink_common::BadInput;
+use brink_common::{BadInput, counted};
 use brink_report::statistics::Estimate;
 
 use super::block_on;
 use super::flags::RedisFlags;
 use super::outlook::{Bottleneck, ExperimentView, Load, Outlook, RunView};
-use crate::output::{Output, counted, table};
+use crate::output::{Output, table};
 
 /// Of waiting and finished runs; `--json` lists them all.
 const MOST_QUIET_ROWS: usize = 40;
@@ -79,8 +79,9 @@ impl Outlook {
         };
         let runs = self.learners.iter().flat_map(|learner| &learner.runs);
         let runs = runs.filter(|run| run.lease.experiment == experiment.summary.name);
-        let (done, all) =
-            runs.fold((0, 0), |(done, all), run| (done + run.episodes_done, all + run.episodes));
+        let (done, all) = runs.fold((0, 0), |(done, all), run| {
+            (done + run.progress.episodes_done, all + run.progress.episodes)
+        });
         let (counts, pace, advice) = (experiment.counts(), self.load.episodes_per_s, self.advice());
         format!("{counts}; those under way at {done}/{all} episodes, {pace:.0} a second; {advice}")
     }

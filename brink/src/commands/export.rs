@@ -3,13 +3,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use brink_common::{BadInput, PolicyFile};
+use brink_common::{BadInput, PolicyFile, counted};
 use brink_export::Interface;
 use brink_sim::Catalog;
 use serde_json::json;
 
 use crate::input::{ScenarioFlags, check_target};
-use crate::output::{Output, counted, table};
+use crate::output::{Output, table};
 
 /// A user-centric policy can observe thousands of columns.
 const COLUMNS_SHOWN: usize = 40;

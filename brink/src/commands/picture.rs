@@ -3,9 +3,7 @@
 use std::path::Path;
 
 use brink_actor::Player;
-use brink_common::{Assignment, BadInput};
-
-use crate::output::counted;
+use brink_common::{Assignment, BadInput, counted};
 
 /// More slots are too thin to see, and more agent-slots of trace take too much memory.
 const MOST_SLOTS: usize = 300;

@@ -8,13 +8,13 @@ use anyhow::Context;
 use brink_actor::{LocalRollouts, Player};
 use brink_common::file::Draft;
 use brink_common::method::ALGORITHMS;
-use brink_common::{Assignment, BadInput, Job, PolicyFile, Purpose, Stop, mean_rows};
+use brink_common::{Assignment, BadInput, Job, PolicyFile, Purpose, Stop, counted, mean_rows};
 use brink_report::statistics::Estimate;
 use brink_sim::keys::suggestion;
 use brink_sim::{Catalog, TraceRecord};
 
 use crate::input::{ScenarioFlags, Threads, check_target, tell};
-use crate::output::{Output, counted, table};
+use crate::output::{Output, table};
 
 const DEFAULT_SEED: u64 = 37;
 

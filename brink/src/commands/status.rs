@@ -2,15 +2,15 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use brink_common::RunId;
 use brink_common::experiment::{Experiment, Row, short_key};
+use brink_common::{Progress, RunId, counted};
 use brink_report::statistics::Estimate;
 use brink_sim::keys::Value;
-use brink_store::{Progress, RunState, Store, StoreError};
+use brink_store::{RunState, Store, StoreError};
 use serde::Serialize;
 
 use crate::cluster;
-use crate::output::{Output, counted, table};
+use crate::output::{Output, table};
 
 #[derive(clap::Args)]
 pub struct Status {

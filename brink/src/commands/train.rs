@@ -84,10 +84,11 @@ impl Options {
             shows_progress: true,
         };
         if self.dry_run {
-            let (plan, mine) = (training.plan()?, self.shard.part_of(experiment));
+            let survey = store.survey()?;
+            let (plan, mine) = (training.plan(&survey)?, self.shard.part_of(experiment));
             let listing = Listing::read(store, &mine)?;
             output.print(&listing, || listing.text())?;
-            training.rehearse(&plan)?;
+            training.rehearse(&plan, &survey)?;
             return Ok(ExitCode::SUCCESS);
         }
         let interruption = Interruption::watch()?;

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use brink_common::Progress;
 use brink_common::experiment::{Experiment, Row};
 use brink_learner::{Observer, Outcome};
 use brink_report::statistics::Estimate;
-use brink_store::Progress;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 /// The whole experiment's bar has this many steps, shared out by effort.
@@ -26,6 +26,7 @@ pub struct RunBar<'a> {
     bars: &'a Bars<'a>,
     bar: ProgressBar,
     steps: f64,
+    training_episodes: u64,
 }
 
 fn bar(length: u64, template: &str) -> ProgressBar {
@@ -58,9 +59,10 @@ impl<'a> Bars<'a> {
 
     pub fn add(&'a self, run: Row<'_>) -> RunBar<'a> {
         let bar =
-            bar(run.episodes(), "[{bar:24}] {percent:>3}% {eta:>4} left  {prefix}  {wide_msg}");
+            bar(run.all_episodes(), "[{bar:24}] {percent:>3}% {eta:>4} left  {prefix}  {wide_msg}");
         let bar = self.all.insert_before(&self.whole, bar.with_prefix(run.label(&self.swept)));
-        RunBar { bars: self, bar, steps: run.point.effort * self.steps_per_effort }
+        let steps = run.point.effort * self.steps_per_effort;
+        RunBar { bars: self, bar, steps, training_episodes: run.episodes() }
     }
 
     pub fn say(&self, line: &str) {
@@ -104,7 +106,7 @@ impl RunBar<'_> {
 
     fn move_to(&self, episodes: u64) {
         self.bars.whole.inc(self.steps_to(episodes));
-        self.bar.set_position(episodes);
+        self.bar.set_position(episodes.max(self.bar.position()));
     }
 }
 
@@ -119,6 +121,10 @@ impl Observer for RunBar<'_> {
         }
         self.move_to(progress.episodes_done);
         self.bar.set_message(self.bars.figure(progress.figure));
+    }
+
+    fn evaluated(&self, episodes: u64) {
+        self.move_to(self.training_episodes + episodes);
     }
 
     fn notice(&self, message: &str) {

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::RunId;
 use brink_common::experiment::{Experiment, short_key};
+use brink_common::{RunId, counted};
 use brink_report::statistics::Estimate;
 use brink_report::{Summary, summarise};
 use brink_sim::keys::Value;
-use brink_store::{RunState, Store, StoreError};
+use brink_store::{RunState, Store, StoreError, Survey};
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 
-use crate::output::{counted, table};
+use crate::output::table;
 
 /// More rows than this are for `results.csv`, not for a terminal.
 const MOST_LINES: usize = 100;
@@ -37,7 +37,7 @@ struct Failed<'a> {
 struct Lines<'a> {
     store: &'a Store,
     experiment: &'a Experiment,
-    survey: brink_store::Survey<'a>,
+    survey: Survey<'a>,
 }
 
 #[derive(Serialize)]
@@ -73,7 +73,15 @@ impl Serialize for Lines<'_> {
 
 impl<'a> Closing<'a> {
     pub fn read(store: &'a Store, experiment: &'a Experiment) -> Result<Self, StoreError> {
-        let (survey, runs, swept) = (store.survey()?, experiment.runs(), experiment.swept_keys());
+        Self::of(store, experiment, store.survey()?)
+    }
+
+    pub(super) fn of(
+        store: &'a Store,
+        experiment: &'a Experiment,
+        survey: Survey<'a>,
+    ) -> Result<Self, StoreError> {
+        let (runs, swept) = (experiment.runs(), experiment.swept_keys());
         let mut failed = Vec::new();
         for run in runs.iter().filter(|run| survey.has_failed(run.id)) {
             if let RunState::Failed(failure) = survey.state(run.id)? {

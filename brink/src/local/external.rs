@@ -121,7 +121,7 @@ impl External<'_> {
             self.store_run(&spec, job.kind.figures, figures)?;
         }
         self.enlist(method)?;
-        self.store.refresh_results()
+        self.store.refresh_results().map(drop)
     }
 
     fn store_run(&self, spec: &RunSpec, names: &[&str], figures: &[f64]) -> Result<(), StoreError> {

@@ -8,7 +8,7 @@ use brink_common::{Rollouts, Stop};
 use brink_learner::Device;
 use brink_report::Report;
 use brink_sim::Catalog;
-use brink_store::{Build, Plan, Store, StoreError};
+use brink_store::{Build, Plan, Store, StoreError, Survey};
 
 use super::runner::Runner;
 use super::{Closing, OtherBuilds, Shard};
@@ -37,20 +37,21 @@ pub struct Trained<'a> {
 
 impl<'a> LocalTraining<'a> {
     /// Refuses what [`Self::run`] would, and writes nothing.
-    pub fn rehearse(&self, plan: &Plan) -> Result<(), StoreError> {
-        self.other_builds.stale_runs(plan.experiment(), &self.store.survey()?, self.build).map(drop)
+    pub fn rehearse(&self, plan: &Plan, survey: &Survey<'_>) -> Result<(), StoreError> {
+        self.other_builds.stale_runs(plan.experiment(), survey, self.build).map(drop)
     }
 
-    pub fn plan(&self) -> Result<Plan, StoreError> {
-        self.store.plan_revision(self.experiment, self.build)
+    pub fn plan(&self, survey: &Survey<'_>) -> Result<Plan, StoreError> {
+        self.store.plan_revision(self.experiment, self.build, survey)
     }
 
     /// Trains what is unfinished on the current `rayon` pool, and brings `results.csv` up to date.
     pub fn run(&self, stop: &Stop) -> Result<Trained<'a>, StoreError> {
         let Self { store, experiment, shard, .. } = *self;
+        let survey = store.survey()?;
+        let plan = self.plan(&survey)?;
         // The folder may hold more runs than the file lists, and they share its results.
-        let plan = self.plan()?;
-        let (survey, whole) = (store.survey()?, plan.experiment().clone());
+        let whole = plan.experiment().clone();
         let stale = self.other_builds.stale_runs(&whole, &survey, self.build)?;
         let has_changed = matches!(plan, Plan::New(_));
         store.adopt(plan, experiment)?;
@@ -61,9 +62,8 @@ impl<'a> LocalTraining<'a> {
         runs.extend(unlisted.filter(|run| stale.contains(run.id)));
         runs.retain(|run| stale.contains(run.id) || !survey.has_finished(run.id));
         Runner { training: self, stale: &stale, stop }.run_all(&runs)?;
-        store.refresh_results()?;
 
-        let closing = Closing::read(store, experiment)?;
+        let closing = Closing::of(store, experiment, store.refresh_results()?)?;
         let has_failed = runs.iter().any(|run| closing.has_failed(run.id));
         Ok(Trained { closing, has_failed, has_news: has_changed || !runs.is_empty() })
     }

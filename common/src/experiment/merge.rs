@@ -26,6 +26,9 @@ impl Experiment {
         }
         let mut grown = newer.clone();
         grown.carry_over(self, |id| !is_void(id));
+        if grown.rows().count() > newer.rows().count() {
+            grown.notes.extend(self.notes.iter().cloned());
+        }
         let all_swept = grown.swept_keys();
         for new in &newer.methods {
             let Some(old) = self.methods.iter().find(|old| old.name == new.name) else { continue };

@@ -1,16 +1,18 @@
 //! An experiment with its sweeps expanded: the list of runs, as it is stored and submitted.
 
 mod merge;
+mod names;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use brink_sim::keys::Value;
 use serde::{Deserialize, Serialize};
 
+pub use self::names::{check_label, check_name};
 use crate::{RunId, RunSpec, Settings};
 
 pub const MOST_RUNS: usize = 100_000;
-const LONGEST_NAME: usize = 80;
+const MOST_NOTES: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Experiment {
@@ -147,8 +149,16 @@ impl Row<'_> {
 
     /// Episodes that it trains on; for a fixed policy, that it is evaluated on.
     pub fn episodes(&self) -> u64 {
-        let count = |key| self.method.value_at(self.point, key)?.as_u64();
-        count("method.episodes").or(count("evaluation.episodes")).unwrap_or(0)
+        self.count("method.episodes").or(self.count("evaluation.episodes")).unwrap_or(0)
+    }
+
+    /// Those of its training and of its final evaluation together.
+    pub fn all_episodes(&self) -> u64 {
+        ["method.episodes", "evaluation.episodes"].iter().filter_map(|key| self.count(key)).sum()
+    }
+
+    fn count(&self, key: &str) -> Option<u64> {
+        self.method.value_at(self.point, key)?.as_u64()
     }
 
     /// Such as `mappo devices=20 seed 37`.
@@ -172,29 +182,12 @@ pub fn changes(base: &Settings, other: &Settings) -> Settings {
     differing.map(|key| (key.clone(), other.get(key).cloned().unwrap_or_default())).collect()
 }
 
-/// An experiment's name becomes a folder and part of Redis keys.
-pub fn check_name(name: &str) -> Result<(), String> {
-    check_label(name)?;
-    let is_safe = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || " -_.+,()".contains(c);
-    match name.starts_with(char::is_alphanumeric) && name.chars().all(is_safe) {
-        true => Ok(()),
-        false => Err(format!(
-            "names a folder, so it must start with a letter or digit and hold no punctuation \
-             but - _ . + , ( ), unlike {name:?}"
-        )),
-    }
-}
-
-/// A method's or sweep's name never becomes a path, but it is shown in terminals and spreadsheets.
-pub fn check_label(name: &str) -> Result<(), String> {
-    if !(1..=LONGEST_NAME).contains(&name.len()) {
-        return Err(format!("must be 1 to {LONGEST_NAME} bytes long"));
-    }
-    if name.trim() != name || name.contains(char::is_control) {
-        return Err(format!("must be one line with no space at either end, not {name:?}"));
-    }
-    if name.starts_with(['=', '+', '-', '@']) {
-        return Err(format!("cannot be {name:?}, which a spreadsheet would read as a formula"));
-    }
-    Ok(())
+/// The first of a scenario's notes, and how many more there are.
+pub fn shown_notes<'a>(notes: impl ExactSizeIterator<Item = &'a String>) -> Vec<String> {
+    let more = notes.len().saturating_sub(MOST_NOTES);
+    notes
+        .take(MOST_NOTES)
+        .cloned()
+        .chain((more > 0).then(|| format!("and {more} more such")))
+        .collect()
 }

@@ -10,7 +10,6 @@ use brink_cluster::{
     LearnerEntry, Lease, Pace, RedisError, RunProgress, Trouble, Window, lock, telemetry,
 };
 use brink_common::{BadInput, Stop};
-use brink_store::Progress;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::tenure::Tenure;
@@ -195,12 +194,9 @@ impl Supervisor {
         let busy_threads = (self.active.len() as f64 - waiting_runs).max(0.0);
         let store_trouble = lock(store_trouble).cause().map(String::from);
         let can_train = wants_runs && actor_threads > 0 && store_trouble.is_none();
-        let progress = |Active { tenure, .. }: &Active| {
-            let Progress {
-                episodes_done, episodes, resumed_at, figure, seconds_left, mixed, ..
-            } = *lock(&tenure.progress);
-            let lease = tenure.lease.clone();
-            RunProgress { lease, episodes_done, episodes, resumed_at, figure, seconds_left, mixed }
+        let progress = |Active { tenure, .. }: &Active| RunProgress {
+            lease: tenure.lease.clone(),
+            progress: lock(&tenure.progress).clone(),
         };
         LearnerEntry {
             name: learner.name.clone(),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use brink_cluster::{Lease, Standing, lock};
 use brink_common::experiment::Row;
-use brink_common::{Job, Stop};
-use brink_store::{Attempt, Claim, Progress, StoreError};
+use brink_common::{Job, Progress, Stop};
+use brink_store::{Attempt, Claim, StoreError};
 
 use super::Shared;
 use super::dispatch::RunRollouts;

@@ -1,12 +1,13 @@
 //! One episode: its map, who did what in each slot, and the scenario's gauges.
 
+use brink_common::counted;
 use brink_sim::picture::{Gauge, Picture};
 
 use super::axis::{Axis, FOOT, Frame, extent, padded};
 use super::legend::Sample;
 use super::style::{Colour, GREY, INK, PALETTE, PAPER, Style};
 use super::{Anchor, Canvas, MARGIN, Pen, Xy, font};
-use crate::words::{capitalised, counted};
+use crate::words::capitalised;
 
 const WIDTH: f64 = 420.0;
 const SIDES: [f64; 2] = [44.0, WIDTH - 10.0];

@@ -10,12 +10,14 @@ mod trade;
 
 pub use notes::{method_note, warnings};
 
+use brink_common::counted;
+
 use crate::draw::Canvas;
 use crate::interval::{Centre, Interval};
 use crate::options::{Options, Spread};
 use crate::sheet::Sheet;
 use crate::study::{Method, Study};
-use crate::words::{Digits, counted};
+use crate::words::Digits;
 
 /// Limits on what is drawn and shown. The tables' CSV files hold everything.
 pub const MOST_METHODS: usize = 28;

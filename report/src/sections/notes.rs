@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use brink_common::counted;
+
 use super::{MOST_METHODS, MOST_SWEEPS};
 use crate::interval::Centre;
-use crate::options::{Options, Spread};
+use crate::options::Spread;
 use crate::study::{MIXED_MARK, Study};
-use crate::words::counted;
 
 /// Below this many seeds a bare bootstrap is far from its stated coverage.
 const FEW_SEEDS: usize = 10;
@@ -83,7 +84,12 @@ pub fn warnings(study: &Study<'_>) -> Vec<String> {
 }
 
 /// How the intervals are made.
-pub fn method_note(options: &Options) -> String {
+pub fn method_note(study: &Study<'_>) -> String {
+    let options = study.options;
+    let unless = match study.experiment.notes.is_empty() {
+        true => "",
+        false => ", unless a note at the top says otherwise",
+    };
     let classical = match options.centre {
         Centre::Mean => "Student's interval",
         Centre::InterquartileMean => "Yuen's interval for a trimmed mean",
@@ -96,8 +102,8 @@ pub fn method_note(options: &Options) -> String {
         ),
     };
     format!(
-        "A run's figure is its mean over evaluation episodes that it never trained on. A 95% \
-         interval over seeds is {over_seeds}. An interval of paired differences always holds \
+        "A run's figure is its mean over evaluation episodes that it never trained on{unless}. \
+         A 95% interval over seeds is {over_seeds}. An interval of paired differences always holds \
          Student's, and is not corrected for the number of comparisons. A band or whisker that \
          leaves its chart is cut at the edge; the CSV files have its ends."
     )

@@ -35,6 +35,7 @@ pub fn merged(stores: &[Store]) -> Result<Experiment, StoreError> {
                 None => all.methods.push(method),
             }
         }
+        all.notes.append(&mut other.notes);
         for (name, keys) in other.sweeps {
             add_missing(all.sweeps.entry(name).or_default(), &keys, |a, b| a == b);
         }

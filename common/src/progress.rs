@@ -1,0 +1,19 @@
+//! How far an attempt at a run has come, as the store and Redis both hold it.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// Episodes trained on; for a fixed policy, evaluated.
+    pub episodes_done: u64,
+    pub episodes: u64,
+    /// The update that this attempt started from.
+    pub resumed_at: u64,
+    /// The headline figure of the latest periodic evaluation, or else training episodes.
+    pub figure: Option<f64>,
+    pub seconds_left: Option<f64>,
+    /// Whether more than one build has trained it.
+    pub mixed: bool,
+    /// Whether the attempt has ended on request.
+    pub stopped: bool,
+}
