@@ -19,6 +19,19 @@ pub enum Answer {
     NoWeights(String),
 }
 
+/// A `wire::Answer` of which only the episodes are counted, which takes no memory.
+#[derive(Message)]
+struct Outline {
+    #[prost(message, required, tag = "1")]
+    played: PlayedOutline,
+}
+
+#[derive(Message)]
+struct PlayedOutline {
+    #[prost(message, repeated, tag = "2")]
+    episodes: Vec<()>,
+}
+
 /// A reason as it may be logged and stored: one short line.
 fn tidy(reason: &str) -> String {
     reason.chars().take(LONGEST_REASON).map(|c| if c.is_control() { ' ' } else { c }).collect()
@@ -50,7 +63,12 @@ impl Answer {
         chunks
     }
 
-    fn decode(bytes: Bytes) -> Result<Self, String> {
+    fn decode(bytes: Bytes, most_bytes: usize) -> Result<Self, String> {
+        // An empty episode is two bytes on the wire and hundreds in memory.
+        let outline = Outline::decode(bytes.clone()).map_err(|error| error.to_string())?;
+        if outline.played.episodes.len() > most_bytes / FRAMING_BYTES {
+            return Err("the answer has more episodes than its task".to_string());
+        }
         let answer = wire::Answer::decode(bytes).map_err(|error| error.to_string())?;
         Ok(match answer.outcome.ok_or("the answer is empty")? {
             Outcome::Played(wire::Played { weights_sha256, episodes, seconds }) => {
@@ -84,11 +102,12 @@ impl Assembler {
             return Err(format!("the answer is too large: its task allows {most_bytes} bytes"));
         }
         if chunk.last && self.gathered.is_empty() {
-            return Answer::decode(chunk.data).map(Some);
+            return Answer::decode(chunk.data, most_bytes).map(Some);
         }
         self.task = chunk.task;
         self.gathered.extend_from_slice(&chunk.data);
-        chunk.last.then(|| Answer::decode(std::mem::take(&mut self.gathered).freeze())).transpose()
+        let whole = chunk.last.then(|| std::mem::take(&mut self.gathered).freeze());
+        whole.map(|bytes| Answer::decode(bytes, most_bytes)).transpose()
     }
 }
 
@@ -146,10 +165,21 @@ mod tests {
     }
 
     #[test]
+    fn a_crowd_of_empty_episodes_is_refused_unread() {
+        let add = |count| {
+            let episodes = vec![Episode { index: 0, figures: vec![], trajectory: None }; count];
+            let answer = Answer::Played { weights_sha256: String::new(), episodes, seconds: 0.0 };
+            Assembler::default().add(chunks(answer, 1).remove(0), 4 * FRAMING_BYTES)
+        };
+        assert!(add(3).unwrap().is_some());
+        assert!(add(1000).unwrap_err().contains("more episodes"));
+    }
+
+    #[test]
     fn no_cut_answer_is_read() {
         let whole = chunks(played(10), 1).remove(0).data;
         for length in 0..whole.len() {
-            assert!(Answer::decode(whole.slice(..length)).is_err(), "{length} bytes");
+            assert!(Answer::decode(whole.slice(..length), usize::MAX).is_err(), "{length} bytes");
         }
     }
 }
