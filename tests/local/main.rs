@@ -5,6 +5,7 @@ mod browser;
 mod damage;
 mod data;
 mod export;
+mod fingerprint;
 mod folder;
 mod growth;
 mod input;
