@@ -121,7 +121,7 @@ fn evaluation_plays_only_the_held_out_end_and_training_never_does() {
 fn the_page_gives_the_notes_of_every_run_as_text() {
     let folder = folder(&experiment(2).replace("t.csv", "t<b>.csv"));
     folder.write("t<b>.csv", trace(100));
-    let has = |page: &str, text| folder.read(&format!("{page}/report.html")).contains(text);
+    let has = |page: &str, text| folder.read(format!("{page}/report.html")).contains(text);
     let (held_out, not) = ("are held out for evaluation", "evaluation is on the tasks trained on");
     folder.ok("train x.toml");
     assert!(has("out/x", held_out) && !has("out/x", not));
