@@ -4,6 +4,7 @@ use brink_common::method::Exploration;
 use brink_common::{GAUSSIAN_CONSTANT, HeadPlace, Policy};
 use brink_nn::{exp_all, tanh_all};
 use brink_sim::Distribution;
+use brink_sim::legend::Input;
 use brink_sim::random::Rng;
 
 /// Runs a policy on a slot's active agents, which alone make up the batch: an episode's actions
@@ -39,6 +40,10 @@ impl<'a> Decider<'a> {
     pub fn look(&mut self, observations: &[f32], active: &[bool]) {
         let (layout, weights) = (&self.policy.layout, self.policy.weights());
         let (inputs, width) = (layout.architecture.inputs, layout.architecture.width());
+        let reread = |(&number, [own, shown]): (&f32, &[Input; 2])| own.reread(shown, number);
+        let reread: Vec<_> =
+            observations.iter().zip(self.policy.rereading.iter().cycle()).map(reread).collect();
+        let observations = if reread.is_empty() { observations } else { &reread };
         self.agents.clear();
         self.agents.extend((0..active.len()).filter(|&agent| active[agent]));
         self.rows.resize(self.agents.len() * width, 0.0);

@@ -106,8 +106,8 @@ impl Job {
     }
 
     /// The figures that tables show, the headline first.
-    pub fn main_figures(&self) -> &'static [&'static str] {
-        self.scenario.main_figures().unwrap_or(self.kind.main_figures)
+    pub fn main_figures(&self) -> Vec<&'static str> {
+        self.scenario.main_figures().unwrap_or_else(|| self.kind.main_figures.into())
     }
 
     pub fn environment(&self) -> Box<dyn Environment> {

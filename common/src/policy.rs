@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use brink_nn::{Activation, Architecture, Weights};
+use brink_sim::legend::Input;
 use brink_sim::{Distribution, Head, Shapes, Stance};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -128,6 +129,8 @@ impl HeadPlace {
 #[derive(Debug)]
 pub struct Policy {
     pub layout: PolicyLayout,
+    /// If it must be shown other scales than the scenario's: for each input, its own and that.
+    pub rereading: Vec<[Input; 2]>,
     weights: Weights,
     sha256: OnceLock<String>,
 }
@@ -136,7 +139,7 @@ impl Policy {
     pub fn new(layout: PolicyLayout, weights: Weights) -> Self {
         assert!(layout.architecture == *weights.architecture());
         assert_eq!(layout.networks, weights.networks());
-        Self { layout, weights, sha256: OnceLock::new() }
+        Self { layout, rereading: Vec::new(), weights, sha256: OnceLock::new() }
     }
 
     pub fn weights(&self) -> &Weights {

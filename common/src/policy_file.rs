@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use brink_sim::Catalog;
+use brink_sim::data::{Content, Timeline};
 use brink_sim::legend::Legend;
 use serde::{Deserialize, Serialize};
 
-use crate::data::Sort;
+use crate::data::{self, Sort};
 use crate::file::Draft;
 use crate::tensors::{Format, ReadError, Tensors};
 use crate::{BadInput, Job, Policy, PolicyLayout, RunSpec, bytes_of};
@@ -89,7 +90,56 @@ impl PolicyFile {
         let job = draft.job(catalog, &more, seed.unwrap_or(self.trained.seed))?;
         let misfit = |why| BadInput(format!("{} does not fit the scenario: {why}", self.name));
         self.check_fit(&job).map_err(misfit)?;
+        self.check_held_out(&job)?;
         Ok(job)
+    }
+
+    /// The scales under which it plays the job. They follow a scenario's keys, but not a change of
+    /// data: one odd row of a file can move a scale a thousandfold.
+    pub fn legend_for(&self, job: &Job) -> Legend {
+        let given = job.scenario.legend(job.stance);
+        let has_same_data =
+            data::named_in(&self.trained.settings).eq(data::named_in(&job.spec.settings));
+        match &self.legend {
+            Some(own) if !has_same_data => Legend { inputs: own.inputs.clone(), ..given },
+            _ => given,
+        }
+    }
+
+    pub fn into_policy_for(mut self, job: &Job) -> Policy {
+        let (own, given) = (self.legend_for(job).inputs, job.scenario.legend(job.stance).inputs);
+        if own != given {
+            self.policy.rereading = own.into_iter().zip(given).map(<[_; 2]>::from).collect();
+        }
+        self.policy
+    }
+
+    /// Longer episodes hold more of a trace out, which must not reach into what was trained on.
+    fn check_held_out(&self, job: &Job) -> Result<(), BadInput> {
+        let timeline = |spec: &RunSpec| {
+            let number = |key| spec.settings.get(key)?.as_f64();
+            let dataset = data::find(spec.text("scenario.tasks_file")?)?;
+            let Content::Tasks(tasks) = &dataset.content else { return None };
+            let (slots, slot_s) = (number("scenario.slots")?, number("scenario.slot_s")?);
+            let cut =
+                Timeline::new(tasks, slots as u64, slot_s, number("scenario.held_out_share")?);
+            Some((dataset.name.clone(), cut.0))
+        };
+        match timeline(&self.trained).zip(timeline(&job.spec)) {
+            Some(((old, trained), (new, played)))
+                if old == new
+                    && played
+                        .start_of_held_out()
+                        .is_some_and(|start| start < trained.end_of_training()) =>
+            {
+                Err(BadInput(format!(
+                    "{} was trained on tasks that these settings would call held out: keep `slots` \
+                     within the part held out in training, or set scenario.held_out_share=0 to play all",
+                    self.name
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Equal sizes are not enough: each number must also mean what it did in training.

@@ -107,7 +107,7 @@ impl Session<'_> {
             training.history.builds.push(self.attempt.build.clone());
         }
         reporter.begin(&training)?;
-        let mut saved_at = Instant::now();
+        let (mut saved_at, headline) = (Instant::now(), self.job.main_figures()[0]);
         loop {
             let advanced = match training.is_done() {
                 true => Ok(()),
@@ -115,7 +115,6 @@ impl Session<'_> {
                 false => training.advance(self.rollouts, self.stop),
             };
             let history = &training.history;
-            let headline = self.job.main_figures()[0];
             reporter.progress.figure =
                 history.periodic.latest(headline).or(history.curve.latest(headline));
             reporter.tell(training.episodes_done());

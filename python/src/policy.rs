@@ -52,7 +52,15 @@ impl Policy {
         let Shapes { agents, observation, ref heads, .. } = world.job.shapes;
         match self.0.trained.text("scenario.kind") == Some(foreign::KIND) {
             true => self.check_sizes(agents, observation, heads.iter().map(plain).collect()),
-            false => self.0.check_fit(&world.job).map_err(|reason| self.misfit(reason)),
+            false => {
+                self.0.check_fit(&world.job).map_err(|reason| self.misfit(reason))?;
+                if self.0.legend_for(&world.job) == world.job.scenario.legend(world.job.stance) {
+                    return Ok(());
+                }
+                let reason = "other data gives this environment other scales than it was trained on; \
+                              `brink simulate` and `brink export` convert them";
+                Err(self.misfit(reason.into()))
+            }
         }
     }
 

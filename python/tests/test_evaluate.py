@@ -154,3 +154,11 @@ def test_whatever_goes_wrong_the_folder_is_as_it_was(study: brink.Results) -> No
         with pytest.raises(error, match=message):
             brink.evaluate(**{"folder": study, "policy": good, "name": "mine", **arguments})
         assert files() == before
+
+
+def test_a_key_that_gave_way_at_one_point_does_not_reach_the_next() -> None:
+    sweep = {"scenario.battery_capacity_j": [1, 100], "scenario.task_size_mb": [[1, 1], [0.5, 5]]}
+    scenario = {"devices": 4, "device_max_cpu_ghz": [1, 1]}
+    results = brink.train(method="local-all", scenario=scenario, sweep=sweep, seeds=[1])
+    rows = brink.evaluate(results, constant("local-all"), name="again").rows
+    assert [row["cost"] for row in rows[4:]] == [row["cost"] for row in rows[:4]]

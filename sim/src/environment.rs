@@ -39,7 +39,7 @@ pub trait Scenario: Send + Sync {
     }
 
     /// In place of [`crate::ScenarioKind::main_figures`], where the keys call for others.
-    fn main_figures(&self) -> Option<&'static [&'static str]> {
+    fn main_figures(&self) -> Option<Vec<&'static str>> {
         None
     }
 

@@ -91,6 +91,22 @@ impl Input {
         };
         (self.scale * curved + self.shift) as f32
     }
+
+    /// What this would show of the quantity that `other`, of the same curve, shows as `number`.
+    pub fn reread(&self, other: &Self, number: f32) -> f32 {
+        if other.scale == 0.0 {
+            return number;
+        }
+        let curved =
+            match ((f64::from(number) - other.shift) / other.scale, self.curve, other.curve) {
+                (share, Curve::Squash { half }, Curve::Squash { half: theirs }) => {
+                    let share = share.clamp(0.0, 1.0);
+                    share * theirs / (share * theirs + (1.0 - share) * half)
+                }
+                (curved, ..) => curved,
+            };
+        (self.scale * curved + self.shift) as f32
+    }
 }
 
 impl Output {

@@ -242,3 +242,35 @@ fn mistakes_are_named_before_anything_is_written() {
     }
     assert!(!folder.path("out").exists());
 }
+
+#[test]
+fn quiet_stretches_of_a_trace_do_not_count_as_no_delay() {
+    for gap in [200, 200_000] {
+        let folder = folder("");
+        let rows = (0..10).map(|burst| format!("{},a,0.075,0.45\n", burst * gap));
+        folder
+            .write("t.csv", format!("slot,user,size_mb,work_gcycles\n{}", String::from_iter(rows)));
+        let figures = folder.json(
+            "simulate --scenario ucmec --policy local-all --set scenario.tasks_file=t.csv \
+             --set scenario.slots=20 --set scenario.local_cpu_ghz=[5,5]",
+        );
+        assert!((figures["delay_ms"].as_f64().unwrap() - 90.0).abs() < 1e-6, "{figures}");
+    }
+}
+
+#[test]
+fn a_trained_policy_keeps_its_scales_on_other_data_and_is_not_tested_on_its_own_tasks() {
+    let folder = folder(&experiment(64).replace("mr-mappo", "mr-mappo-plus"));
+    folder.ok("train x.toml");
+    let simulate = format!("simulate --policy out/x/{}", folder.results()[0]["policy"]);
+    // Evaluation never reaches this row, but it moves the scale of work a thousandfold.
+    folder.write("odd.csv", trace(100) + "0,b,0.001,2\n");
+    let [same, odd] = ["t.csv", "odd.csv"].map(|file| {
+        folder.json(&format!("{simulate} --set scenario.tasks_file={file}"))["cost"]
+            .as_f64()
+            .unwrap()
+    });
+    assert!((odd / same - 1.0).abs() < 1e-4, "{same} against {odd}");
+    folder.ok(&format!("{simulate} --set scenario.slots=20"));
+    folder.refuses(&format!("{simulate} --set scenario.slots=21"), "would call held out");
+}

@@ -66,6 +66,13 @@ fn the_latency_objective_leads_the_tables_and_its_trade_is_drawn() {
 }
 
 #[test]
+fn tables_show_the_figures_of_every_objective_in_a_sweep() {
+    let sweep = "[[sweep]]\n'scenario.objective' = ['cost', 'latency']";
+    let table = Folder::with(&format!("{BRIEF}{sweep}")).ok("train x.toml").stdout;
+    assert!(table.contains("latency_cost") && table.contains(" energy_j"), "{table}");
+}
+
+#[test]
 fn the_page_of_keys_is_what_the_code_prints() {
     let printed = Folder::with("").ok("keys").stdout;
     let page = include_str!("../../docs/keys.md");

@@ -34,7 +34,7 @@ impl Export {
             None => {
                 let job =
                     file.job(catalog, &self.scenario.draft(catalog, Some(&file))?, None, None)?;
-                job.scenario.legend(job.stance)
+                file.legend_for(&job)
             }
         };
         let (model, interface) = brink_export::to_onnx(&file.policy, &legend, &file.trained)

@@ -53,7 +53,8 @@ impl Simulate {
             None => self.fixed_job(catalog, &draft)?,
         });
         tell(job.scenario.notes().iter());
-        let (purpose, policy) = (Purpose::Evaluation, trained.map(|file| Arc::new(file.policy)));
+        let (purpose, policy) =
+            (Purpose::Evaluation, trained.map(|file| Arc::new(file.into_policy_for(&job))));
         let episodes = 0..job.evaluation.episodes;
         let assignment = Assignment { job: job.clone(), purpose, episodes, policy: policy.clone() };
         if let Some(path) = &self.picture {

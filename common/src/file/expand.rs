@@ -50,17 +50,26 @@ pub(super) fn expand(draft: &Draft, catalog: &Catalog) -> Result<Experiment, Bad
         let file = &draft.top.origin;
         return Err(BadInput(format!("{file}: it has {runs} runs, and the limit is {MOST_RUNS}")));
     }
-    let mut notes = BTreeSet::new();
-    let plan = |(index, base): (usize, &Base)| {
-        base.plan(covering(index).collect(), &seeds, catalog, &mut notes)
+    let (mut notes, mut figures, mut main_figures) = (BTreeSet::new(), Vec::new(), Vec::new());
+    let mut heed = |job: &Job| {
+        notes.extend(job.scenario.notes().iter().cloned());
+        for (list, names) in
+            [(&mut figures, job.kind.figures), (&mut main_figures, &job.main_figures())]
+        {
+            let new: Vec<_> = names
+                .iter()
+                .map(|name| name.to_string())
+                .filter(|name| !list.contains(name))
+                .collect();
+            list.extend(new);
+        }
     };
-    let methods: Vec<_> = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
-    let first = RunSpec { settings: methods[0].settings.clone(), seed: 0 };
-    let first = Job::new(catalog, &first).map_err(|error| bases[0].block.blame(error))?;
+    let plan = |(index, base): (usize, &Base)| {
+        base.plan(covering(index).collect(), &seeds, catalog, &mut heed)
+    };
+    let methods = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
     let keys = |sweep: &Sweep| sweep.axes.iter().map(|(key, _)| key.clone()).collect();
     let sweeps = sweeps.iter().map(|sweep| (sweep.name.clone(), keys(sweep))).collect();
-    let [figures, main_figures] = [first.kind.figures, first.main_figures()]
-        .map(|names| names.iter().map(|name| name.to_string()).collect());
     Ok(Experiment { name, sweeps, methods, figures, main_figures, notes })
 }
 
@@ -176,14 +185,14 @@ impl Base {
         sweeps: Vec<&Sweep>,
         seeds: &[u64],
         catalog: &Catalog,
-        notes: &mut BTreeSet<String>,
+        mut heed: impl FnMut(&Job),
     ) -> Result<MethodPlan, BadInput> {
         let mut plan = MethodPlan { name: self.name.clone(), ..MethodPlan::default() };
         let mut places = HashMap::new();
         let mut add = |block: Block, sweep: Option<&String>| {
             let spec = RunSpec { settings: block.settings(), seed: 0 };
             let job = Job::new(catalog, &spec).map_err(|error| block.blame(error))?;
-            notes.extend(job.scenario.notes().iter().cloned());
+            heed(&job);
             let datasets = data::named_in(&job.spec.settings).filter_map(data::find);
             plan.files.extend(datasets.map(|read| (read.name.clone(), read.label.clone())));
             if plan.points.is_empty() {

@@ -15,6 +15,7 @@ pub(crate) use content::Ranges;
 pub use content::{Arrival, Clock, Content, Dataset, Point, Positions, Tasks};
 pub(crate) use fitting::{Fitting, OwnData};
 pub(crate) use playback::{Cast, Playback, choose};
+pub use timeline::Timeline;
 
 use crate::keys::{Setting, Value};
 

@@ -1,11 +1,14 @@
 //! One episode's share of the data: who takes part, and which stretch of the trace.
 
+use std::ops::Range;
+
 use super::{Arrival, OwnData, Point, Ranges, Split};
 use crate::random::Rng;
 
 /// Apart from every scenario's own streams.
 const CAST_STREAM: u64 = 1 << 32;
 const START_STREAM: u64 = CAST_STREAM + 1;
+const MOST_DRAWS: usize = 64;
 const ABSENT: u32 = u32::MAX;
 
 /// Which of the data's users the agents are.
@@ -38,6 +41,17 @@ impl Cast {
         self.agents.resize(population, ABSENT);
         for (agent, &user) in self.users.iter().enumerate() {
             self.agents[user as usize] = agent as u32;
+        }
+    }
+
+    /// Who gets the trace's task number `index`, if its user takes part.
+    fn agent_of(&self, own: &OwnData, index: usize) -> Option<usize> {
+        match own.user_of.get(own.tasks()?.arrivals[index].user as usize) {
+            Some(&user) => {
+                Some(self.agents[user as usize]).filter(|&a| a != ABSENT).map(|a| a as usize)
+            }
+            // Tasks without users are dealt out in turn.
+            None => Some(index % self.count),
         }
     }
 
@@ -81,15 +95,29 @@ pub struct Playback {
 }
 
 impl Playback {
-    /// Goes to the start of a stretch of `slots` slots, any of the split's being as likely.
-    pub fn rewind(&mut self, own: &OwnData, slots: usize, seed: u64) {
+    /// Goes to the start of a stretch of `slots` slots of the split. One that holds no task of the
+    /// cast would count as a delay of 0, so it is drawn again.
+    pub fn rewind(&mut self, own: &OwnData, cast: &Cast, slots: usize, seed: u64) {
         let Some(tasks) = own.tasks() else { return };
-        let part = own.timeline.part(self.split);
-        let spare = (part.end - part.start).saturating_sub(slots as u64);
-        let offset = Rng::new(&[seed, START_STREAM]).below(spare as usize + 1);
-        (self.slot, self.end) = (part.start + offset as u64, part.end);
-        let start = self.slot * own.timeline.ticks;
-        self.next = tasks.arrivals.partition_point(|arrival| arrival.time < start);
+        let (part, ticks, slots) =
+            (own.timeline.part(self.split), own.timeline.ticks, slots as u64);
+        let last_start = part.start.max(part.end.saturating_sub(slots));
+        let first_from =
+            |slot: u64| tasks.arrivals.partition_point(|task| task.time < slot * ticks);
+        let first_own = |slots: Range<u64>| {
+            (first_from(slots.start)..first_from(slots.end))
+                .find(|&index| cast.agent_of(own, index).is_some())
+        };
+        let mut rng = Rng::new(&[seed, START_STREAM]);
+        let mut draw = || part.start + rng.below((last_start - part.start) as usize + 1) as u64;
+        let mut starts = std::iter::repeat_with(&mut draw).take(MOST_DRAWS);
+        let found = starts.find(|&start| first_own(start..part.end.min(start + slots)).is_some());
+        // In a very sparse trace, the stretch begins at the task that follows a random slot.
+        self.slot = found.unwrap_or_else(|| {
+            let next = first_own(draw()..part.end).or_else(|| first_own(part.clone()));
+            next.map_or(part.start, |index| last_start.min(tasks.arrivals[index].time / ticks))
+        });
+        (self.end, self.next) = (part.end, first_from(self.slot));
     }
 
     /// The next slot's tasks, each with its agent.
@@ -102,13 +130,6 @@ impl Playback {
         self.slot = (self.slot + 1).min(self.end);
         let (first, until) = (self.next, self.slot * own.timeline.ticks);
         self.next += all[first..].iter().take_while(|arrival| arrival.time < until).count();
-        (first..self.next).filter_map(move |index| {
-            let agent = match own.user_of.get(all[index].user as usize) {
-                Some(&user) => Some(cast.agents[user as usize]).filter(|&a| a != ABSENT)? as usize,
-                // Tasks without users are dealt out in turn.
-                None => index % cast.count,
-            };
-            Some((agent, &all[index]))
-        })
+        (first..self.next).filter_map(move |index| Some((cast.agent_of(own, index)?, &all[index])))
     }
 }

@@ -43,8 +43,11 @@ impl Timeline {
             format!("the last {held} slots are held out for evaluation")
         };
         let is_sparse = (count as f64) < length as f64 / slots as f64;
-        let sparse =
-            if is_sparse { "; most episodes get no task: check the unit of time" } else { "" };
+        let sparse = if is_sparse {
+            "; that is under one task an episode: check the unit of time"
+        } else {
+            ""
+        };
         let users = match tasks.user_ids.len() {
             0 => "not named".to_string(),
             users => users.to_string(),
@@ -52,6 +55,17 @@ impl Timeline {
         let work = if tasks.has_work() { "given" } else { "drawn" };
         let found = format!("tasks: {count}, users: {users}, work: {work}, slots: {length}");
         (Self { ticks, parts }, format!("{found}; {cut}{sparse}"))
+    }
+
+    /// The time on the trace's clock from which nothing is trained on.
+    pub fn end_of_training(&self) -> u64 {
+        self.parts[Split::Training as usize].end * self.ticks
+    }
+
+    /// The time from which evaluation draws, if it claims to be held out.
+    pub fn start_of_held_out(&self) -> Option<u64> {
+        let [trained, held] = &self.parts;
+        (trained != held).then_some(held.start * self.ticks)
     }
 
     pub fn part(&self, split: Split) -> Range<u64> {

@@ -75,7 +75,7 @@ impl Recording {
             .iter_mut()
             .zip(self.cast.places(&keys.own))
             .for_each(|(device, at)| device.xy_m = at);
-        self.playback.rewind(&keys.own, keys.slots, seed);
+        self.playback.rewind(&keys.own, &self.cast, keys.slots, seed);
         self.waiting.iter_mut().for_each(VecDeque::clear);
         self.waiting.resize_with(keys.own.tasks().map_or(0, |_| devices.len()), VecDeque::new);
     }

@@ -10,6 +10,14 @@ use crate::{choices, keys};
 /// Every slot visits every task on the server, so an episode's time grows as tasks × slots.
 const MOST_SERVER_VISITS: f64 = 1e11;
 
+const YIELDING: [&str; 5] = [
+    "task_mean_size_mb",
+    "initial_battery_j",
+    "device_min_cpu_ghz",
+    "device_max_cpu_ghz",
+    "offload_head",
+];
+
 choices! {
     pub enum Receiver {
         Sic = "sic",
@@ -104,7 +112,7 @@ keys! {
         observation: Observation = Observation::Paper, any;
         /// Whether devices report their tasks' work before they decide, and hear the totals.
         demand_broadcast: bool = false, any;
-        /// "gaussian" offloads on a number's sign; "categorical" chooses local or a server.
+        /// "gaussian" offloads on a number's sign; "categorical" chooses, as several servers force.
         offload_head: OffloadHead = OffloadHead::Gaussian, any;
         /// What a central critic sees: "all" observations, or their means, "pooled".
         critic_state: CriticState = CriticState::All, any;
@@ -140,16 +148,23 @@ impl NomaKeys {
         Ok(keys)
     }
 
+    /// Keys that gave way are recorded as they were given, so that they give way again, or no
+    /// longer do, when another key of a stored run is changed.
+    pub(super) fn record(&self, given: &Table) -> Result<Table, KeyError> {
+        let mut given = given.clone();
+        given.retain(|key, _| YIELDING.contains(&key.as_str()));
+        let mut table = self.table();
+        let unfitted = Self::read(&given)?.table().into_iter();
+        table.extend(unfitted.filter(|(key, _)| YIELDING.contains(&key.as_str())));
+        Ok(self.own.resolved(table))
+    }
+
     /// Applies the rules that span several keys.
     fn checked(table: &Table) -> Result<Self, KeyError> {
         let mut keys = Self::read(table)?;
         keys.fit_defaults();
         product_at_most(("slots", keys.slots), ("devices", keys.devices.most), MOST_DECISIONS)?;
         if keys.servers > 1 {
-            if keys.offload_head == OffloadHead::Gaussian && table.contains_key("offload_head") {
-                let reason = "must be \"categorical\" or left out, to choose among `servers`";
-                return Err(KeyError::new("offload_head", reason).related_to(&["servers"]));
-            }
             keys.offload_head = OffloadHead::Categorical;
         }
         keys.outage_law().check()?;

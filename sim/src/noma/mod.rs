@@ -45,22 +45,28 @@ pub static KIND: ScenarioKind = ScenarioKind {
     candidates: Candidate::WORDS,
     method_defaults: defaults::method_defaults,
     keys: NomaKeys::docs,
-    build: &|table| Ok(Arc::new(Noma(Arc::new(Model::new(NomaKeys::resolve(table)?))))),
+    build: &|table| {
+        let keys = NomaKeys::resolve(table)?;
+        Ok(Arc::new(Noma { record: keys.record(table)?, model: Arc::new(Model::new(keys)) }))
+    },
 };
 
-struct Noma(Arc<Model>);
+struct Noma {
+    model: Arc<Model>,
+    record: Table,
+}
 
 impl Scenario for Noma {
     fn keys(&self) -> Table {
-        self.0.keys.own.resolved(self.0.keys.table())
+        self.record.clone()
     }
 
     fn notes(&self) -> &[String] {
-        &self.0.keys.own.notes
+        &self.model.keys.own.notes
     }
 
     fn shapes(&self, _: Stance) -> Shapes {
-        let Model { keys, sight, .. } = &*self.0;
+        let Model { keys, sight, .. } = &*self.model;
         Shapes {
             agents: keys.devices.most,
             slots: keys.slots,
@@ -71,17 +77,12 @@ impl Scenario for Noma {
     }
 
     fn legend(&self, _: Stance) -> Legend {
-        Legend { inputs: self.0.sight.inputs.clone(), outputs: action::outputs(&self.0) }
+        Legend { inputs: self.model.sight.inputs.clone(), outputs: action::outputs(&self.model) }
     }
 
-    fn main_figures(&self) -> Option<&'static [&'static str]> {
-        (self.0.keys.objective == Objective::Latency).then_some(&[
-            "latency_cost",
-            "latency_s",
-            "spent_energy_j",
-            "completed_share",
-            "cost",
-        ])
+    fn main_figures(&self) -> Option<Vec<&'static str>> {
+        (self.model.keys.objective == Objective::Latency)
+            .then(|| vec!["latency_cost", "latency_s", "spent_energy_j", "completed_share", "cost"])
     }
 
     fn trade(&self) -> Option<[&'static str; 2]> {
@@ -93,6 +94,6 @@ impl Scenario for Noma {
     }
 
     fn environment(&self, _: u64, stance: Stance) -> Box<dyn Environment> {
-        Box::new(Cell::new(self.0.clone(), stance))
+        Box::new(Cell::new(self.model.clone(), stance))
     }
 }

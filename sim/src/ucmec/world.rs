@@ -74,7 +74,7 @@ impl World {
             (keys.own.shift_m, keys.area_m),
             Rng::new(&[seed, Stream::Walks as u64]),
         );
-        self.playback.rewind(&keys.own, keys.slots, seed);
+        self.playback.rewind(&keys.own, &self.start.layout.cast, keys.slots, seed);
         self.outages.reset(keys.outage_law(), keys.cpus(), [seed, Stream::Outages as u64]);
         let stream = |user| Rng::new(&[seed, Stream::Tasks as u64, user]);
         self.streams.clear();

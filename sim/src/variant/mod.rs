@@ -136,8 +136,8 @@ impl<V: Variant> Scenario for Extended<V> {
         legend
     }
 
-    fn main_figures(&self) -> Option<&'static [&'static str]> {
-        self.base.main_figures()
+    fn main_figures(&self) -> Option<Vec<&'static str>> {
+        Some([&self.base.main_figures()?, V::FIGURES].concat())
     }
 
     fn trade(&self) -> Option<[&'static str; 2]> {

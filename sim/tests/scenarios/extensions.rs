@@ -148,10 +148,6 @@ fn a_range_of_devices_is_drawn_from_evenly() {
 fn impossible_extensions_are_refused_with_the_reason() {
     let outages = (json!({"outage_share": 0.9}), "`outage_share` can be at most 0.833 unless");
     let cases = [
-        (
-            json!({"servers": 2, "offload_head": "gaussian"}),
-            "`offload_head` must be \"categorical\"",
-        ),
         (json!({"devices": [60, 20]}), "`devices` is reversed: write [20, 60]"),
         (json!({"devices": [20, 40, 60]}), "`devices` must be a whole number, or a range"),
         outages.clone(),

@@ -1,6 +1,7 @@
 //! The NOMA cell: its invariants, its reference figures and its refusals.
 
-use brink_sim::noma::KIND;
+use brink_sim::keys::Keys;
+use brink_sim::noma::{KIND, NomaKeys};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -199,12 +200,17 @@ fn a_default_gives_way_to_the_key_that_was_set() {
             "task_mean_size_mb",
             json!(0.4),
         ),
+        (json!({"servers": 2}), "offload_head", json!("categorical")),
         (json!({"battery_capacity_j": 50}), "initial_battery_j", json!([30, 50])),
         (json!({"battery_capacity_j": 10}), "initial_battery_j", json!([10, 10])),
         (json!({"device_max_cpu_ghz": [0.05, 0.5]}), "device_min_cpu_ghz", json!(0.05)),
         (json!({"device_min_cpu_ghz": 0.2}), "device_max_cpu_ghz", json!([0.2, 1])),
     ] {
-        assert_eq!(build(&KIND, &keys).unwrap().keys()[key], value, "{keys}");
+        let used = NomaKeys::resolve(&serde_json::from_value(keys.clone()).unwrap()).unwrap();
+        assert_eq!(used.table()[key], value, "{keys}");
+        // It is recorded as given, so that undoing the other change undoes this one.
+        let given = keys.get(key).cloned().unwrap_or(NomaKeys::default().table()[key].clone());
+        assert_eq!(build(&KIND, &keys).unwrap().keys()[key], given, "{keys}");
     }
 }
 
