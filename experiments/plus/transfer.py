@@ -4,6 +4,7 @@ import csv
 import json
 import statistics
 import subprocess
+from itertools import product
 from pathlib import Path
 
 from scipy import stats
@@ -45,13 +46,13 @@ def main() -> None:
         cells = [interval([figures[name] for figures in seeds]) for name in names]
         print(f"| {method} |", " | ".join(cells), "|")
 
-    print("\n| devices | generalist | specialist | excess, % |")
-    generalists = rows("plus-generalist", "mr-mappo-plus")
-    for devices in range(20, 61, 10):
-        general = [played(row, f"devices={devices}")["cost"] for row in generalists]
+    print("\n| devices | trained on | cost | over the specialist's, % |")
+    for devices, method in product(range(20, 61, 10), ["12 to 60", "20 to 60"]):
+        policies = rows("plus-generalist", method)
+        general = [played(row, f"devices={devices}")["cost"] for row in policies]
         special = [float(row["cost"]) for row in rows("plus-sweeps", "mr-mappo-plus", devices)]
         excess = [100 * (ours / theirs - 1) for ours, theirs in zip(general, special, strict=True)]
-        print(f"| {devices} |", " | ".join(map(interval, [general, special, excess])), "|")
+        print(f"| {devices} | {method} | {interval(general)} | {interval(excess)} |")
 
 
 if __name__ == "__main__":
