@@ -8,6 +8,7 @@ mod matrix;
 mod network;
 mod passes;
 mod product;
+mod row;
 mod vector;
 
 use std::ops::Range;

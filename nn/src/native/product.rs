@@ -7,6 +7,7 @@
 use pulp::{Simd, WithSimd};
 use wide::f32x4;
 
+use super::row::multiply_row;
 use super::vector::dot_in_lanes;
 use crate::buffer::Buffer;
 
@@ -69,6 +70,9 @@ pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Oper
         // `gemm` would do this too, but one number at a time.
         let row_major = transpose(b.values, b.column_stride);
         return multiply(target, write, a, Operand::new(&row_major, columns));
+    }
+    if rows == 1 && write == Write::Set && a.column_stride == 1 && depth > 2 {
+        return multiply_row(&mut target[..columns], &a.values[..depth], b.values, b.row_stride);
     }
     for start in (0..depth).step_by(DEPTH) {
         let a_part = &a.values[start * a.column_stride..];
@@ -181,6 +185,26 @@ mod tests {
         };
         let pieces = left.chunks(DEPTH).zip(right.chunks(DEPTH));
         pieces.fold(0.0, |sum, piece| sum + chain(0.0, piece))
+    }
+
+    #[test]
+    fn one_row_is_one_chain_however_long_and_sparse() {
+        let mut rng = Rng::new(&[2]);
+        for (depth, columns) in [(94, 64), (256, 83), (931, 147)] {
+            let row: Vec<f32> = (0..depth).map(|_| rng.normal().max(0.0) as f32).collect();
+            let matrix: Vec<f32> = (0..depth * columns).map(|_| rng.normal() as f32).collect();
+            let mut product = vec![f32::NAN; columns];
+            multiply(
+                &mut product,
+                Write::Set,
+                Operand::new(&row, depth),
+                Operand::new(&matrix, columns),
+            );
+            for (column, found) in product.into_iter().enumerate() {
+                let terms = row.iter().zip(matrix[column..].iter().step_by(columns));
+                assert_eq!(found, terms.fold(0.0, |sum, (a, b)| a.mul_add(*b, sum)));
+            }
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 
 use super::keys::NomaKeys;
 use super::model::Model;
-use super::world::World;
+use super::world::{Device, World};
 use crate::legend::{Curve, Input};
 use crate::sight::Observation;
 use crate::units::{decode, ratio};
@@ -93,36 +93,60 @@ pub fn write(
     let works = || world.active.iter().map(|active| world.devices[active.device].head.work);
     let demand: f64 = works().map(f64::sqrt).sum();
     let survivors = |server: usize| world.servers[server].survivors.root_work;
-    observations.chunks_exact_mut(width).for_each(|row| row[first..].fill(0.0));
-    for (column, (addition, input)) in (first..).zip(added.iter().zip(&inputs[first..])) {
-        let broadcast = match *addition {
-            Addition::Devices => world.devices.len() as f64,
-            Addition::Load(server) => survivors(server) / speed,
-            Addition::Active => world.active.len() as f64,
-            Addition::Demand => demand / speed,
-            Addition::Bulk => works().map(|work| work * work).sum::<f64>().sqrt(),
-            _ => 0.0,
-        };
-        for active in &world.active {
-            let device = &world.devices[active.device];
-            let (work, thrifty_ghz) = (device.head.work, || decode(device.thrifty, device.cpu_ghz));
-            observations[active.device * width + column] = input.observe(match *addition {
-                Addition::MaxCpu => device.cpu_ghz[1],
-                Addition::QueueLength => device.queue_length.into(),
-                Addition::RootWork => work,
-                Addition::LocalTime => work / thrifty_ghz(),
-                Addition::CostRatio(server) => {
-                    let roots = survivors(server) + demand / world.servers.len() as f64;
-                    let (edge_ghz, local_ghz) =
-                        (speed * (work.sqrt() / roots).min(1.0), thrifty_ghz());
-                    ratio(
-                        model.cost_of(1.0 / edge_ghz, model.edge_j_per_gcycle(edge_ghz)),
-                        model.cost_of(1.0 / local_ghz, model.device_j_per_gcycle(local_ghz)),
-                    )
-                    .min(f64::MAX)
-                }
-                _ => broadcast,
-            });
+    for (row, device) in observations.chunks_exact_mut(width).zip(&world.devices) {
+        if device.queue_length == 0 {
+            row[first..].fill(0.0);
         }
+    }
+    for (column, (&addition, input)) in (first..).zip(added.iter().zip(&inputs[first..])) {
+        let column = Column { numbers: &mut observations[column..], width, world, input };
+        let thrifty_ghz = |device: &Device| decode(device.thrifty, device.cpu_ghz);
+        match addition {
+            Addition::MaxCpu => column.own(|device| device.cpu_ghz[1]),
+            Addition::QueueLength => column.own(|device| device.queue_length.into()),
+            Addition::RootWork => column.own(|device| device.head.work),
+            Addition::LocalTime => column.own(|device| device.head.work / thrifty_ghz(device)),
+            Addition::Devices => column.broadcast(world.devices.len() as f64),
+            Addition::Load(server) => column.broadcast(survivors(server) / speed),
+            Addition::Active => column.broadcast(world.active.len() as f64),
+            Addition::Demand => column.broadcast(demand / speed),
+            Addition::Bulk => column.broadcast(works().map(|work| work * work).sum::<f64>().sqrt()),
+            Addition::CostRatio(server) => {
+                let roots = survivors(server) + demand / world.servers.len() as f64;
+                column.own(|device| {
+                    let edge_ghz = speed * (device.head.work.sqrt() / roots).min(1.0);
+                    let local_ghz = thrifty_ghz(device);
+                    let edge = model.cost_of(1.0 / edge_ghz, model.edge_j_per_gcycle(edge_ghz));
+                    let local =
+                        model.cost_of(1.0 / local_ghz, model.device_j_per_gcycle(local_ghz));
+                    ratio(edge, local).min(f64::MAX)
+                });
+            }
+        }
+    }
+}
+
+/// One input in the rows of the active devices.
+struct Column<'a> {
+    numbers: &'a mut [f32],
+    width: usize,
+    world: &'a World,
+    input: &'a Input,
+}
+
+impl Column<'_> {
+    fn own(self, quantity: impl Fn(&Device) -> f64) {
+        for active in &self.world.active {
+            let device = &self.world.devices[active.device];
+            self.numbers[active.device * self.width] = self.input.observe(quantity(device));
+        }
+    }
+
+    fn broadcast(self, quantity: f64) {
+        let number = self.input.observe(quantity);
+        self.world
+            .active
+            .iter()
+            .for_each(|active| self.numbers[active.device * self.width] = number);
     }
 }
