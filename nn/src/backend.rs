@@ -109,6 +109,20 @@ pub trait Network<B: Backend>: Send + Sync {
     /// Sets the parameters' gradient from the loss's gradient by the last forward result.
     fn backward(&mut self, by_outputs: &Array<B>);
 
+    /// Sets the parameters' gradient on a batch of `rows` rows, for a loss that is a sum over them.
+    /// A back end may cut the batch into parts: `inputs_of` gives a part's inputs, and `judge` the
+    /// loss's gradient by its outputs, with a finding. Returns the findings in order.
+    fn differentiate<T: Send>(
+        &mut self,
+        rows: usize,
+        inputs_of: impl Fn(Range<usize>) -> Array<B> + Sync,
+        judge: impl Fn(Range<usize>, Array<B>) -> (Array<B>, T) + Sync,
+    ) -> Vec<T> {
+        let (by_outputs, finding) = judge(0..rows, self.forward(inputs_of(0..rows)));
+        self.backward(&by_outputs);
+        vec![finding]
+    }
+
     /// The loss's gradient by the last forward inputs. Leaves the parameters' gradient alone.
     fn input_gradient(&self, by_outputs: &Array<B>) -> Array<B>;
 

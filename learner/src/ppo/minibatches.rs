@@ -124,18 +124,23 @@ impl<B: Backend> Descent<'_, B> {
             if self.stop.is_overdue() {
                 return Err(Halt::Stopped);
             }
-            let minibatch =
-                Minibatch { indices: &indices, shares: shares.rows(part.clone()), part };
-            let outputs = group.network.forward(minibatch.of(loss.inputs()));
-            let (by_outputs, figures) = loss.gradient(&minibatch, outputs, step >= last_epoch);
-            group.network.backward(&by_outputs);
+            let within = |rows: Range<usize>| part.start + rows.start..part.start + rows.end;
+            let judge = |rows, outputs| {
+                let part = within(rows);
+                let minibatch =
+                    Minibatch { indices: &indices, shares: shares.rows(part.clone()), part };
+                let (by_outputs, figures) = loss.gradient(&minibatch, outputs, step >= last_epoch);
+                let sum = |figure: Array<B>| (figure * &minibatch.shares).sum();
+                let sums = figures.map(|figures| Vec::from_iter(figures.into_iter().map(sum)));
+                (by_outputs, sums.map(|sums| Array::side_by_side(&sums)))
+            };
+            let inputs_of = |rows| loss.inputs().gather(&indices, within(rows));
+            let sums = group.network.differentiate(part.len(), inputs_of, judge);
             group.network.step(self.adam.step(self.steps_before + step as u64 + 1));
-            if let Some(figures) = figures {
-                let sums: Vec<_> =
-                    figures.into_iter().map(|f| (f * &minibatch.shares).sum()).collect();
-                let sums = Array::side_by_side(&sums);
-                totals = Some(totals.iter().fold(sums, |sums, earlier| sums + earlier));
-            }
+            totals = totals
+                .into_iter()
+                .chain(sums.into_iter().flatten())
+                .reduce(|all, more| more + &all);
         }
         Ok(totals.map(|totals| totals.download()).unwrap_or_default())
     }

@@ -1,5 +1,7 @@
 //! One network in training, its batch spread over threads.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::matrix::Matrix;
@@ -33,6 +35,13 @@ fn piece_rows(rows: usize) -> usize {
     rows.div_ceil(rows.div_ceil(BLOCK_ROWS).clamp(1, MOST_PIECES)).max(1)
 }
 
+fn blocks(rows: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = rows.min((piece + 1) * piece_rows(rows));
+    (piece * piece_rows(rows)..end)
+        .step_by(BLOCK_ROWS)
+        .map(move |start| start..end.min(start + BLOCK_ROWS))
+}
+
 impl Dense {
     pub(super) fn new(snapshot: Snapshot) -> Self {
         let architecture = snapshot.weights.architecture.clone();
@@ -51,20 +60,39 @@ impl Dense {
         Passes { architecture: &self.architecture, parameters: &self.parameters }
     }
 
-    /// Each block of the last batch's piece number `piece`, with its inputs and activations.
-    fn blocks<'a>(
-        &'a self,
-        piece: usize,
-        by_outputs: &'a Matrix,
-    ) -> impl Iterator<Item = [&'a [f32]; 3]> {
+    /// A block of the last batch: its inputs, activations, and the gradient by its outputs.
+    fn kept<'a>(&'a self, block: Range<usize>, by_outputs: &'a Matrix) -> [&'a [f32]; 3] {
         let (rows, units) = (self.inputs.row_count(), self.passes().hidden_units());
         assert_eq!((by_outputs.row_count(), by_outputs.columns), (rows, self.architecture.width()));
-        let end = rows.min((piece + 1) * piece_rows(rows));
-        (piece * piece_rows(rows)..end).step_by(BLOCK_ROWS).map(move |start| {
-            let block = start..end.min(start + BLOCK_ROWS);
-            let hidden = &self.hidden[block.start * units..block.end * units];
-            [self.inputs.rows(block.clone()), hidden, by_outputs.rows(block)]
-        })
+        let hidden = &self.hidden[block.start * units..block.end * units];
+        [self.inputs.rows(block.clone()), hidden, by_outputs.rows(block)]
+    }
+
+    /// Sets the gradient to the sum of what `add` writes for each block of a batch.
+    fn sum_gradients<T: Send>(
+        &mut self,
+        rows: usize,
+        add: impl Fn(&Self, Range<usize>, Wanted<'_>) -> T + Sync,
+    ) -> Vec<T> {
+        assert!(rows > 0, "a gradient needs at least one row");
+        let mut gradients = std::mem::take(&mut self.gradients);
+        gradients.resize_with(rows.div_ceil(piece_rows(rows)), || {
+            Buffer::scratch(self.parameters.len())
+        });
+        let of_piece = |(piece, gradient): (usize, &mut Buffer)| {
+            let writes = std::iter::once(Write::Set).chain(std::iter::repeat(Write::Add));
+            let add = |(block, write)| add(self, block, Wanted::Parameters(gradient, write));
+            blocks(rows, piece).zip(writes).map(add).collect::<Vec<_>>()
+        };
+        let findings = match &mut gradients[..] {
+            [only] => of_piece((0, only)),
+            // One job a piece, so that a thread that ends early can take any that is left.
+            all => all.par_iter_mut().with_max_len(1).enumerate().flat_map_iter(of_piece).collect(),
+        };
+        let (total, others) = gradients.split_at_mut(1);
+        others.iter().for_each(|other| vector::add_scaled(&mut total[0], 1.0, other));
+        self.gradients = gradients;
+        findings
     }
 }
 
@@ -105,23 +133,28 @@ impl Network<Native> for Dense {
     }
 
     fn backward(&mut self, Array(by_outputs): &Array<Native>) {
-        let rows = self.inputs.row_count();
-        assert!(rows > 0, "a gradient needs at least one row");
-        let mut gradients = std::mem::take(&mut self.gradients);
-        gradients.resize_with(rows.div_ceil(piece_rows(rows)), || {
-            Buffer::scratch(self.parameters.len())
+        self.sum_gradients(self.inputs.row_count(), |dense, block, wanted| {
+            let [inputs, hidden, by_outputs] = dense.kept(block, by_outputs);
+            dense.passes().backward(inputs, hidden, by_outputs, wanted);
         });
-        gradients.par_iter_mut().enumerate().for_each(|(piece, gradient)| {
-            let mut write = Write::Set;
-            for [inputs, hidden, by_outputs] in self.blocks(piece, by_outputs) {
-                let wanted = Wanted::Parameters(gradient, write);
-                self.passes().backward(inputs, hidden, by_outputs, wanted);
-                write = Write::Add;
-            }
-        });
-        let (total, others) = gradients.split_at_mut(1);
-        others.iter().for_each(|other| vector::add_scaled(&mut total[0], 1.0, other));
-        self.gradients = gradients;
+    }
+
+    /// Each block goes forward and back at once, so threads meet once a step and not between.
+    fn differentiate<T: Send>(
+        &mut self,
+        rows: usize,
+        inputs_of: impl Fn(Range<usize>) -> Array<Native> + Sync,
+        judge: impl Fn(Range<usize>, Array<Native>) -> (Array<Native>, T) + Sync,
+    ) -> Vec<T> {
+        self.sum_gradients(rows, |dense, block, wanted| {
+            let (passes, Array(inputs)) = (dense.passes(), inputs_of(block.clone()));
+            let mut hidden = Buffer::scratch(block.len() * passes.hidden_units());
+            let mut outputs = Matrix::scratch(block.len(), dense.architecture.width());
+            passes.forward(&inputs.values, &mut hidden, &mut outputs.values);
+            let (Array(by_outputs), finding) = judge(block, Array(outputs));
+            passes.backward(&inputs.values, &hidden, &by_outputs.values, wanted);
+            finding
+        })
     }
 
     fn input_gradient(&self, Array(by_outputs): &Array<Native>) -> Array<Native> {
@@ -129,9 +162,8 @@ impl Network<Native> for Dense {
         let mut by_inputs = Matrix::scratch(rows, columns);
         by_inputs.pieces_mut(piece_rows(rows)).enumerate().for_each(|(piece, by_inputs)| {
             let targets = by_inputs.chunks_mut(BLOCK_ROWS * columns);
-            for ([inputs, hidden, by_outputs], target) in
-                self.blocks(piece, by_outputs).zip(targets)
-            {
+            for (block, target) in blocks(rows, piece).zip(targets) {
+                let [inputs, hidden, by_outputs] = self.kept(block, by_outputs);
                 self.passes().backward(inputs, hidden, by_outputs, Wanted::Inputs(target));
             }
         });
