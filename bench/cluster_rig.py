@@ -41,6 +41,13 @@ class Process:
         pages = int(Path(f"/proc/{self.child.pid}/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
+    def forget_peak(self) -> None:
+        Path(f"/proc/{self.child.pid}/clear_refs").write_text("5")
+
+    def peak_mb(self) -> float:
+        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
     def metric(self, name: str) -> float:
         """Of a learner; 0 until it has started."""
         url = re.search(r"http://\S+/metrics", self.log.read_text())

@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from statistics import median
 
 from harness import BRINK, experiment, header, measure, row, train
 from speed import ONE_RUN
@@ -34,7 +35,9 @@ def cores() -> None:
         "1 run, 32 episodes an update": {"method.episodes_per_update": 32},
     }
     for name, settings in jobs.items():
-        one, two = (train(ONE_RUN, settings, cores=count)[0].wall_s for count in (1, 2))
+        repeats = range(1 if "seeds" in settings else 7)
+        pairs = [[train(ONE_RUN, settings, cores=n)[0].wall_s for n in (1, 2)] for _ in repeats]
+        one, two = map(median, zip(*pairs, strict=True))
         row(name, one, two, f"{one / two:.2f}×")
 
 
