@@ -44,7 +44,7 @@ def measure(command: Sequence[object], cores: int = 1) -> Usage:
 def built_bench(name: str, *cargo_flags: str) -> str:
     """Builds one of the benchmarks that are written in Rust, and returns its path."""
     command = ["cargo", "bench", "--locked", "--quiet", "--no-run", "--message-format=json"]
-    command += ["--package=brink", f"--bench={name}", *cargo_flags]
+    command += ["--package=brink-mec", f"--bench={name}", *cargo_flags]
     lines = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
     built = (message for message in map(json.loads, lines) if message.get("executable"))
     return str(next(m["executable"] for m in built if m["target"]["name"] == name))

@@ -61,7 +61,7 @@ def compare(name: str, repeats: int, binary: Path, variables: list[str]) -> tupl
 def time_to_goal(jax_s: float) -> None:
     """Doubles mr-mappo-plus's budget until each of five seeds ends at the goal or below."""
     header("mr-mappo-plus episodes", "worst cost", "mean cost", "Brink s a seed", "ratio")
-    for episodes in (100 * 2**doublings for doublings in range(1, 8)):
+    for episodes in (48 * 2**doublings for doublings in range(9)):
         text = f"[[method]]\nalgorithm = 'mr-mappo-plus'\nepisodes = {episodes}"
         runs = [train(text, {"seeds": [seed]}) for seed in range(1, 6)]
         costs = [float(result["cost"]) for _, (result,) in runs]

@@ -3,7 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    cargo build --release --locked --package brink && k8s/image/fill-root /image target/release/brink
+    cargo build --release --locked --package brink-mec && k8s/image/fill-root /image target/release/brink
 
 FROM scratch
 COPY --from=build /image /

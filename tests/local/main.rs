@@ -10,6 +10,7 @@ mod folder;
 mod growth;
 mod input;
 mod learning;
+mod manual;
 mod optimum;
 mod page;
 mod plus;

@@ -72,9 +72,30 @@ fn tables_show_the_figures_of_every_objective_in_a_sweep() {
     assert!(table.contains("latency_cost") && table.contains(" energy_j"), "{table}");
 }
 
+/// Options and extensions that are off must change no bit of the papers' method. The hashes are
+/// those of a build that had none of them.
 #[test]
-fn the_page_of_keys_is_what_the_code_prints() {
-    let printed = Folder::with("").ok("keys").stdout;
-    let page = include_str!("../../docs/keys.md");
-    assert!(printed == page, "run `brink keys > docs/keys.md`");
+fn the_papers_method_is_as_it_was() {
+    for (keys, hash) in
+        [("kind = 'noma'", "8d7c9d7d15d96e92"), ("kind = 'ucmec'\nslots = 30", "35f35c4b9b33154f")]
+    {
+        let method = "[[method]]\nalgorithm = 'mr-mappo'\nepisodes = 42";
+        let rows = undisturbed(&format!("seeds = [1]\n[scenario]\n{keys}\n{method}"));
+        assert_eq!(&rows[0]["weights_sha256"][..16], hash);
+    }
+}
+
+#[test]
+fn learning_rates_start_whole_and_fall_with_the_updates() {
+    let divergences = |share: f64| {
+        let folder = Folder::with(BRIEF);
+        folder.ok(&format!(
+            "train x.toml --set method.final_learning_rate_share={share} --set method.episodes=640 \
+             --set method.guidance_share=0"
+        ));
+        let curve = folder.csv(&folder.files("curve.csv")[0]);
+        [0, 39].map(|update| number(&curve[update], "approximate_kl"))
+    };
+    let ([first, last], [steady_first, steady_last]) = (divergences(0.0), divergences(1.0));
+    assert!(first == steady_first && last < 0.02 * steady_last, "{last} against {steady_last}");
 }
