@@ -90,7 +90,6 @@ impl PolicyFile {
         let job = draft.job(catalog, &more, seed.unwrap_or(self.trained.seed))?;
         let misfit = |why| BadInput(format!("{} does not fit the scenario: {why}", self.name));
         self.check_fit(&job).map_err(misfit)?;
-        self.check_held_out(&job)?;
         Ok(job)
     }
 
@@ -115,7 +114,7 @@ impl PolicyFile {
     }
 
     /// Longer episodes hold more of a trace out, which must not reach into what was trained on.
-    fn check_held_out(&self, job: &Job) -> Result<(), BadInput> {
+    pub fn check_held_out(&self, job: &Job) -> Result<(), BadInput> {
         let timeline = |spec: &RunSpec| {
             let number = |key| spec.settings.get(key)?.as_f64();
             let dataset = data::find(spec.text("scenario.tasks_file")?)?;
@@ -133,8 +132,8 @@ impl PolicyFile {
                         .is_some_and(|start| start < trained.end_of_training()) =>
             {
                 Err(BadInput(format!(
-                    "{} was trained on tasks that these settings would call held out: keep `slots` \
-                     within the part held out in training, or set scenario.held_out_share=0 to play all",
+                    "{} was trained on tasks that these settings would call held out: lower \
+                     `slots` or `held_out_share`, or set that to 0 to play the whole trace",
                     self.name
                 )))
             }

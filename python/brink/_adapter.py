@@ -19,6 +19,8 @@ def own_state(env: Any) -> Floats:
     state = env.state()
     if isinstance(state, Mapping | tuple) and hasattr(env, "state_space"):
         state = spaces.flatten(env.state_space, state)
+    elif isinstance(state, Mapping):
+        raise ValueError("state() gave a dictionary, so the environment needs a `state_space`")
     return floats(state).ravel()
 
 
@@ -41,6 +43,7 @@ class Adapter:
         self._steps, self._reward = 0, 0.0
         self._began: dict[Any, int] = {}
         self._ended: dict[Any, tuple[int, bool]] = {}
+        self._gone: set[Any] = set()
         self.seen: dict[Any, Any] = {}
         # None while the episode runs; then whether nothing would have followed.
         self.terminated: bool | None = None
@@ -57,15 +60,21 @@ class Adapter:
         self._steps += 1
         earned, staying = np.zeros(len(self.layout.rows), np.float32), set(self.env.agents)
         finished: dict[Any, bool] = {}
+        for agent, given in rewards.items():
+            if np.size(given) != 1:
+                raise ValueError(f"step() gave {agent} the reward {given!r}, not one number")
+            earned[self.layout.row_of(agent)] = reward = float(np.ravel(given)[0])
+            self._reward += reward
+        if returned := self._gone & staying:
+            raise ValueError(f"{returned.pop()} came back after it had finished: give it a new id")
         for agent in self.seen:
             if agent not in rewards:
                 raise ValueError(f"step() gave {agent} no reward")
-            earned[self.layout.rows[agent]] = reward = float(rewards[agent])
-            self._reward += reward
             is_truncated = truncations.get(agent) and not terminations.get(agent)
             if is_truncated or terminations.get(agent) or agent not in staying:
                 finished[agent] = not is_truncated
         self._look(observations, infos, finished)
+        self._gone |= self._ended.keys() - staying
         return earned
 
     def _look(
@@ -120,6 +129,11 @@ class Adapter:
         rows[self._present, -1] = 1
         return rows.ravel()
 
+    def check(self, source: str, agent: Any, action: Any) -> None:
+        if not self.layout.codecs[agent].holds(action):
+            space = self.env.action_space(agent)
+            raise ValueError(f"{source} gave {agent} {action!r}, which is not in {space}")
+
     def refine(self, actions: Floats) -> Floats | None:
         """None if the environment's master keeps the actions."""
         agents = list(self.seen)
@@ -127,9 +141,7 @@ class Adapter:
         refined, is_changed = actions.copy(), False
         for agent, action in (better or {}).items():
             row, codec = self.layout.row_of(agent), self.layout.codecs[agent]
-            if not codec.holds(action):
-                space = self.env.action_space(agent)
-                raise ValueError(f"refine() gave {agent} {action!r}, which is not in {space}")
+            self.check("refine()", agent, action)
             encoded = codec.encode(action)
             if not np.array_equal(encoded, codec.encode(codec.decode(actions[row]))):
                 refined[row], is_changed = encoded, True

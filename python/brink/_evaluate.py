@@ -91,7 +91,12 @@ def _own(adapter: Adapter, world: _native.World, policy: Function) -> Callable[[
     def play(episode: int) -> Any:
         adapter.reset(world.episode_seed(episode))
         while adapter.terminated is None:
-            adapter.take(act(adapter.seen))
+            actions = act(adapter.seen)
+            for agent in adapter.seen:
+                if agent not in actions:
+                    raise ValueError(f"the policy gave {agent} no action")
+                adapter.check("the policy", agent, actions[agent])
+            adapter.take(actions)
         return adapter.figures()
 
     return play

@@ -46,6 +46,9 @@ class Policy:
         else:
             layout = Layout(env)
             self._policy.check_sizes(len(layout.rows), layout.observation, layout.heads)
+            inner = getattr(env, "unwrapped", None)
+            if isinstance(inner, Scenario) and self.scenario["kind"] == inner.scenario["kind"]:
+                self._policy.check_world(inner._world)
 
     def on(self, env: Any) -> Callable[[Mapping[Any, Any]], dict[Any, Any]]:
         """The policy as a function from a PettingZoo environment's observations to its actions.

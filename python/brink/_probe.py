@@ -24,7 +24,11 @@ _ENOUGH_STEPS = 500
 _MOST_DECISIONS = 20_000_000
 _MOST_FIGURES = 100
 _OUR_FIGURES = ["reward", "steps"]
-_COLUMNS = "method seed train_s policy weights_sha256 run mixed device episode episodes updates"
+_COLUMNS = """
+    method seed train_s policy weights_sha256 run mixed device episode episodes updates
+    policy_loss cloning_loss entropy approximate_kl clip_fraction value_loss explained_variance
+    td_loss q_value master_asked master_policy master_refine
+"""
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,6 @@ def _figure_names(env: Any) -> list[str]:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(name)) or name in _COLUMNS.split():
             raise ValueError(
                 f"a figure cannot be named {name!r}: use up to 40 of a-z, 0-9 and _, and not the "
-                "name of another column of results.csv"
+                "name of another column of the results or curves"
             )
     return [name for name in given if name not in _OUR_FIGURES]

@@ -54,6 +54,7 @@ impl Policy {
             true => self.check_sizes(agents, observation, heads.iter().map(plain).collect()),
             false => {
                 self.0.check_fit(&world.job).map_err(|reason| self.misfit(reason))?;
+                self.0.check_held_out(&world.job).map_err(raised)?;
                 if self.0.legend_for(&world.job) == world.job.scenario.legend(world.job.stance) {
                     return Ok(());
                 }

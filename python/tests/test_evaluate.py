@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from pettingzoo.utils import BaseParallelWrapper
 from rig import BRIEF, binary, stored
 
 import brink
@@ -162,3 +163,24 @@ def test_a_key_that_gave_way_at_one_point_does_not_reach_the_next() -> None:
     results = brink.train(method="local-all", scenario=scenario, sweep=sweep, seeds=[1])
     rows = brink.evaluate(results, constant("local-all"), name="again").rows
     assert [row["cost"] for row in rows[4:]] == [row["cost"] for row in rows[:4]]
+
+
+def test_the_default_scenario_is_not_an_algorithms_own_view() -> None:
+    methods = [{"algorithm": "mr-mappo-plus", "episodes": 16}, "local-all"]
+    scenario = {"devices": 4, "device_max_cpu_ghz": [1, 1]}
+    results = brink.train(method=methods, scenario=scenario, seeds=[1], evaluation=BRIEF)
+    *_, fixed, again = brink.evaluate(results, constant("local-all"), name="again").rows
+    assert again["cost"] == fixed["cost"]
+
+
+def test_a_trained_policy_is_refused_its_own_tasks_and_other_scales() -> None:
+    rows = [f"{slot},{slot % 3},1" for slot in range(100)]
+    Path("a.csv").write_text("\n".join(["slot,user,size_mb", *rows]))
+    Path("b.csv").write_text("\n".join(["slot,user,size_mb", "0,1,90", *rows]))
+    method, scenario = {"algorithm": "mappo", "episodes": 2}, {"tasks_file": "a.csv"}
+    results = brink.train(method=method, scenario=scenario, seeds=[1], evaluation=BRIEF)
+    policy = results.policy("mappo", seed=1)
+    with pytest.raises(ValueError, match="would call held out"):
+        brink.evaluate(results, policy, name="again", scenario={"held_out_share": 0.8})
+    with pytest.raises(ValueError, match="other scales"):
+        policy.on(BaseParallelWrapper(brink.ParallelEnv(tasks_file="b.csv")))

@@ -283,3 +283,32 @@ def test_scenario_keys_and_rewards_that_are_not_finite_are_refused() -> None:
         train(Echo(), scenario={"devices": 3})
     with pytest.raises(brink.RunFailed, match="not finite"):
         train(Echo(scale=np.nan))
+
+
+class Relay(Echo):
+    """`right` finishes after one step. Both are paid 1 at the end, and it may come back."""
+
+    returns = False
+
+    def step(self, actions: dict[str, Any]) -> Any:
+        self.steps += 1
+        is_over, seen = self.steps == self.max_cycles, self.draw()
+        self.agents = [] if is_over else ["left"] + ["right"] * (self.returns and self.steps == 2)
+        rewards = dict.fromkeys(self.possible_agents, np.array([float(is_over)]))
+        ended = {agent: agent not in self.agents for agent in seen}
+        return seen, rewards, ended, dict.fromkeys(seen, False), {}
+
+
+def test_a_reward_for_an_agent_that_has_finished_counts_and_its_return_is_refused() -> None:
+    env = Relay()
+    assert train(env).rows[0]["reward"] == 2
+    env.returns = True
+    with pytest.raises(ValueError, match="right came back"):
+        train(env, out="other")
+
+
+def test_a_scored_policy_must_give_every_agent_a_legal_action() -> None:
+    results = train(Echo())
+    for actions, reason in [({"left": 99, "right": 0}, "left 99"), ({"left": 0}, "right no")]:
+        with pytest.raises(ValueError, match=f"the policy gave {reason}"):
+            brink.evaluate(results, lambda _, given=actions: given, name="mine", env=Echo())

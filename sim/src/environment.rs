@@ -25,8 +25,14 @@ pub enum Stance {
 
 /// A validated configuration of one kind of network.
 pub trait Scenario: Send + Sync {
-    /// Every key but `kind`, defaults filled in.
+    /// Every key but `kind`, defaults filled in. Those that follow from others are left out, so
+    /// that they follow again when a stored run's keys are changed.
     fn keys(&self) -> Table;
+
+    /// Keys whose default gave way to another key. A user who asked for that default is refused.
+    fn overruled(&self) -> &[&'static str] {
+        &[]
+    }
 
     fn shapes(&self, stance: Stance) -> Shapes;
 
@@ -78,7 +84,8 @@ pub enum Ending {
     Truncated,
 }
 
-/// The part of an episode that one agent is in. Outside it the agent is idle and earns nothing.
+/// The part of an episode that one agent is in. Outside it the agent is idle, and what it earns
+/// counts only for the team.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Life {
     /// The view at the range's end holds the agent's final observation.

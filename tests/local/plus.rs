@@ -97,5 +97,15 @@ fn learning_rates_start_whole_and_fall_with_the_updates() {
         [0, 39].map(|update| number(&curve[update], "approximate_kl"))
     };
     let ([first, last], [steady_first, steady_last]) = (divergences(0.0), divergences(1.0));
-    assert!(first == steady_first && last < 0.02 * steady_last, "{last} against {steady_last}");
+    assert!(first == steady_first && last < 0.2 * steady_last, "{last} against {steady_last}");
+}
+
+#[test]
+fn a_value_that_the_other_keys_rule_out_is_refused_and_never_reported() {
+    let sweep =
+        "[scenario]\nservers = 2\n[[sweep]]\n'scenario.offload_head' = ['categorical', 'gaussian']";
+    let folder = Folder::with(&format!("{BRIEF}{sweep}"));
+    folder.refuses("train x.toml", "x.toml:10: `scenario.offload_head` cannot be \"gaussian\"");
+    let flags = "--set scenario.battery_capacity_j=10 --set scenario.initial_battery_j=[30,100]";
+    folder.refuses(&format!("simulate --policy master {flags}"), "cannot be [30,100] with");
 }

@@ -52,6 +52,7 @@ impl Simulate {
             Some(file) => file.job(catalog, &draft, self.episodes, self.seed)?,
             None => self.fixed_job(catalog, &draft)?,
         });
+        trained.iter().try_for_each(|file| file.check_held_out(&job))?;
         tell(job.scenario.notes().iter());
         let (purpose, policy) =
             (Purpose::Evaluation, trained.map(|file| Arc::new(file.into_policy_for(&job))));

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use brink_common::experiment::{Experiment, MethodPlan, Point, changes, check_label};
 use brink_common::file::Draft;
+use brink_common::method::{ALGORITHMS, Choice};
 use brink_common::{BadInput, Episode, Job, Purpose, RunSpec, Settings};
 use brink_sim::Catalog;
 use brink_sim::keys::pick;
@@ -210,7 +211,16 @@ impl External<'_> {
         };
         let mut votes = HashMap::new();
         methods.iter().for_each(|method| *votes.entry(unswept(method)).or_insert(0) += 1);
-        let commonest = methods.iter().min_by_key(|method| Reverse(votes[&unswept(method)]));
+        // An algorithm's own observation and action are not what a user's policy expects.
+        let kind = self.catalog.find(experiment.scenario_kind().unwrap_or_default()).ok();
+        let has_own_view = |method: &MethodPlan| {
+            let algorithm = ALGORITHMS.iter().find(|a| method.settings[ALGORITHM_KEY] == a.name);
+            algorithm
+                .zip(kind)
+                .is_some_and(|(a, kind)| !Choice::Learned(a).scenario_keys(kind).is_empty())
+        };
+        let rank = |method: &&MethodPlan| (has_own_view(method), Reverse(votes[&unswept(method)]));
+        let commonest = methods.iter().min_by_key(rank);
         commonest.ok_or_else(|| BadInput("the folder holds no method to compare with".into()))
     }
 }

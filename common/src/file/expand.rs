@@ -9,7 +9,7 @@ use super::overrides::misplaced;
 use super::{Block, Draft, Given};
 use crate::experiment::{self, Experiment, MOST_RUNS, MethodPlan, Point, check_label, check_name};
 use crate::job::{read_choice, read_kind, read_scenario};
-use crate::{BadInput, Job, RunId, RunSpec, data, method};
+use crate::{BadInput, Job, RunId, data, method};
 
 const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
 
@@ -190,8 +190,7 @@ impl Base {
         let mut plan = MethodPlan { name: self.name.clone(), ..MethodPlan::default() };
         let mut places = HashMap::new();
         let mut add = |block: Block, sweep: Option<&String>| {
-            let spec = RunSpec { settings: block.settings(), seed: 0 };
-            let job = Job::new(catalog, &spec).map_err(|error| block.blame(error))?;
+            let job = block.job(catalog, 0)?;
             heed(&job);
             let datasets = data::named_in(&job.spec.settings).filter_map(data::find);
             plan.files.extend(datasets.map(|read| (read.name.clone(), read.label.clone())));

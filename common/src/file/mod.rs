@@ -77,7 +77,7 @@ impl Draft {
             let given = Given { value: value.clone(), origin: origin.to_string() };
             block.keys.insert(key.to_string(), given);
         }
-        Job::new(catalog, &RunSpec { settings: block.settings(), seed }).map_err(|e| block.blame(e))
+        block.job(catalog, seed)
     }
 }
 
@@ -90,6 +90,22 @@ impl Given {
 impl Block {
     fn settings(&self) -> Settings {
         self.keys.iter().map(|(key, given)| (key.clone(), given.value.clone())).collect()
+    }
+
+    fn job(&self, catalog: &Catalog, seed: u64) -> Result<Job, BadInput> {
+        let spec = RunSpec { settings: self.settings(), seed };
+        let job = Job::new(catalog, &spec).map_err(|error| self.blame(error))?;
+        for key in job.scenario.overruled().iter().map(|name| format!("scenario.{name}")) {
+            // A key with no line or flag of its own comes from a stored run.
+            if let Some(given) = self.keys.get(&key).filter(|given| given.origin != self.origin) {
+                let reason = format!(
+                    "cannot be {} with the other keys: change it or leave it out",
+                    given.value
+                );
+                return Err(given.blame(&key, reason));
+            }
+        }
+        Ok(job)
     }
 
     fn without(&self, keys: &[&str]) -> Self {

@@ -88,9 +88,9 @@ impl Algorithm {
     pub fn refusal(&self, kind: &ScenarioKind, shapes: &Shapes) -> Option<String> {
         let (name, (has_continuous, _)) = (kind.name, sorts_of_heads(shapes));
         match self.rule {
-            Rule::GuidedPpo if kind.candidates.is_empty() => {
-                Some(format!("needs a master, and the {name} scenario has none"))
-            }
+            Rule::GuidedPpo if kind.candidates.is_empty() => Some(format!(
+                "needs a master, and the {name} scenario has none: it needs a `refine`"
+            )),
             Rule::Dqn if has_continuous => Some(format!(
                 "needs discrete actions, and the {name} scenario's are continuous: use maddpg or matd3"
             )),

@@ -112,7 +112,7 @@ keys! {
         observation: Observation = Observation::Paper, any;
         /// Whether devices report their tasks' work before they decide, and hear the totals.
         demand_broadcast: bool = false, any;
-        /// "gaussian" offloads on a number's sign; "categorical" chooses, as several servers force.
+        /// "gaussian" offloads on a number's sign; "categorical" chooses local or a server.
         offload_head: OffloadHead = OffloadHead::Gaussian, any;
         /// What a central critic sees: "all" observations, or their means, "pooled".
         critic_state: CriticState = CriticState::All, any;
@@ -148,15 +148,13 @@ impl NomaKeys {
         Ok(keys)
     }
 
-    /// Keys that gave way are recorded as they were given, so that they give way again, or no
-    /// longer do, when another key of a stored run is changed.
-    pub(super) fn record(&self, given: &Table) -> Result<Table, KeyError> {
+    /// The keys that gave way to another.
+    pub(super) fn overruled(&self, given: &Table) -> Result<Vec<&'static str>, KeyError> {
         let mut given = given.clone();
         given.retain(|key, _| YIELDING.contains(&key.as_str()));
-        let mut table = self.table();
-        let unfitted = Self::read(&given)?.table().into_iter();
-        table.extend(unfitted.filter(|(key, _)| YIELDING.contains(&key.as_str())));
-        Ok(self.own.resolved(table))
+        let (asked, used) = (Self::read(&given)?.table(), self.own.resolved(self.table()));
+        let differs = |key: &&str| used.get(*key).is_some_and(|value| *value != asked[*key]);
+        Ok(YIELDING.into_iter().filter(differs).collect())
     }
 
     /// Applies the rules that span several keys.

@@ -47,18 +47,24 @@ pub static KIND: ScenarioKind = ScenarioKind {
     keys: NomaKeys::docs,
     build: &|table| {
         let keys = NomaKeys::resolve(table)?;
-        Ok(Arc::new(Noma { record: keys.record(table)?, model: Arc::new(Model::new(keys)) }))
+        Ok(Arc::new(Noma { overruled: keys.overruled(table)?, model: Arc::new(Model::new(keys)) }))
     },
 };
 
 struct Noma {
     model: Arc<Model>,
-    record: Table,
+    overruled: Vec<&'static str>,
 }
 
 impl Scenario for Noma {
     fn keys(&self) -> Table {
-        self.record.clone()
+        let mut keys = self.model.keys.own.resolved(self.model.keys.table());
+        keys.retain(|key, _| !self.overruled.contains(&key.as_str()));
+        keys
+    }
+
+    fn overruled(&self) -> &[&'static str] {
+        &self.overruled
     }
 
     fn notes(&self) -> &[String] {

@@ -144,6 +144,10 @@ impl<V: Variant> Scenario for Extended<V> {
         self.base.trade()
     }
 
+    fn overruled(&self) -> &[&'static str] {
+        self.base.overruled()
+    }
+
     fn notes(&self) -> &[String] {
         self.base.notes()
     }

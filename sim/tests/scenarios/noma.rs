@@ -208,9 +208,11 @@ fn a_default_gives_way_to_the_key_that_was_set() {
     ] {
         let used = NomaKeys::resolve(&serde_json::from_value(keys.clone()).unwrap()).unwrap();
         assert_eq!(used.table()[key], value, "{keys}");
-        // It is recorded as given, so that undoing the other change undoes this one.
-        let given = keys.get(key).cloned().unwrap_or(NomaKeys::default().table()[key].clone());
-        assert_eq!(build(&KIND, &keys).unwrap().keys()[key], given, "{keys}");
+        // It is left out of the record, so that undoing the other change undoes this one.
+        let (scenario, default) = (build(&KIND, &keys).unwrap(), NomaKeys::default().table());
+        let gave_way = keys.get(key).is_none() && default[key] != value;
+        assert_eq!(scenario.keys().get(key), (!gave_way).then_some(&value), "{keys}");
+        assert_eq!(scenario.overruled().contains(&key), gave_way, "{keys}");
     }
 }
 
