@@ -7,7 +7,7 @@ use std::time::Duration;
 use brink_actor::LocalRollouts;
 use brink_common::{Assignment, Delivery, Job, Progress, Purpose, Rollouts, Stop};
 use brink_learner::{Device, Observer, Outcome, Session};
-use brink_store::{Build, Claim, Store};
+use brink_store::{Build, Claim, Store, StoreError};
 use tempfile::TempDir;
 
 use crate::mutation::{Opened, pick};
@@ -46,7 +46,7 @@ fn scratch() -> TempDir {
 }
 
 /// Returns the outcome of one more attempt in the folder.
-fn attempt(folder: &TempDir, job: &Arc<Job>, watcher: &Watcher) -> Outcome {
+fn attempt(folder: &TempDir, job: &Arc<Job>, watcher: &Watcher) -> Result<Outcome, StoreError> {
     let store = Store::open(folder.path().to_str().unwrap()).unwrap();
     let build = Build { version: "1".into(), fingerprint: "a".into() };
     let attempt = store.claim(&job.spec.id(), Claim { build, locked: false }).unwrap().unwrap();
@@ -60,7 +60,7 @@ fn attempt(folder: &TempDir, job: &Arc<Job>, watcher: &Watcher) -> Outcome {
         report_every: Duration::MAX,
         observer: watcher,
     };
-    session.run().unwrap()
+    session.run()
 }
 
 /// A run that was stopped half-way.
@@ -76,7 +76,7 @@ impl Stopped {
     fn new(job: Arc<Job>) -> Self {
         let folder = scratch();
         let watcher = Watcher { last_episode: Some(4), ..Watcher::default() };
-        assert_eq!(attempt(&folder, &job, &watcher), Outcome::Stopped);
+        assert_eq!(attempt(&folder, &job, &watcher).unwrap(), Outcome::Stopped);
         let (mut files, mut opened) = (Vec::new(), Vec::new());
         for entry in walkdir::WalkDir::new(&folder).sort_by_file_name().into_iter().flatten() {
             let name = entry.file_name().to_string_lossy();
@@ -98,8 +98,14 @@ impl Stopped {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, if index == replaced { replacement } else { bytes }).unwrap();
         }
-        if let Outcome::Failed(cause) = attempt(&folder, &self.job, &watcher) {
-            assert_is_overflow(&cause);
+        match attempt(&folder, &self.job, &watcher) {
+            Ok(Outcome::Failed(cause)) => assert_is_overflow(&cause),
+            Ok(_) => {}
+            // A newer format is refused, since going back before it would lose work.
+            Err(refusal) => {
+                assert!(refusal.to_string().ends_with("upgrade Brink"), "{refusal}");
+                return Some(refusal.to_string());
+            }
         }
         watcher.notices.into_inner().unwrap().pop()
     }
