@@ -32,8 +32,7 @@ pub struct Play {
 
 impl Play {
     pub fn new(world: &World) -> Self {
-        let mut environment = world.job.scenario.environment(world.seed, world.job.stance);
-        environment.set_split(world.purpose.split());
+        let environment = world.job.scenario.environment(world.seed, world.job.stance);
         Self {
             environment: environment.into(),
             rng: Rng::new(&[]),

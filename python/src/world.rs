@@ -6,7 +6,7 @@ use brink_common::{Job, Purpose, Settings, seeding};
 use brink_sim::{Catalog, Distribution, Head, Shapes, Stance};
 use pyo3::prelude::*;
 
-use crate::input::{self, ORIGIN, pick, raised};
+use crate::input::{self, ORIGIN, bad, pick, raised};
 
 const STANCES: [&str; 2] = ["cooperative", "independent"];
 
@@ -64,12 +64,8 @@ impl World {
 
     /// Ascending; all of them by default.
     pub fn candidates_named(&self, names: Option<Vec<String>>) -> PyResult<Vec<usize>> {
-        let all = self.job.kind.candidates;
-        let Some(names) = names else { return Ok((0..all.len()).collect()) };
-        let chosen = names.iter().map(|name| pick("candidates", name, all));
-        let mut chosen = chosen.collect::<PyResult<Vec<_>>>()?;
-        chosen.sort_unstable();
-        Ok(chosen)
+        let chosen = self.job.kind.candidates_named(names.as_deref());
+        chosen.map_err(|reason| bad(format!("`candidates` {reason}")))
     }
 }
 

@@ -27,6 +27,18 @@ pub struct ScenarioKind {
     pub build: &'static Build,
 }
 
+impl ScenarioKind {
+    /// Ascending indices into `candidates`; all of them if none are named.
+    pub fn candidates_named(&self, names: Option<&[String]>) -> Result<Vec<usize>, String> {
+        let Some(names) = names else { return Ok((0..self.candidates.len()).collect()) };
+        let chosen = names.iter().map(|name| pick(name, self.candidates));
+        let mut chosen = chosen.collect::<Result<Vec<_>, _>>()?;
+        chosen.sort_unstable();
+        chosen.dedup();
+        Ok(chosen)
+    }
+}
+
 impl std::fmt::Debug for ScenarioKind {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(self.name)

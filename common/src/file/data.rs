@@ -60,17 +60,16 @@ impl Draft {
                 read.insert((key, text.clone()), dataset.clone());
                 dataset
             };
-            if origin != self.top.origin {
+            if !self.top.is_inherited(origin) {
                 decided
                     .extend(dataset.content.decides().iter().map(|key| format!("scenario.{key}")));
             }
             text.clone_from(&dataset.name);
         }
-        // Only keys from `from_scenario` have no line or flag of their own.
         draft
             .top
             .keys
-            .retain(|key, given| given.origin != self.top.origin || !decided.contains(key));
+            .retain(|key, given| !self.top.is_inherited(&given.origin) || !decided.contains(key));
         Ok(draft)
     }
 }

@@ -96,8 +96,9 @@ impl Block {
         let spec = RunSpec { settings: self.settings(), seed };
         let job = Job::new(catalog, &spec).map_err(|error| self.blame(error))?;
         for key in job.scenario.overruled().iter().map(|name| format!("scenario.{name}")) {
-            // A key with no line or flag of its own comes from a stored run.
-            if let Some(given) = self.keys.get(&key).filter(|given| given.origin != self.origin) {
+            if let Some(given) =
+                self.keys.get(&key).filter(|given| !self.is_inherited(&given.origin))
+            {
                 let reason = format!(
                     "cannot be {} with the other keys: change it or leave it out",
                     given.value
@@ -106,6 +107,11 @@ impl Block {
             }
         }
         Ok(job)
+    }
+
+    /// A value with no line or flag of its own comes from a stored run, by [`Draft::from_scenario`].
+    fn is_inherited(&self, origin: &str) -> bool {
+        origin == self.origin
     }
 
     fn without(&self, keys: &[&str]) -> Self {

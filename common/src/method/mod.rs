@@ -5,7 +5,7 @@ mod choice;
 mod keys;
 mod off_policy;
 
-use brink_sim::keys::{KeyError, Keys, Table, pick};
+use brink_sim::keys::{KeyError, Keys, Table};
 use brink_sim::{ScenarioKind, Shapes};
 
 pub use algorithm::{ALGORITHMS, Algorithm, Rule};
@@ -97,14 +97,8 @@ impl Master {
 
     fn read(table: &Table, kind: &ScenarioKind, schedule: &Schedule) -> Result<Self, KeyError> {
         let mut keys: GuidanceKeys = only(table)?;
-        let mut candidates: Vec<usize> = match &keys.candidates {
-            Some(names) => (names.iter().map(|name| pick(name, kind.candidates)))
-                .collect::<Result<_, _>>()
-                .map_err(|why| KeyError::new("candidates", format!("has an entry that {why}")))?,
-            None => (0..kind.candidates.len()).collect(),
-        };
-        candidates.sort_unstable();
-        candidates.dedup();
+        let candidates = (kind.candidates_named(keys.candidates.as_deref()))
+            .map_err(|why| KeyError::new("candidates", format!("has an entry that {why}")))?;
         keys.candidates = Some(candidates.iter().map(|&c| kind.candidates[c].into()).collect());
         let by_share = keys.guidance_share.map(|share| share * schedule.episodes as f64);
         Ok(Self { horizon: by_share.unwrap_or(keys.guidance_episodes as f64), keys, candidates })
