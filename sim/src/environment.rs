@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use crate::data::Split;
-use crate::keys::Table;
+use crate::keys::{InertKey, Table};
 use crate::legend::Legend;
 use crate::picture::{Breakdown, Picture};
 use crate::random::Rng;
@@ -32,6 +32,22 @@ pub trait Scenario: Send + Sync {
     /// Keys whose default gave way to another key. A user who asked for that default is refused.
     fn overruled(&self) -> &[&'static str] {
         &[]
+    }
+
+    /// Keys that the other keys leave without effect. A user who sets one is told so.
+    fn inert_keys(&self, _stance: Stance) -> Vec<InertKey> {
+        Vec::new()
+    }
+
+    /// Keys that change how agents observe, act, earn or are served, and not what an episode draws.
+    /// Runs that differ only in these meet the same episodes, so they can be compared in pairs.
+    fn design_keys(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// The metric whose lowest value marks the best policy. Without one, the highest reward does.
+    fn minimised_figure(&self) -> Option<&'static str> {
+        None
     }
 
     fn shapes(&self, stance: Stance) -> Shapes;

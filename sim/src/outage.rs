@@ -1,6 +1,6 @@
 //! Servers that fail and recover: a chain of two states for each, begun in its steady state.
 
-use crate::keys::KeyError;
+use crate::keys::{InertKey, KeyError};
 use crate::random::Rng;
 
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +11,10 @@ pub(crate) struct OutageLaw {
 }
 
 impl OutageLaw {
+    pub fn inert_keys(self) -> Vec<InertKey> {
+        InertKey::when(self.share == 0.0, &["outage_slots"], "outage_share", "without outages")
+    }
+
     /// A server is up for at least a slot between outages, which bounds their share.
     pub fn check(self) -> Result<(), KeyError> {
         let most = self.mean_slots / (self.mean_slots + 1.0);

@@ -1,6 +1,7 @@
 //! How much agents and critics see: the choices that both scenarios offer.
 
-use crate::choices;
+use crate::keys::InertKey;
+use crate::{Stance, choices};
 
 choices! {
     pub enum Observation {
@@ -22,4 +23,11 @@ pub(crate) fn pool<'a>(rows: impl ExactSizeIterator<Item = &'a [f32]>, means: &m
     means.fill(0.0);
     rows.for_each(|row| means.iter_mut().zip(row).for_each(|(sum, value)| *sum += value));
     means.iter_mut().for_each(|sum| *sum /= count);
+}
+
+impl CriticState {
+    pub(crate) fn inert_keys(stance: Stance) -> Vec<InertKey> {
+        let is_independent = stance == Stance::Independent;
+        InertKey::when(is_independent, &["critic_state"], "kind", "without a central critic")
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::timeline::Timeline;
 use super::{DataKey, Point, Positions, Sort, Tasks};
-use crate::keys::{Count, KeyError, Keys, Setting, Table};
+use crate::keys::{Count, InertKey, KeyError, Keys, Setting, Table};
 
 const HELD_OUT_SHARE: &str = "held_out_share";
 
@@ -51,6 +51,11 @@ impl OwnData {
             keys.remove(HELD_OUT_SHARE);
         }
         keys
+    }
+
+    pub fn inert_keys(&self) -> Vec<InertKey> {
+        let has_no_trace = self.tasks().is_none();
+        InertKey::when(has_no_trace, &[HELD_OUT_SHARE], Sort::Tasks.key(), "without a trace")
     }
 
     /// Joins the trace's users to the positions', by id or else by order.

@@ -48,6 +48,26 @@ pub struct KeyDoc {
     pub default: Value,
     /// As it is written in the declaration, such as `within(1, 10)`.
     pub check: &'static str,
+    /// Whether it is declared as `added`: see [`keys!`](crate::keys!).
+    pub is_added: bool,
+}
+
+/// A key that cannot change a result, because of another setting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InertKey {
+    pub key: String,
+    /// The key whose value leaves this one without effect.
+    pub cause: String,
+    /// Reads on from "has no effect": "without outages".
+    pub reason: &'static str,
+}
+
+impl InertKey {
+    /// Each of `keys` if `condition` holds, and else none.
+    pub fn when(condition: bool, keys: &[&str], cause: &str, reason: &'static str) -> Vec<Self> {
+        let inert = |key: &&str| Self { key: key.to_string(), cause: cause.to_string(), reason };
+        keys.iter().filter(|_| condition).map(inert).collect()
+    }
 }
 
 /// A set of keys, declared with [`keys!`](crate::keys!).
@@ -65,12 +85,21 @@ pub trait Keys: Default {
 
 /// Declares a struct whose fields are keys: `name: Type = default, check;`. It may be followed by
 /// `with name: Type;`, a field that is no key.
+///
+/// A key that stored runs lack is declared as `name: Type = default, check, added;`. Its default
+/// must give the behaviour from before it existed, and must never change, because a run's id leaves
+/// the key out while it has that value. A method that wants another value sets it in its defaults.
 #[macro_export]
 macro_rules! keys {
+    (@is_added) => { false };
+    (@is_added added) => { true };
     (
         $(#[$meta:meta])*
         $vis:vis struct $name:ident {
-            $($(#[doc = $about:literal])+ $key:ident: $type:ty = $default:expr, $check:expr;)+
+            $(
+                $(#[doc = $about:literal])+
+                $key:ident: $type:ty = $default:expr, $check:expr $(, $added:ident)?;
+            )+
         }
         $(with $extra:ident: $extra_type:ty;)?
     ) => {
@@ -120,6 +149,7 @@ macro_rules! keys {
                     about: concat!($($about),+).trim(),
                     default: $crate::keys::Setting::write(&defaults.$key),
                     check: stringify!($check),
+                    is_added: $crate::keys!(@is_added $($added)?),
                 }),+]
             }
         }

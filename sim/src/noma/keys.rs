@@ -1,11 +1,13 @@
 //! The cell's keys. Their bounds keep every figure finite, and every reward finite as an `f32`.
 
 use crate::data::{DataKey, Fitting, OwnData, Sort};
-use crate::keys::{Count, KeyError, Keys, Table, any, count_within, range_within, within};
+use crate::keys::{
+    Count, InertKey, KeyError, Keys, Table, any, count_within, range_within, within,
+};
 use crate::limits::{MOST_DECISIONS, product_at_most};
 use crate::outage::OutageLaw;
 use crate::sight::{CriticState, Observation};
-use crate::{choices, keys};
+use crate::{Stance, choices, keys};
 
 /// Every slot visits every task on the server, so an episode's time grows as tasks × slots.
 const MOST_SERVER_VISITS: f64 = 1e11;
@@ -155,6 +157,27 @@ impl NomaKeys {
         let (asked, used) = (Self::read(&given)?.table(), self.own.resolved(self.table()));
         let differs = |key: &&str| used.get(*key).is_some_and(|value| *value != asked[*key]);
         Ok(YIELDING.into_iter().filter(differs).collect())
+    }
+
+    pub(super) fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
+        [
+            InertKey::when(
+                self.receiver == Receiver::CoChannel,
+                &["sic_residual"],
+                "receiver",
+                "with a co-channel receiver, which cancels nothing",
+            ),
+            InertKey::when(
+                self.objective == Objective::Latency && stance == Stance::Cooperative,
+                &["marginal_delay_in_reward"],
+                "objective",
+                "on the team's reward under the latency objective",
+            ),
+            self.outage_law().inert_keys(),
+            self.own.inert_keys(),
+            CriticState::inert_keys(stance),
+        ]
+        .concat()
     }
 
     /// Applies the rules that span several keys.

@@ -32,7 +32,7 @@ pub use self::model::Model;
 use self::policies::{Candidate, Policy};
 pub use self::server::{EdgeTask, Server};
 pub use self::world::{Active, Device, Task, World};
-use crate::keys::{Keys, Table};
+use crate::keys::{InertKey, Keys, Table};
 use crate::legend::Legend;
 use crate::picture::Breakdown;
 use crate::{Environment, Scenario, ScenarioKind, Shapes, Stance};
@@ -69,6 +69,29 @@ impl Scenario for Noma {
 
     fn notes(&self) -> &[String] {
         &self.model.keys.own.notes
+    }
+
+    fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
+        self.model.keys.inert_keys(stance)
+    }
+
+    fn design_keys(&self) -> Vec<&'static str> {
+        vec![
+            "observation",
+            "demand_broadcast",
+            "offload_head",
+            "critic_state",
+            "objective",
+            "marginal_delay_in_reward",
+            "marginal_delay_weight",
+            "receiver",
+            "sic_residual",
+            "edge_scheduler",
+        ]
+    }
+
+    fn minimised_figure(&self) -> Option<&'static str> {
+        Some(self.main_figures().map_or(KIND.main_figures[0], |figures| figures[0]))
     }
 
     fn shapes(&self, _: Stance) -> Shapes {

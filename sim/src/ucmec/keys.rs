@@ -1,11 +1,11 @@
 //! The network's keys. Their bounds keep every figure finite.
 
 use crate::data::{DataKey, Fitting, OwnData, Sort};
-use crate::keys::{KeyError, Keys, Table, any, each, range_within, within};
+use crate::keys::{InertKey, KeyError, Keys, Table, any, each, range_within, within};
 use crate::limits::{MOST_DECISIONS, product_at_most};
 use crate::outage::OutageLaw;
 use crate::sight::{CriticState, Observation};
-use crate::{choices, keys};
+use crate::{Stance, choices, keys};
 
 /// The CPUs that an access point links to are the bits of one word.
 pub const MOST_CPUS: usize = u64::BITS as usize;
@@ -143,6 +143,44 @@ impl UcmecKeys {
         keys.own = fitting.finish(keys.slots, keys.slot_s, keys.held_out_share);
         keys.take_from_data();
         Ok(keys)
+    }
+
+    pub(super) fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
+        const MMWAVE_KEYS: &[&str] = &[
+            "fronthaul_bandwidth_mhz",
+            "fronthaul_power_w",
+            "fronthaul_noise_figure_db",
+            "main_lobe_db",
+            "side_lobe_db",
+            "beamwidth_deg",
+            "blockage_per_m",
+            "los_exponent",
+            "nlos_exponent",
+        ];
+        [
+            InertKey::when(
+                self.fronthaul == FronthaulKind::Ideal,
+                MMWAVE_KEYS,
+                "fronthaul",
+                "with an ideal fronthaul",
+            ),
+            InertKey::when(
+                self.shadowing_db == 0.0,
+                &["shadowing_ap_share"],
+                "shadowing_db",
+                "without shadowing",
+            ),
+            InertKey::when(
+                self.speed_m_per_s[1] == 0.0 && self.own.tasks().is_none(),
+                &["slot_s"],
+                "speed_m_per_s",
+                "while users stand still and there is no trace",
+            ),
+            self.outage_law().inert_keys(),
+            self.own.inert_keys(),
+            CriticState::inert_keys(stance),
+        ]
+        .concat()
     }
 
     /// Applies the rules that span several keys.

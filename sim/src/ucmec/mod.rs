@@ -28,7 +28,7 @@ pub use self::layout::Layout;
 pub use self::network::Network;
 use self::policies::{Candidate, Policy};
 pub use self::world::{Task, World};
-use crate::keys::{Keys, Table};
+use crate::keys::{InertKey, Keys, Table};
 use crate::legend::{Decoding, Legend, Output};
 use crate::picture::Breakdown;
 use crate::{Condition, Distribution, Environment, Head, Scenario, ScenarioKind, Shapes, Stance};
@@ -79,6 +79,18 @@ impl Scenario for Ucmec {
 
     fn notes(&self) -> &[String] {
         &self.keys.own.notes
+    }
+
+    fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
+        self.keys.inert_keys(stance)
+    }
+
+    fn design_keys(&self) -> Vec<&'static str> {
+        vec!["observation", "critic_state", "cluster_size", "access", "fronthaul", "power_levels"]
+    }
+
+    fn minimised_figure(&self) -> Option<&'static str> {
+        Some(KIND.main_figures[0])
     }
 
     fn shapes(&self, stance: Stance) -> Shapes {

@@ -7,7 +7,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use self::varied::Varied;
-use crate::keys::{KeyError, Keys, Table};
+use crate::keys::{InertKey, KeyError, Keys, Table};
 use crate::legend::{Curve, Input, Legend};
 use crate::picture::Breakdown;
 use crate::random::Rng;
@@ -146,6 +146,15 @@ impl<V: Variant> Scenario for Extended<V> {
 
     fn overruled(&self) -> &[&'static str] {
         self.base.overruled()
+    }
+
+    fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
+        self.base.inert_keys(stance)
+    }
+
+    /// A variant only looks at its base, so its own keys change no draw.
+    fn design_keys(&self) -> Vec<&'static str> {
+        [&self.base.design_keys(), V::NAMES].concat()
     }
 
     fn notes(&self) -> &[String] {
