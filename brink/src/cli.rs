@@ -9,8 +9,8 @@ use brink_store::StoreError;
 use clap::{Parser, Subcommand};
 
 use crate::cluster;
-use crate::commands::{export, init, keys, report, simulate, status, train};
-use crate::output::Output;
+use crate::commands::{export, init, keys, remove, report, simulate, status, train};
+use crate::output::{Output, say};
 
 /// Trains multi-agent schedulers for mobile edge computing.
 #[derive(Parser)]
@@ -35,6 +35,8 @@ enum Command {
     Resume(train::Resume),
     /// Show each run's state, progress, latest figure and time left
     Status(status::Status),
+    /// Delete runs from an experiment's folder
+    Remove(remove::Remove),
     /// Write the report page, with its figures and tables
     Report(report::Report),
     /// Play a fixed or trained policy and print its figures
@@ -67,7 +69,8 @@ pub fn run(catalog: &Catalog, arguments: impl IntoIterator<Item = OsString>) -> 
     let ended = match cli.command {
         Command::Train(command) => command.run(catalog, output),
         Command::Resume(command) => command.run(catalog, output),
-        Command::Status(command) => command.run(output),
+        Command::Status(command) => command.run(catalog, output),
+        Command::Remove(command) => command.run(catalog, output),
         Command::Report(command) => command.run(catalog, output),
         Command::Simulate(command) => command.run(catalog, output),
         Command::Export(command) => command.run(catalog, output),
@@ -79,11 +82,12 @@ pub fn run(catalog: &Catalog, arguments: impl IntoIterator<Item = OsString>) -> 
         Command::Cancel(command) => command.run(output).map(|()| ExitCode::SUCCESS),
     };
     ended.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        say!("error: {error:#}");
         ExitCode::from(if is_bad_input(&error) { 2 } else { 1 })
     })
 }
 
 pub fn is_bad_input(error: &anyhow::Error) -> bool {
-    error.is::<BadInput>() || matches!(error.downcast_ref(), Some(StoreError::Refused(_)))
+    error.is::<BadInput>()
+        || matches!(error.downcast_ref(), Some(StoreError::Refused(_) | StoreError::Damaged(_)))
 }

@@ -4,11 +4,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brink_common::experiment::{Experiment, shown_notes};
+use brink_common::experiment::{Submission, shown_notes};
 use brink_common::file::{Draft, LARGEST_FILE_BYTES};
 use brink_common::{BadInput, PolicyFile, Settings};
 use brink_sim::Catalog;
+use brink_store::Choices;
 use clap::Args;
+
+use crate::output::say;
 
 #[derive(Args)]
 pub struct ExperimentFile {
@@ -20,16 +23,33 @@ pub struct ExperimentFile {
 }
 
 impl ExperimentFile {
-    pub fn resolve(&self, catalog: &Catalog) -> Result<Experiment, BadInput> {
+    pub fn resolve(&self, catalog: &Catalog) -> Result<Submission, BadInput> {
         let mut draft = read_draft(&self.file)?;
         self.settings.iter().try_for_each(|setting| draft.set(setting))?;
-        draft.resolve(catalog).inspect(|experiment| tell(experiment.notes.iter()))
+        draft.submission(catalog).inspect(|file| tell(file.experiment.notes.iter()))
+    }
+}
+
+/// What to do with stored runs that another build or other settings made.
+#[derive(Args)]
+pub struct ChoiceFlags {
+    /// Train this method again where another build or other settings made its runs; others are kept
+    #[arg(long, value_name = "METHOD")]
+    rerun: Vec<String>,
+    /// Keep runs that another build made, and give unset keys the values that the stored runs have
+    #[arg(long)]
+    keep: bool,
+}
+
+impl From<ChoiceFlags> for Choices {
+    fn from(ChoiceFlags { rerun, keep }: ChoiceFlags) -> Self {
+        Self { rerun, keep, advice: None }
     }
 }
 
 /// Prints a scenario's notes on standard error.
 pub fn tell<'a>(notes: impl ExactSizeIterator<Item = &'a String>) {
-    shown_notes(notes).iter().for_each(|note| eprintln!("note: {note}"));
+    shown_notes(notes).iter().for_each(|note| say!("note: {note}"));
 }
 
 #[derive(Args)]

@@ -2,6 +2,8 @@
 //! command line by calling [`main`] with a larger [`Catalog`]. One that has its own way
 //! of talking to the user, such as the Python package, calls [`LocalTraining`] and [`External`].
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a closed stream")]
+
 mod cli;
 mod cluster;
 mod commands;
@@ -15,6 +17,4 @@ pub use brink_sim::{self as sim, Catalog};
 pub use cli::{is_bad_input, main, run};
 pub use fingerprint::this_build;
 pub use input::read_draft;
-pub use local::{
-    Closing, External, LocalTraining, OtherBuilds, Shard, Trained, Trial, refresh_report,
-};
+pub use local::{Closing, External, LocalTraining, Shard, Trained, Trial, refresh_report};

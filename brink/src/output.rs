@@ -1,8 +1,18 @@
-//! Standard output: a command's one answer, for people or as JSON.
+//! A command's one answer on standard output, for people or as JSON, and its messages beside that.
 
 use std::io::{ErrorKind, Write};
 
 use serde::Serialize;
+
+/// Writes a line on standard error. Unlike `eprintln!` it does not panic when that is full or closed,
+/// since a message that nobody can read is no reason to stop training.
+macro_rules! say {
+    ($($message:tt)+) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stderr(), $($message)+);
+    }};
+}
+pub(crate) use say;
 
 #[derive(Clone, Copy)]
 pub struct Output {

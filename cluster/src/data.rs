@@ -1,24 +1,26 @@
-//! Datasets on their way from `submit` to a learner, and from learners to actors.
+//! Datasets and initial policies on their way from `submit` to a learner, and datasets on theirs
+//! from learners to actors. Both are named by their content.
 
 use std::sync::Arc;
 
+use brink_common::InitialPolicy;
 use brink_common::data::{self, Dataset};
 
 use crate::{Redis, RedisError};
 
-/// Whoever needs a dataset after this says so, and it is offered again.
+/// Whoever needs one after this says so, and it is offered again.
 const LIFE_S: i64 = 300;
 
 impl Redis {
     /// Sends the dataset, unless Redis has it.
     pub async fn offer_data(&self, dataset: &Arc<Dataset>) -> Result<(), RedisError> {
-        let key = self.data_key(&dataset.name);
-        if let (true,) = self.query(redis::pipe().expire(&key, LIFE_S), 0).await? {
-            return Ok(());
-        }
-        let dataset = dataset.clone();
-        let csv = self.aside(move || data::to_csv(&dataset.content)).await?;
-        self.query(redis::pipe().set_ex(key, &csv[..], LIFE_S as u64), csv.len()).await
+        let owned = dataset.clone();
+        self.offer(&dataset.name, move || data::to_csv(&owned.content)).await
+    }
+
+    pub async fn offer_policy(&self, policy: &Arc<InitialPolicy>) -> Result<(), RedisError> {
+        let owned = policy.clone();
+        self.offer(&policy.name, move || owned.bytes.clone()).await
     }
 
     /// Makes the dataset known to this process, fetching it only if it is not yet.
@@ -26,16 +28,42 @@ impl Redis {
         if let Some(dataset) = data::find(name) {
             return Ok(dataset);
         }
+        let dataset = self.fetch(name, |name, csv| data::restore(name, &csv)).await?;
+        data::forget_unused();
+        Ok(dataset)
+    }
+
+    pub async fn fetch_policy(&self, name: &str) -> Result<InitialPolicy, RedisError> {
+        self.fetch(name, InitialPolicy::restore).await
+    }
+
+    async fn offer(
+        &self,
+        name: &str,
+        encode: impl FnOnce() -> Vec<u8> + Send + 'static,
+    ) -> Result<(), RedisError> {
+        let key = self.data_key(name);
+        if let (true,) = self.query(redis::pipe().expire(&key, LIFE_S), 0).await? {
+            return Ok(());
+        }
+        let bytes = self.aside(encode).await?;
+        self.query(redis::pipe().set_ex(key, &bytes[..], LIFE_S as u64), bytes.len()).await
+    }
+
+    async fn fetch<T: Send + 'static>(
+        &self,
+        name: &str,
+        restore: fn(&str, Vec<u8>) -> Result<T, String>,
+    ) -> Result<T, RedisError> {
         let key = self.data_key(name);
         let (size,) = self.query(redis::pipe().strlen(&key), 0).await?;
-        let (csv,): (Option<Vec<u8>>,) = self.query(redis::pipe().get(&key), size).await?;
-        let csv = csv.ok_or_else(|| self.error(format!("it does not hold {name}"), false))?;
+        let (bytes,): (Option<Vec<u8>>,) = self.query(redis::pipe().get(&key), size).await?;
+        let bytes = bytes.ok_or_else(|| self.error(format!("it does not hold {name}"), false))?;
         let owned = name.to_string();
-        match self.aside(move || data::restore(&owned, &csv)).await? {
-            Ok(dataset) => {
-                data::forget_unused();
+        match self.aside(move || restore(&owned, bytes)).await? {
+            Ok(restored) => {
                 tracing::info!("fetched {name}");
-                Ok(dataset)
+                Ok(restored)
             }
             Err(reason) => {
                 // It would otherwise be taken for sent.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use brink_common::data;
-use brink_common::experiment::Experiment;
+use brink_common::experiment::Submission;
 use serde::{Deserialize, Serialize};
 
 use crate::connection::{encode, millis, script};
@@ -13,20 +13,21 @@ use crate::{Redis, RedisError};
 const REQUEST_LIFE: Duration = Duration::from_secs(3);
 const REPLY_LIFE_S: u64 = 600;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Request {
     /// Stored with the request, so that a repeat changes nothing.
     pub id: String,
     pub wish: Wish,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Wish {
-    /// `keep` accepts stored runs that another build made.
+    /// `keep` and `rerun` are the flags of those names.
     Submit {
-        experiment: Box<Experiment>,
+        file: Box<Submission>,
         keep: bool,
+        rerun: Vec<String>,
     },
     Cancel(String),
 }
@@ -34,8 +35,11 @@ pub enum Wish {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reply {
-    /// Where the experiment's files are.
-    Stored(String),
+    /// Where the experiment's files are, and what the user should know of them.
+    Stored {
+        location: String,
+        notes: Vec<String>,
+    },
     Refused(String),
 }
 
@@ -48,9 +52,12 @@ impl Request {
 impl Redis {
     /// Makes sure that learners can see the request, and returns the reply if there is one yet.
     pub async fn ask(&self, request: &Request) -> Result<Option<Reply>, RedisError> {
-        if let Wish::Submit { experiment, .. } = &request.wish {
-            for dataset in experiment.datasets().into_iter().filter_map(data::find) {
+        if let Wish::Submit { file, .. } = &request.wish {
+            for dataset in file.experiment.datasets().into_iter().filter_map(data::find) {
                 self.offer_data(&dataset).await?;
+            }
+            for policy in file.policies.values() {
+                self.offer_policy(policy).await?;
             }
         }
         let ask = |body: Option<String>| {

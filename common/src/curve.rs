@@ -1,5 +1,7 @@
 //! Figures over the course of training.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,8 +19,8 @@ impl Curve {
         Self { names, ..Self::default() }
     }
 
-    /// This curve's columns of a row with these names. A curve that an earlier build began may
-    /// lack figures that have been added since.
+    /// This curve's columns of a row with these names. A curve lacks any metric that a user's
+    /// scenario has gained since the run began.
     pub fn columns_of(&self, names: &[String], row: Vec<f64>) -> Vec<f64> {
         if self.names.len() == names.len() {
             return row;
@@ -40,6 +42,42 @@ impl Curve {
         for (mean, &value) in self.values[last * self.names.len()..].iter_mut().zip(values) {
             *mean += (value as f32 - *mean) / count as f32;
         }
+    }
+
+    /// Makes each row the mean of `updates_a_row` updates, as if they had been recorded so. That is
+    /// exact for a curve that had a row for each update.
+    pub fn regroup(&mut self, updates_a_row: u64) {
+        let mut regrouped = Self::new(self.names.clone());
+        let mut last_group = None;
+        let mut count = 0;
+        for (mark, values) in self.rows() {
+            let values: Vec<f64> = values.iter().copied().map(f64::from).collect();
+            let group = Some(mark.0.saturating_sub(1) / updates_a_row);
+            count = if group == last_group { count + 1 } else { 1 };
+            last_group = group;
+            match count {
+                1 => regrouped.push(mark, &values),
+                _ => regrouped.average_in(mark, &values, count),
+            }
+        }
+        *self = regrouped;
+    }
+
+    /// Keeps the rows whose count of updates `keep` holds for.
+    pub fn retain(&mut self, keep: impl Fn(u64) -> bool) {
+        let rows = self.rows().filter(|&((updates, _), _)| keep(updates));
+        let (marks, values): (Vec<_>, Vec<_>) = rows.unzip();
+        self.values = values.concat();
+        self.marks = marks;
+    }
+
+    pub fn named(&self, row: &[f32]) -> BTreeMap<String, f32> {
+        self.names.iter().cloned().zip(row.iter().copied()).collect()
+    }
+
+    /// Empty if there is no row.
+    pub fn last_row(&self) -> BTreeMap<String, f32> {
+        self.rows().next_back().map(|(_, row)| self.named(row)).unwrap_or_default()
     }
 
     pub fn latest(&self, name: &str) -> Option<f64> {

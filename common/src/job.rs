@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use brink_nn::Architecture;
-use brink_sim::keys::{KeyError, Keys, Setting, within};
+use brink_sim::keys::{InertKey, KeyDoc, KeyError, Keys, Setting, Table, within};
 use brink_sim::{Catalog, Environment, Scenario, ScenarioKind, Shapes, Stance, keys};
 
-use crate::method::{Choice, Learning, Method, Sharing};
+use crate::method::{Choice, Criterion, Learning, Method, Selected, Sharing};
 use crate::spec::section;
-use crate::{PolicyLayout, RunSpec, Settings};
+use crate::{PolicyLayout, RunId, RunSpec, Settings};
 
 const MOST_PERIODIC_EVALUATIONS: u64 = 100_000;
+/// Periodic evaluations after the first, unless the user says how often.
+const USUAL_EVALUATIONS: u64 = 10;
 
 keys! {
     pub struct EvaluationKeys {
@@ -20,6 +22,16 @@ keys! {
         every_episodes: u64 = 0, within(0, 1_000_000_000);
         /// Episodes of each periodic evaluation; 0 for none.
         periodic_episodes: u64 = 20, within(0, 1_000_000);
+    }
+}
+
+impl EvaluationKeys {
+    /// Training episodes between two periodic evaluations, in a run of this many.
+    pub fn interval(&self, training_episodes: u64) -> u64 {
+        match self.every_episodes {
+            0 => training_episodes.div_ceil(USUAL_EVALUATIONS),
+            every => every,
+        }
     }
 }
 
@@ -52,13 +64,13 @@ pub(crate) fn read_kind(
     name.and_then(|name| catalog.find(&name)).map_err(inside("scenario"))
 }
 
-/// What the user set wins over what the method would.
+/// What the user set wins over the method's `defaults`.
 pub(crate) fn read_scenario(
     kind: &ScenarioKind,
-    choice: Choice,
+    defaults: Table,
     settings: &Settings,
 ) -> Result<Arc<dyn Scenario>, KeyError> {
-    let mut keys = choice.scenario_keys(kind);
+    let mut keys = defaults;
     keys.extend(section(settings, "scenario"));
     keys.remove("kind");
     (kind.build)(&keys).map_err(inside("scenario"))
@@ -68,16 +80,42 @@ pub(crate) fn read_choice(settings: &Settings, kind: &ScenarioKind) -> Result<Ch
     Choice::read(&section(settings, "method"), kind).map_err(inside("method"))
 }
 
+/// What an algorithm gives to keys that the user leaves unset, in place of the declared defaults.
+#[derive(Default)]
+struct Preset {
+    scenario: Table,
+    method: Table,
+}
+
 impl Job {
-    /// Errors name dotted keys.
+    /// Resolves settings as a user gives them. Errors name dotted keys.
     pub fn new(catalog: &Catalog, spec: &RunSpec) -> Result<Self, KeyError> {
+        Self::resolve(catalog, spec, |choice, kind| Preset {
+            scenario: choice.scenario_keys(kind),
+            method: choice.method_keys(kind),
+        })
+    }
+
+    /// Takes back settings that this build or an earlier one has resolved. A key that they lack did
+    /// not exist then, so it gets its declared default, whatever the algorithm now prefers.
+    pub fn restore(catalog: &Catalog, spec: &RunSpec) -> Result<Self, KeyError> {
+        Self::resolve(catalog, spec, |_, _| Preset::default())
+    }
+
+    fn resolve(
+        catalog: &Catalog,
+        spec: &RunSpec,
+        preset: impl FnOnce(Choice, &ScenarioKind) -> Preset,
+    ) -> Result<Self, KeyError> {
         let kind = read_kind(catalog, &spec.settings)?;
         let choice = read_choice(&spec.settings, kind)?;
-        let scenario = read_scenario(kind, choice, &spec.settings)?;
-        let (stance, shapes) = (choice.stance(), scenario.shapes(choice.stance()));
+        let preset = preset(choice, kind);
+        let scenario = read_scenario(kind, preset.scenario, &spec.settings)?;
+        let stance = choice.stance();
+        let shapes = scenario.shapes(stance);
+        let given = section(&spec.settings, "method");
         let (method, method_keys) =
-            Method::read(choice, &section(&spec.settings, "method"), kind, &shapes)
-                .map_err(inside("method"))?;
+            Method::read(choice, &given, preset.method, kind, &shapes).map_err(inside("method"))?;
         let evaluation = EvaluationKeys::read(&section(&spec.settings, "evaluation"))
             .map_err(inside("evaluation"))?;
 
@@ -96,6 +134,53 @@ impl Job {
         job.check_size().map_err(inside("method"))?;
         job.check_periodic_evaluations()?;
         Ok(job)
+    }
+
+    /// The ids of its runs with these seeds. Added keys count only where they leave their default.
+    pub fn ids(&self, seeds: &[u64]) -> Vec<RunId> {
+        let method_keys = self.learning().map(|learning| learning.algorithm.declared_keys());
+        let mut settings = self.spec.settings.clone();
+        for (section, keys) in [
+            ("scenario", (self.kind.keys)()),
+            ("method", method_keys.unwrap_or_default()),
+            ("evaluation", EvaluationKeys::docs()),
+        ] {
+            for KeyDoc { name, default, .. } in keys.into_iter().filter(|key| key.is_added) {
+                let key = format!("{section}.{name}");
+                if settings.get(&key) == Some(&default) {
+                    settings.remove(&key);
+                }
+            }
+        }
+        RunId::all(&settings, seeds)
+    }
+
+    /// What makes one of its policies better than another.
+    pub fn criterion(&self) -> Criterion {
+        let chosen = self.learning().and_then(|learning| learning.policies.select_by.as_ref());
+        let chosen = chosen.and_then(|text| Criterion::parse(text, self.kind).ok());
+        let lowest = |metric| Criterion { metric, prefers_lower: true };
+        chosen.or(self.scenario.minimised_figure().map(lowest)).unwrap_or(Criterion::HIGHEST_REWARD)
+    }
+
+    /// The dotted keys that its other settings leave without effect.
+    pub fn inert_keys(&self) -> Vec<InertKey> {
+        // A fixed policy has no critic, which makes it independent as far as keys go.
+        let stance = if self.learning().is_some() { self.stance } else { Stance::Independent };
+        let mut inert = Vec::new();
+        let mut add = |section: &str, keys: Vec<InertKey>| {
+            inert.extend(keys.into_iter().map(|InertKey { key, cause, reason }| InertKey {
+                key: format!("{section}.{key}"),
+                cause: format!("{section}.{cause}"),
+                reason,
+            }));
+        };
+        add("scenario", self.scenario.inert_keys(stance));
+        add("method", self.learning().map(Learning::inert_keys).unwrap_or_default());
+        let is_off = self.evaluation.periodic_episodes == 0;
+        let reason = "without periodic evaluations";
+        add("evaluation", InertKey::when(is_off, &["every_episodes"], "periodic_episodes", reason));
+        inert
     }
 
     pub fn learning(&self) -> Option<&Learning> {
@@ -155,6 +240,11 @@ impl Job {
         if (1..least).contains(&self.evaluation.every_episodes) {
             let reason = format!("must be at least {least} for {episodes} training episodes");
             return Err(KeyError::new("evaluation.every_episodes", reason));
+        }
+        let selected = self.learning().map(|learning| learning.policies.select);
+        if selected == Some(Selected::Best) && self.evaluation.periodic_episodes == 0 {
+            let reason = "cannot be \"best\" while `evaluation.periodic_episodes` is 0";
+            return Err(KeyError::new("method.select", reason));
         }
         Ok(())
     }

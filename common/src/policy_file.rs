@@ -14,29 +14,30 @@ use crate::{BadInput, Job, Policy, PolicyLayout, RunSpec, bytes_of};
 
 const FORMAT: Format = Format { kind: "policy", version: 1 };
 /// Twice the largest actor that can be trained.
-const LARGEST_BYTES: u64 = 1 << 30;
+pub(crate) const LARGEST_BYTES: u64 = 1 << 30;
 
 pub struct PolicyFile {
     /// Its path, as the user gave it.
     pub name: String,
     pub policy: Policy,
     pub trained: RunSpec,
-    /// Of the scenario that it was trained in, if the file has it.
-    pub legend: Option<Legend>,
+    /// Of the scenario that it was trained in.
+    pub legend: Legend,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Header {
     layout: PolicyLayout,
     trained: RunSpec,
-    legend: Option<Legend>,
+    legend: Legend,
 }
 
 impl PolicyFile {
     pub fn to_bytes(policy: &Policy, job: &Job) -> Vec<u8> {
         let mut tensors = Tensors::default();
         tensors.insert_weights("actor", policy.weights());
-        let (layout, legend) = (policy.layout.clone(), Some(job.scenario.legend(job.stance)));
+        let layout = policy.layout.clone();
+        let legend = job.scenario.legend(job.stance);
         tensors.to_bytes(FORMAT, &Header { layout, trained: job.spec.clone(), legend })
     }
 
@@ -87,6 +88,15 @@ impl PolicyFile {
         for (key, least) in [("method.episodes", 1.into()), ("method.critic_hidden", [1].into())] {
             more.extend(own(key).map(|(key, _, origin)| (key, least, origin)));
         }
+        // A scenario key that is newer than the policy keeps the behaviour from before it existed.
+        let kind = self.trained.text("scenario.kind").filter(|_| draft.is_scenario_of(&self.name));
+        let keys = kind.and_then(|kind| catalog.find(kind).ok()).map(|kind| (kind.keys)());
+        let added = keys.into_iter().flatten().filter(|key| key.is_added && !key.default.is_null());
+        let added: Vec<_> =
+            added.map(|key| (format!("scenario.{}", key.name), key.default)).collect();
+        for (key, default) in added.iter().filter(|(key, _)| !draft.sets(key)) {
+            more.push((key, default.clone(), &self.name));
+        }
         let job = draft.job(catalog, &more, seed.unwrap_or(self.trained.seed))?;
         let misfit = |why| BadInput(format!("{} does not fit the scenario: {why}", self.name));
         self.check_fit(&job).map_err(misfit)?;
@@ -99,10 +109,7 @@ impl PolicyFile {
         let given = job.scenario.legend(job.stance);
         let has_same_data =
             data::named_in(&self.trained.settings).eq(data::named_in(&job.spec.settings));
-        match &self.legend {
-            Some(own) if !has_same_data => Legend { inputs: own.inputs.clone(), ..given },
-            _ => given,
-        }
+        if has_same_data { given } else { Legend { inputs: self.legend.inputs.clone(), ..given } }
     }
 
     pub fn into_policy_for(mut self, job: &Job) -> Policy {
@@ -144,7 +151,7 @@ impl PolicyFile {
     /// Equal sizes are not enough: each number must also mean what it did in training.
     pub fn check_fit(&self, job: &Job) -> Result<(), String> {
         self.policy.layout.check_fit(&job.shapes)?;
-        let Some(own) = &self.legend else { return Ok(()) };
+        let own = &self.legend;
         let kind = self.trained.text("scenario.kind").unwrap_or_default();
         // Numbers without names mean the same only within one kind of scenario.
         if kind != job.kind.name && *own == Legend::plain(&job.shapes) {

@@ -1,7 +1,18 @@
 //! Reading a user's file whole.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// Looks for a file of an experiment from `folder` upwards, since a run's own files lie below it.
+pub fn stored_near(stored_path: &str, folder: &Path) -> Result<PathBuf, String> {
+    let folder = Path::new(".").join(folder).canonicalize();
+    let ancestors = folder.iter().flat_map(|folder| folder.ancestors());
+    ancestors.map(|ancestor| ancestor.join(stored_path)).find(|path| path.is_file()).ok_or_else(|| {
+        format!(
+            "needs {stored_path} from the experiment's folder: copy it here, or --set the key to a file"
+        )
+    })
+}
 
 /// The error reads on from the file's name.
 pub fn bytes_of(path: &Path, most: u64) -> Result<Vec<u8>, String> {

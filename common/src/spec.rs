@@ -19,11 +19,6 @@ pub struct RunSpec {
 pub struct RunId(String);
 
 impl RunSpec {
-    /// The settings must be resolved, as [`crate::Job::spec`] gives them.
-    pub fn id(&self) -> RunId {
-        RunId::all(&self.settings, &[self.seed]).remove(0)
-    }
-
     pub fn text(&self, key: &str) -> Option<&str> {
         self.settings.get(key).and_then(Value::as_str)
     }
@@ -42,7 +37,8 @@ impl RunSpec {
 }
 
 impl RunId {
-    pub(crate) fn all(settings: &Settings, seeds: &[u64]) -> Vec<Self> {
+    /// Hashes exactly these settings. [`crate::Job::ids`] says which belong to a job.
+    pub fn all(settings: &Settings, seeds: &[u64]) -> Vec<Self> {
         let algorithm = settings.get("method.algorithm").and_then(Value::as_str).unwrap_or("run");
         let label = algorithm.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let json = serde_json::to_vec(settings).expect("settings are plain JSON");

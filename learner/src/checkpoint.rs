@@ -36,7 +36,7 @@ impl Training {
         replay: Vec<Range<u64>>,
     ) -> Result<Vec<u8>, Halt> {
         let Saved { mut tensors, steps } = self.trainer.as_ref().ok_or(Halt::Stopped)?.save();
-        self.save_lagged(&mut tensors);
+        self.save_policies(&mut tensors);
         let history = &self.history;
         for (name, curve) in [("curve", &history.curve), ("periodic", &history.periodic)] {
             tensors.insert(name, shape(curve), curve.values.clone());

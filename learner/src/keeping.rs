@@ -1,13 +1,19 @@
 //! A session's checkpoints in the store, each with the replay segments that it lists.
 
-use brink_common::BadInput;
-use brink_common::method::Learning;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use brink_common::method::{Learning, Selected};
 use brink_common::tensors::ReadError;
-use brink_store::{CheckpointName, SegmentName, StoreError};
+use brink_common::{BadInput, Halt};
+use brink_store::{CheckpointName, RunFiles, SegmentName, StoreError};
 
 use crate::replay::Replay;
 use crate::session::Break;
-use crate::{Session, Training};
+use crate::training::initial_state;
+use crate::{Session, Training, carry_on};
+
+const STOP_POLL: Duration = Duration::from_millis(50);
 
 /// A checkpoint that is known to be whole.
 pub(crate) struct Kept {
@@ -18,6 +24,8 @@ pub(crate) struct Kept {
 enum Unusable {
     /// An earlier attempt that is still awake has pruned it, after writing a newer one.
     Pruned,
+    /// It is the last of an origin that did not keep its replay buffer.
+    NoReplay,
     /// The file at fault, and its fault.
     Unreadable(String, ReadError),
     Store(StoreError),
@@ -32,7 +40,9 @@ impl From<StoreError> for Unusable {
 impl Session<'_> {
     /// Writes the segments that are new, then the checkpoint, then prunes.
     pub(crate) fn keep(&self, training: &Training, previous: Option<&Kept>) -> Result<Kept, Break> {
-        let (Self { job, attempt, .. }, replay) = (self, &training.replay);
+        let _saving = self.stop.saving();
+        let Self { job, attempt, .. } = self;
+        let replay = &training.replay;
         let held = replay.episodes();
         let is_reusable =
             |name: &&SegmentName| name.fence == attempt.fence && name.episodes.end > held.start;
@@ -46,7 +56,7 @@ impl Session<'_> {
         let listed = segments.iter().map(|name| name.episodes.clone()).collect();
         let bytes = training.to_checkpoint(&attempt.id, listed)?;
 
-        // A trained run leaves no replay behind, and so no checkpoint that needs it.
+        // A run that leaves no replay behind leaves no checkpoint that needs it either.
         let previous = previous.filter(|kept| kept.segments.is_empty() || !held.is_empty());
         let updates = training.history.updates;
         let name = attempt.write_checkpoint(updates, bytes, previous.map(|kept| kept.name))?;
@@ -57,15 +67,74 @@ impl Session<'_> {
         Ok(Kept { name, segments })
     }
 
-    /// From the newest checkpoint that is whole, or else from the start.
-    pub(crate) fn resume(
+    /// From the run's newest checkpoint that is whole, else from an origin's, else from the start.
+    pub(crate) fn resume(&self, learning: &Learning) -> Result<(Training, Option<Kept>), Break> {
+        if let Some((training, kept)) = self.newest(learning, &self.attempt.files(), &|_| true)? {
+            return Ok((training, Some(kept)));
+        }
+        let mut obstacle = None;
+        for origin in self.origins {
+            let files = self.attempt.store().run_files(&origin.run)?;
+            let is_shared = |updates| carry_on::is_shared(learning, origin, updates);
+            let Some((mut training, _)) = self.newest(learning, &files, &is_shared)? else {
+                obstacle.get_or_insert("no checkpoint of the earlier run is also one of this run");
+                continue;
+            };
+            training.take_over(origin);
+            if learning.policies.select == Selected::Best && !training.history.is_best_exact {
+                obstacle = Some(
+                    "the earlier run's periodic evaluations cannot tell this run's best policy",
+                );
+                continue;
+            }
+            self.observer.notice(&format!("carrying on from {}", origin.run));
+            return Ok((training, None));
+        }
+        if let Some(obstacle) = obstacle {
+            self.observer.notice(&format!("training from the start, since {obstacle}"));
+        }
+        Ok((self.start(learning)?, None))
+    }
+
+    /// Wide layers take many seconds to initialise, so that is done on a thread that a stop abandons.
+    fn start(&self, learning: &Learning) -> Result<Training, Break> {
+        let name = learning.policies.init_from.as_ref();
+        let policy = name.map(|name| self.attempt.store().load_policy(name)).transpose()?;
+        let job = self.job.clone();
+        let (sender, receiver) = channel();
+        std::thread::spawn(move || {
+            let saved =
+                job.learning().map(|learning| initial_state(&job, learning, policy.as_ref()));
+            saved.map(|saved| sender.send(saved).is_ok())
+        });
+        loop {
+            match receiver.recv_timeout(STOP_POLL) {
+                Ok(saved) => {
+                    return Ok(Training::starting_from(&self.job, learning, self.device, &saved));
+                }
+                Err(RecvTimeoutError::Timeout) if self.stop.is_requested() => {
+                    return Err(Halt::Stopped.into());
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Halt::Failed("its networks could not be initialised".into()).into());
+                }
+            }
+        }
+    }
+
+    /// The newest whole checkpoint among those whose count of updates `is_usable` holds for.
+    fn newest(
         &self,
         learning: &Learning,
-    ) -> Result<(Training, Option<Kept>), StoreError> {
-        for name in self.attempt.checkpoints()? {
-            match self.load(learning, name) {
-                Ok((training, kept)) => return Ok((training, Some(kept))),
-                Err(Unusable::Pruned) => return self.resume(learning),
+        files: &RunFiles<'_>,
+        is_usable: &dyn Fn(u64) -> bool,
+    ) -> Result<Option<(Training, Kept)>, StoreError> {
+        for name in files.checkpoints()?.into_iter().filter(|name| is_usable(name.updates)) {
+            match self.load(learning, files, name) {
+                Ok(loaded) => return Ok(Some(loaded)),
+                Err(Unusable::Pruned) => return self.newest(learning, files, is_usable),
+                Err(Unusable::NoReplay) => {}
                 Err(Unusable::Store(error)) => return Err(error),
                 Err(Unusable::Unreadable(path, newer @ ReadError::Newer { .. })) => {
                     return Err(BadInput(format!("{path} {newer}")).into());
@@ -75,37 +144,43 @@ impl Session<'_> {
                 }
             }
         }
-        Ok((Training::new(&self.job, learning, self.device), None))
+        Ok(None)
     }
 
     fn load(
         &self,
         learning: &Learning,
+        files: &RunFiles<'_>,
         name: CheckpointName,
     ) -> Result<(Training, Kept), Unusable> {
-        let Self { job, attempt, device, .. } = self;
-        let bytes = attempt.read_checkpoint(name)?.ok_or(Unusable::Pruned)?;
-        let unreadable = |fault| Unusable::Unreadable(attempt.describe_checkpoint(name), fault);
+        let job = &self.job;
+        let bytes = files.read_checkpoint(name)?.ok_or(Unusable::Pruned)?;
+        let unreadable = |fault| Unusable::Unreadable(files.describe_checkpoint(name), fault);
         let (mut training, listed) =
-            Training::from_checkpoint((job, learning), &attempt.id, *device, &bytes)
+            Training::from_checkpoint((job, learning), files.id, self.device, &bytes)
                 .map_err(unreadable)?;
         let segments: Vec<_> = listed
             .into_iter()
             .map(|episodes| SegmentName { fence: name.fence, episodes })
             .collect();
         for segment in &segments {
-            let added = match attempt.read_segment(segment)? {
+            let added = match files.read_segment(segment)? {
                 Some(bytes) => {
-                    training.replay.add_segment((job, &attempt.id), &segment.episodes, &bytes)
+                    training.replay.add_segment((job, files.id), &segment.episodes, &bytes)
                 }
                 // Segments are pruned after the checkpoints that list them.
-                None if !attempt.checkpoints()?.contains(&name) => return Err(Unusable::Pruned),
+                None if !files.checkpoints()?.contains(&name) => return Err(Unusable::Pruned),
                 None => Err(ReadError::Missing),
             };
-            added
-                .map_err(|fault| Unusable::Unreadable(attempt.describe_segment(segment), fault))?;
+            added.map_err(|fault| Unusable::Unreadable(files.describe_segment(segment), fault))?;
         }
-        if training.replay.episodes() != Replay::needed(learning, training.history.updates) {
+        let updates = training.history.updates;
+        // Release 0.1.0 left no replay with a last checkpoint, which only further updates need.
+        let is_bare = segments.is_empty() && updates == learning.schedule.updates();
+        if training.replay.episodes() != Replay::needed(learning, updates) && !is_bare {
+            if segments.is_empty() && *files.id != self.attempt.id {
+                return Err(Unusable::NoReplay);
+            }
             return Err(unreadable(ReadError::Damaged(
                 "it lists other replay than it needs".into(),
             )));

@@ -1,6 +1,7 @@
 //! The algorithms and the one training loop, which asks for its episodes through
 //! [`brink_common::Rollouts`] and so neither knows nor cares where they are played.
 
+mod carry_on;
 mod checkpoint;
 mod device;
 mod evaluation;
@@ -12,6 +13,7 @@ pub mod serve;
 mod session;
 mod trainer;
 mod training;
+mod validation;
 
 pub use device::Device;
 pub use evaluation::evaluate;

@@ -67,10 +67,13 @@ fn checked(job: &Job, index: u64, mut path: Trajectory) -> Result<Trajectory, St
 }
 
 impl Replay {
-    /// The episodes that a run keeps after so many updates: none on-policy, or after the last.
+    /// The episodes that a run keeps after so many updates. It keeps none on-policy, and after the
+    /// last update only if a larger budget could carry it on.
     pub fn needed(learning: &Learning, updates: u64) -> Range<u64> {
         let end = learning.schedule.episodes_after(updates);
-        let method = learning.off_policy().filter(|_| updates < learning.schedule.updates());
+        let may_go_on =
+            updates < learning.schedule.updates() || learning.dependence_on_budget().is_none();
+        let method = learning.off_policy().filter(|_| may_go_on);
         end.saturating_sub(method.map_or(0, |method| method.keys.replay_episodes))..end
     }
 

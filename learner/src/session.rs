@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use brink_common::experiment::Origin;
 use brink_common::method::Learning;
 use brink_common::{Halt, Job, Progress, Purpose, Rollouts, Stop};
 use brink_store::{Artifacts, Attempt, RunResult, StoreError};
@@ -24,6 +25,8 @@ pub trait Observer: Sync {
 pub struct Session<'a> {
     pub job: Arc<Job>,
     pub attempt: &'a Attempt,
+    /// Earlier runs that it may carry on, if it has no checkpoint of its own.
+    pub origins: &'a [Origin],
     pub rollouts: &'a dyn Rollouts,
     pub device: Device,
     pub stop: &'a Stop,
@@ -81,7 +84,7 @@ impl Session<'_> {
     fn complete(&self, reporter: &mut Reporter<'_>) -> Result<RunResult, Break> {
         let job = &self.job;
         let training = job.learning().map(|learning| self.train(learning, reporter)).transpose()?;
-        let policy = training.as_ref().map(Training::policy);
+        let policy = training.as_ref().map(|training| training.selected().0);
         let episodes = (Purpose::Evaluation, job.evaluation.episodes);
         let figures = evaluate(self.rollouts, (job, policy), episodes, self.stop, |played| {
             if training.is_some() {
@@ -92,7 +95,7 @@ impl Session<'_> {
         let history = training.as_ref().map(|training| &training.history);
         Ok(self.attempt.finish(Artifacts {
             spec: &job.spec,
-            policy: policy.map(|policy| (&**policy, &**job)),
+            policies: training.as_ref().map(Training::policies),
             figure_names: job.kind.figures,
             figures: &figures,
             train_s: history.map_or(0.0, |history| history.train_s),
@@ -103,7 +106,9 @@ impl Session<'_> {
 
     fn train(&self, learning: &Learning, reporter: &mut Reporter<'_>) -> Result<Training, Break> {
         let (mut training, mut saved) = self.resume(learning)?;
-        if training.history.builds.last() != Some(&self.attempt.build) {
+        let last_build = training.history.builds.last().cloned();
+        let last_build = last_build.map(|build| build.upgraded(&self.job.spec.settings));
+        if !last_build.is_some_and(|build| build.agrees_with(&self.attempt.build)) {
             training.history.builds.push(self.attempt.build.clone());
         }
         reporter.begin(&training)?;
@@ -124,7 +129,10 @@ impl Session<'_> {
                 return Err(failure.into());
             }
             let is_last = advanced.is_err() || training.is_done();
-            if is_last || saved_at.elapsed() >= self.checkpoint_every {
+            // A longer run has a whole update in place of a short last one, so it starts from here.
+            let is_branching = learning.schedule.is_before_short_update(history.updates)
+                && learning.dependence_on_budget().is_none();
+            if is_last || is_branching || saved_at.elapsed() >= self.checkpoint_every {
                 if history.updates > saved.as_ref().map_or(0, |kept| kept.name.updates) {
                     saved = Some(self.keep(&training, saved.as_ref())?);
                 }

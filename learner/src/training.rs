@@ -7,19 +7,20 @@ use std::time::Instant;
 use brink_common::method::{Family, Learning};
 use brink_common::tensors::{ReadError, Tensors};
 use brink_common::{Assignment, Curve, Delivery, Guidance, Halt, Job, Policy, Purpose, Rollouts};
-use brink_common::{Stop, Trajectory, mean_rows};
+use brink_common::{InitialPolicy, Stop, Trajectory, mean_rows};
 use brink_store::Build;
 use serde::{Deserialize, Serialize};
 use tracing::{Span, debug_span};
 
 use crate::replay::Replay;
 use crate::trainer::{Saved, Trainer};
-use crate::{Device, evaluate, off_policy, ppo};
+use crate::validation::Best;
+use crate::{Device, off_policy, ppo};
 
 /// Past this many updates a row is the mean of several, so memory and checkpoints stay bounded.
-const MOST_CURVE_ROWS: u64 = 4096;
-/// Periodic evaluations after the first, unless the user says how often.
-const USUAL_EVALUATIONS: u64 = 10;
+pub(crate) const MOST_CURVE_ROWS: u64 = 4096;
+/// The best policy's name in a checkpoint.
+const BEST: &str = "best";
 
 /// A run's state besides its tensors.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +28,13 @@ pub struct History {
     pub updates: u64,
     pub curve: Curve,
     pub periodic: Curve,
+    /// The best of the scheduled periodic evaluations so far.
+    #[serde(default)]
+    pub best: Option<Best>,
+    /// Whether `best` is what these settings give from the start. It may not be in a run that has
+    /// carried another on, since that had its evaluations at other times.
+    #[serde(default)]
+    pub is_best_exact: bool,
     pub train_s: f64,
     pub builds: Vec<Build>,
     /// Where the updates were computed, in order of first use.
@@ -34,13 +42,15 @@ pub struct History {
 }
 
 pub struct Training {
-    job: Arc<Job>,
-    learning: Learning,
+    pub(crate) job: Arc<Job>,
+    pub(crate) learning: Learning,
     device: Device,
     /// `None` once an update has been broken off.
     pub(crate) trainer: Option<Box<dyn Trainer>>,
     /// The newest weights last, after the `policy_lag` versions that still have to play.
     pub(crate) versions: VecDeque<Arc<Policy>>,
+    /// The policy that `history.best` is of.
+    pub(crate) best_policy: Option<Arc<Policy>>,
     pub(crate) replay: Replay,
     /// The coming updates, in order: the trace of each, and its episodes.
     orders: VecDeque<(Span, Box<dyn Delivery>)>,
@@ -51,11 +61,18 @@ pub struct Training {
 
 impl Training {
     pub fn new(job: &Arc<Job>, learning: &Learning, device: Device) -> Self {
-        let saved = match &learning.family {
-            Family::Ppo(keys) => ppo::untrained(job, learning, keys),
-            Family::OffPolicy(_) => off_policy::untrained(job, learning),
-        };
-        let mut training = Self::load(job, learning, device, History::default(), &saved)
+        Self::starting_from(job, learning, device, &initial_state(job, learning, None))
+    }
+
+    /// `saved` is from [`initial_state`].
+    pub(crate) fn starting_from(
+        job: &Arc<Job>,
+        learning: &Learning,
+        device: Device,
+        saved: &Saved,
+    ) -> Self {
+        let history = History { is_best_exact: true, ..History::default() };
+        let mut training = Self::load(job, learning, device, history, saved)
             .expect("fresh tensors fit their own job");
         training.history.curve = Curve::new(training.columns.clone());
         training.history.periodic = Curve::new(training.columns[..job.kind.figures.len()].into());
@@ -78,6 +95,12 @@ impl Training {
                 saved.tensors.weights(&lagged(age), &layout.architecture, layout.networks)?;
             versions.push_back(Arc::new(Policy::new(layout.clone(), weights)));
         }
+        let best_policy = history
+            .best
+            .as_ref()
+            .map(|_| saved.tensors.weights(BEST, &layout.architecture, layout.networks));
+        let best_policy =
+            best_policy.transpose()?.map(|weights| Arc::new(Policy::new(layout.clone(), weights)));
         versions.push_back(Arc::new(Policy::new(layout, trainer.actor())));
         let replay = Replay::starting_at(Replay::needed(learning, history.updates).start);
         let choices = ["asked", "policy"].iter().chain(job.kind.candidates);
@@ -93,6 +116,7 @@ impl Training {
             device,
             trainer,
             versions,
+            best_policy,
             replay,
             orders: VecDeque::new(),
             columns,
@@ -100,7 +124,11 @@ impl Training {
         })
     }
 
-    pub(crate) fn save_lagged(&self, tensors: &mut Tensors) {
+    /// The actors besides the newest: the best, and those that still have to play.
+    pub(crate) fn save_policies(&self, tensors: &mut Tensors) {
+        if let Some(policy) = &self.best_policy {
+            tensors.insert_weights(BEST, policy.weights());
+        }
         for (age, policy) in self.versions.iter().rev().enumerate().skip(1) {
             tensors.insert_weights(&lagged(age as u64), policy.weights());
         }
@@ -122,7 +150,7 @@ impl Training {
     pub fn advance(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
         let updates = self.history.updates;
         let advanced = match self.is_evaluation_due() {
-            true => self.evaluate(rollouts, stop),
+            true => self.validate(rollouts, stop),
             false => self.update(rollouts, stop),
         };
         advanced.map_err(|halt| match halt {
@@ -178,7 +206,7 @@ impl Training {
         if self.learning.master.is_some() {
             row.extend(master_shares(paths, self.job.kind.candidates.len()));
         }
-        if index + 1 < schedule.updates() {
+        if !Replay::needed(&self.learning, index + 1).is_empty() {
             self.replay = replay;
         }
         let mark = (index + 1, schedule.episodes_after(index + 1));
@@ -194,29 +222,28 @@ impl Training {
         self.history.train_s += start.elapsed().as_secs_f64();
         Ok(())
     }
+}
 
-    fn is_evaluation_due(&self) -> bool {
-        let (keys, episodes) = (&self.job.evaluation, self.learning.schedule.episodes);
-        let every = match keys.every_episodes {
-            0 => episodes.div_ceil(USUAL_EVALUATIONS),
-            every => every,
-        };
-        let (done, last) = (self.episodes_done(), self.history.periodic.marks.last());
-        let is_past = |&(_, then): &(u64, u64)| {
-            done / every > then / every || (then < done && done == episodes)
-        };
-        keys.periodic_episodes > 0 && last.is_none_or(is_past)
+/// The networks before the first update. `policy` must fit the job.
+pub(crate) fn initial_state(
+    job: &Job,
+    learning: &Learning,
+    policy: Option<&InitialPolicy>,
+) -> Saved {
+    let (mut saved, actors) = match &learning.family {
+        Family::Ppo(keys) => (ppo::untrained(job, learning, keys), &["actor"][..]),
+        Family::OffPolicy(_) => {
+            (off_policy::untrained(job, learning), &["actor", "actor.target"][..])
+        }
+    };
+    if let Some(policy) = policy {
+        let layout = job.policy_layout(learning);
+        let untrained = saved.tensors.weights("actor", &layout.architecture, layout.networks);
+        let mut weights = untrained.expect("every algorithm has an actor");
+        policy.copy_into(&mut weights);
+        actors.iter().for_each(|name| saved.tensors.insert_weights(name, &weights));
     }
-
-    fn evaluate(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
-        let episodes = (Purpose::Validation, self.job.evaluation.periodic_episodes);
-        let figures = evaluate(rollouts, (&self.job, Some(self.policy())), episodes, stop, drop)?;
-        let mark = (self.history.updates, self.episodes_done());
-        let names = &self.columns[..self.job.kind.figures.len()];
-        let row = self.history.periodic.columns_of(names, mean_rows(figures.chunks(names.len())));
-        self.history.periodic.push(mark, &row);
-        Ok(())
-    }
+    saved
 }
 
 fn lagged(age: u64) -> String {

@@ -30,8 +30,8 @@ class Results:
         """Those of `results.csv`, as `pandas.DataFrame` takes them."""
         self.summary: list[dict[str, Any]] = json.loads(closing)["summary"]
         """Each method at each sweep point: means and intervals over its seeds."""
-        self.failed: list[dict[str, str]] = json.loads(closing)["failed"]
-        """The `run`, `label` and `cause` of each run that failed."""
+        self.failed: list[dict[str, Any]] = json.loads(closing)["failed"]
+        """The `run`, `label` and `cause` of each run that failed, and whether it is `listed`."""
         self._text = text.strip()
 
     def __repr__(self) -> str:
@@ -42,7 +42,8 @@ class Results:
         wanted = {"method": method, **({} if seed is None else {"seed": seed}), **point}
 
         def is_wanted(row: dict[str, Any]) -> bool:
-            short = {column.split(".", 1)[-1]: value for column, value in row.items()}
+            # Of two columns with one name, such as `episodes`, the earlier counts: it is swept.
+            short = {column.split(".", 1)[-1]: row[column] for column in reversed(row)}
             return all(short.get(key) == value for key, value in wanted.items())
 
         paths = {row["policy"] for row in self.rows if row["policy"] and is_wanted(row)}

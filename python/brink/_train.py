@@ -22,9 +22,9 @@ class Options(TypedDict, total=False):
     checkpoint_every: float
     """In seconds; 30 by default."""
     rerun: str | Sequence[str]
-    """Methods to train again where another build, or another `env`, made their runs."""
+    """Methods to train again where another build, `env` or setting made their runs."""
     keep: bool
-    """Whether to keep such runs."""
+    """Whether to keep such runs, and to give unset keys the values that they have."""
     progress: bool
     """Whether to show progress on standard error, as it is by default."""
 
@@ -87,6 +87,6 @@ def _run(source: Table, options: Options) -> Results:
         "rerun": [rerun] if isinstance(rerun, str) else list(rerun),
     }
     results = Results(*_native.train(request, adapt(options.get("env"), options.get("max_steps"))))
-    if results.failed:
+    if any(run["listed"] for run in results.failed):
         raise RunFailed(results)
     return results

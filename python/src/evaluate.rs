@@ -1,9 +1,9 @@
 //! `brink.evaluate()`.
 
-use brink::{Closing, External, OtherBuilds};
+use brink::{Closing, External};
 use brink_common::{Job, Purpose};
 use brink_sim::Catalog;
-use brink_store::Store;
+use brink_store::{Choices, Planner, Store};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 
@@ -40,16 +40,18 @@ pub fn evaluate(
     let advice = "that build, or that environment, may have played other episodes: pass keep=True \
                   to compare with them all the same";
     let external = External {
-        catalog,
-        store,
-        build: &attend(py, Some(1), None, |_, _| build_with(foreign))?,
-        other_builds: &OtherBuilds { rerun: Vec::new(), keep: request.keep, advice: Some(advice) },
+        planner: Planner {
+            store,
+            catalog,
+            build: &attend(py, Some(1), None, |_, _| build_with(foreign))?,
+            choices: &Choices { rerun: Vec::new(), keep: request.keep, advice: Some(advice) },
+        },
         name: &request.name,
         like: request.like.as_deref(),
         pinned: &input::assignments(&request.pinned)?,
     };
     let trials = attend(py, Some(1), None, |_, _| {
-        check_environment(&store.revision()?.experiment, foreign)?;
+        check_environment(&store.revision()?.stored.experiment, foreign)?;
         Ok(external.trials()?)
     })?;
     let mut figures = Vec::new();
@@ -62,7 +64,6 @@ pub fn evaluate(
     attend(py, None, None, |_, _| {
         external.record(&trials, &figures)?;
         brink::refresh_report(store, catalog);
-        let experiment = store.revision()?.experiment;
-        results(store, &Closing::read(store, &experiment)?)
+        results(store, &Closing::new(store, catalog, &store.revision()?.stored, store.survey()?)?)
     })
 }

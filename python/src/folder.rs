@@ -21,12 +21,14 @@ pub fn results(store: &Store, closing: &Closing<'_>) -> anyhow::Result<Results> 
 /// The binary's build, or with the user's environment that and how the environment behaves.
 pub fn build_with(foreign: Option<&Foreign>) -> anyhow::Result<Build> {
     static OURS: OnceLock<Build> = OnceLock::new();
-    let mut build = match OURS.get() {
+    let build = match OURS.get() {
         Some(build) => build.clone(),
         None => brink::this_build(&Catalog::default()).map(|b| OURS.get_or_init(|| b).clone())?,
     };
-    build.fingerprint.extend(foreign.iter().flat_map(|foreign| ["-", &foreign.digest]));
-    Ok(build)
+    Ok(match foreign {
+        Some(foreign) => build.with_environment(foreign::KIND, &foreign.digest),
+        None => build,
+    })
 }
 
 /// Refuses a stored experiment that is not of the environment given, or of none.
@@ -34,7 +36,7 @@ pub fn check_environment(
     experiment: &Experiment,
     foreign: Option<&Foreign>,
 ) -> Result<(), BadInput> {
-    let kind = experiment.scenario_kind().unwrap_or_default();
+    let Some(kind) = experiment.scenario_kind() else { return Ok(()) };
     let reason = match (foreign, kind == foreign::KIND) {
         (None, false) => return Ok(()),
         (None, true) => "was trained on an environment in Python: pass that as `env`".to_string(),

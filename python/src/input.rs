@@ -18,7 +18,9 @@ pub fn raised(error: impl Into<anyhow::Error>) -> PyErr {
         _ if message.starts_with("--set ") => message.find(": `"),
         _ => None,
     };
-    let message = message[start.map_or(0, |colon| colon + 2)..].to_string();
+    let message = &message[start.map_or(0, |colon| colon + 2)..];
+    let message =
+        message.replace("--rerun METHOD", "rerun=[METHOD]").replace("--keep", "keep=True");
     match brink::is_bad_input(&error) {
         true => PyValueError::new_err(message),
         false => PyOSError::new_err(message),

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brink::{LocalTraining, OtherBuilds, Shard};
+use brink::{LocalTraining, Shard};
 use brink_actor::LocalRollouts;
 use brink_common::Rollouts;
 use brink_common::file::Draft;
 use brink_sim::Catalog;
-use brink_store::Store;
+use brink_store::{Choices, Planner, Store};
 use pyo3::prelude::*;
 
 use crate::caller::attend;
@@ -63,21 +63,19 @@ pub fn train(
              pass rerun=[METHOD] to train them again, or keep=True to use them"
         }
     });
-    let mut other_builds = OtherBuilds { rerun: request.rerun, keep: request.keep, advice };
+    let choices = &Choices { rerun: request.rerun, keep: request.keep, advice };
     attend(py, request.threads, foreign, |caller, stop| {
-        let listed = draft.map(|draft| draft.resolve(catalog)).transpose()?;
-        let named = listed.as_ref().map(|experiment| format!("out/{}", experiment.name));
+        let file = draft.map(|draft| draft.submission(catalog)).transpose()?;
+        let named = file.as_ref().map(|file| format!("out/{}", file.experiment.name));
         let store = &Store::open(&request.out.or(named).unwrap_or_default())?;
-        let experiment = &listed.map_or_else(|| other_builds.resuming(store), Ok)?;
-        let stored = store.latest_revision()?;
-        stored.iter().try_for_each(|stored| check_environment(&stored.experiment, foreign))?;
+        let latest = store.latest_revision()?;
+        latest
+            .iter()
+            .try_for_each(|latest| check_environment(&latest.stored.experiment, foreign))?;
         let rollouts: &dyn Rollouts = if foreign.is_some() { caller } else { &LocalRollouts };
         let training = LocalTraining {
-            catalog,
-            store,
-            experiment,
-            build: &build_with(foreign)?,
-            other_builds: &other_builds,
+            planner: Planner { store, catalog, build: &build_with(foreign)?, choices },
+            file: file.as_ref(),
             shard: Shard::WHOLE,
             rollouts,
             device: Default::default(),

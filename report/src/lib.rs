@@ -14,6 +14,6 @@ mod words;
 
 pub use draw::episode::picture_svg;
 pub use options::{Options, Spread};
-pub use publish::{PAGE, Report, refresh, write};
-pub use summary::{Summary, summarise};
+pub use publish::{PAGE, Report, refresh, withdraw, write};
+pub use summary::{Summary, seeds_text, summarise};
 pub use words::unit_of;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use brink_common::BadInput;
 use brink_sim::Catalog;
 use brink_store::{Store, StoreError};
 use rayon::prelude::*;
@@ -31,10 +32,13 @@ pub struct Report {
 
 /// The same runs and options give the same bytes, and a file that is right is not touched.
 pub fn write(stores: &[Store], options: &Options, catalog: &Catalog) -> Result<Report, StoreError> {
-    let experiment = merged(stores)?;
     let surveys = stores.iter().map(Store::survey).collect::<Result<Vec<_>, _>>()?;
-    let columns =
-        Columns { names: experiment.figures.iter().map(|name| &**name).collect(), options };
+    let experiment = merged(stores, &surveys, catalog)?;
+    if experiment.methods.is_empty() {
+        return Err(BadInput(format!("{} holds no run", stores[0].location())).into());
+    }
+    let names = experiment.figures.iter().map(String::as_str).collect();
+    let columns = Columns { names, options, design_keys: experiment.design_keys(catalog) };
     let study = Study::read(&experiment, &surveys, &columns, catalog)?;
     let warnings = warnings(&study);
     let Files { page, others, index, .. } = Files::new(&study, &warnings);
@@ -57,7 +61,8 @@ pub fn refresh(store: &Store, catalog: &Catalog) -> Result<Report, StoreError> {
     let mut passes = 1;
     loop {
         let report = write(std::slice::from_ref(store), &Options::default(), catalog)?;
-        let (experiment, survey) = (store.revision()?.experiment, store.survey()?);
+        let survey = store.survey()?;
+        let experiment = survey.shown(&store.revision()?.stored);
         let finished = experiment.rows().filter(|row| survey.has_finished(row.id)).count();
         let is_complete = finished == experiment.rows().count();
         if finished == report.finished || (passes >= MOST_PASSES && !is_complete) {
@@ -65,6 +70,12 @@ pub fn refresh(store: &Store, catalog: &Catalog) -> Result<Report, StoreError> {
         }
         passes += 1;
     }
+}
+
+/// Deletes the report, as when its last run has been removed.
+pub fn withdraw(store: &Store) -> Result<(), StoreError> {
+    remove_stale(store, &HashSet::new())?;
+    [PAGE, INDEX].into_iter().try_for_each(|path| store.unpublish(path))
 }
 
 fn remove_stale(store: &Store, kept: &HashSet<&str>) -> Result<(), StoreError> {

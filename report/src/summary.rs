@@ -28,6 +28,14 @@ impl Summary<'_> {
     }
 }
 
+/// How many seeds a mean is over. Failed ones are counted too, since leaving them out flatters it.
+pub fn seeds_text(finished: usize, failed: usize) -> String {
+    match failed {
+        0 => finished.to_string(),
+        _ => format!("{finished} ({failed} failed)"),
+    }
+}
+
 /// Reads results as it goes, so memory does not grow with the experiment.
 pub fn summarise<'a>(
     experiment: &'a Experiment,

@@ -1,13 +1,18 @@
 //! One writer's turn at a run. It writes only under its own fence, and deletes only below it.
 
+use std::collections::BTreeMap;
+
 use brink_common::{Curve, Job, Policy, PolicyFile, Progress, RunId, RunSpec};
 
-use crate::records::{Build, Claim, Failure, RunResult, encode};
-use crate::survey::{Record, state_folder};
-use crate::{RunTable, Store, StoreError, tables, tensorboard};
+use crate::records::{Claim, Failure, RunResult, encode};
+use crate::survey::Record;
+use crate::{Build, RunFiles, RunTable, Store, StoreError, tables, tensorboard};
 
 const CURVE: &str = RunTable::Training.file();
 const PERIODIC: &str = RunTable::Periodic.file();
+const SELECTED: &str = "policy.safetensors";
+const LAST: &str = "policy-last.safetensors";
+const BEST: &str = "policy-best.safetensors";
 const EVENTS: &str = "events.out.tfevents.";
 
 #[derive(Clone, Debug)]
@@ -16,14 +21,16 @@ pub struct Attempt {
     pub id: RunId,
     /// From 1; a later attempt's is higher.
     pub fence: u32,
+    /// Attempts before this one have been voided by a restart.
+    pub(crate) first_fence: u32,
     pub build: Build,
 }
 
 /// What a finished run leaves.
 pub struct Artifacts<'a> {
     pub spec: &'a RunSpec,
-    /// With the job that trained it.
-    pub policy: Option<(&'a Policy, &'a Job)>,
+    /// `None` for a fixed policy.
+    pub policies: Option<TrainedPolicies<'a>>,
     pub figure_names: &'a [&'a str],
     /// `[episodes, figure_names]`
     pub figures: &'a [f64],
@@ -32,8 +39,34 @@ pub struct Artifacts<'a> {
     pub devices: Vec<String>,
 }
 
+pub struct TrainedPolicies<'a> {
+    pub job: &'a Job,
+    /// The one that was evaluated, which is one of the other two.
+    pub selected: &'a Policy,
+    pub last: &'a Policy,
+    pub best: Option<&'a Policy>,
+    /// The metrics of the selected policy's periodic evaluation.
+    pub validation: BTreeMap<String, f32>,
+}
+
 pub(crate) fn run_folder(id: &RunId) -> String {
     format!("runs/{id}")
+}
+
+pub(crate) fn attempt_path(id: &RunId, fence: u32, name: &str) -> String {
+    format!("{}/attempt-{fence}/{name}", run_folder(id))
+}
+
+/// The fence and the name that [`attempt_path`] was given.
+pub(crate) fn parse_attempt_path<'a>(id: &RunId, path: &'a str) -> Option<(u32, &'a str)> {
+    let rest = path.strip_prefix(&run_folder(id))?.strip_prefix("/attempt-")?;
+    let (fence, name) = rest.split_once('/')?;
+    Some((fence.parse().ok()?, name))
+}
+
+/// How the names of an attempt's TensorBoard files begin. They sort by fence.
+pub(crate) fn events_under(id: &RunId, fence: u32) -> String {
+    format!("{}/{EVENTS}{fence:06}.", run_folder(id))
 }
 
 impl Store {
@@ -47,41 +80,44 @@ impl Store {
         if won && fence > 1 {
             self.sweep(&run_folder(id));
         }
-        Ok(won.then(|| Attempt { store: self.clone(), id: id.clone(), fence, build: claim.build }))
+        let first_fence = *survey.fences(id).start();
+        Ok(won.then(|| Attempt {
+            store: self.clone(),
+            id: id.clone(),
+            fence,
+            first_fence,
+            build: claim.build,
+        }))
     }
 
     /// The latest attempts in a row, after the first `forgiven`, that broke off without leaving
     /// a checkpoint.
     pub fn fruitless_attempts(&self, id: &RunId, forgiven: u32) -> Result<u32, StoreError> {
-        let survey = self.survey_of(id)?;
-        let Some(build) = survey.builds(id)?.pop() else { return Ok(0) };
-        let latest =
-            Attempt { store: self.clone(), id: id.clone(), fence: survey.attempts(id), build };
-        let fruitful = latest.checkpoints()?.first().map_or(0, |name| name.fence).max(forgiven);
-        for fence in (fruitful + 1..=latest.fence).rev() {
+        let files = self.run_files(id)?;
+        let latest = *files.fences.end();
+        let checkpointed = files.checkpoints()?.first().map_or(0, |name| name.fence);
+        let fruitful = checkpointed.max(forgiven).max(files.fences.start() - 1);
+        for fence in (fruitful + 1..=latest).rev() {
             match self.read::<Progress>(&Record::Progress.path(id, fence)) {
-                Ok(Some(progress)) if progress.record.stopped => return Ok(latest.fence - fence),
+                Ok(Some(progress)) if progress.record.stopped => return Ok(latest - fence),
                 Err(error @ StoreError::Unavailable(_)) => return Err(error),
                 _ => {}
             }
         }
-        Ok(latest.fence.saturating_sub(fruitful))
-    }
-
-    /// Deletes all that a run has stored. The caller holds its lock.
-    pub fn discard(&self, id: &RunId) -> Result<(), StoreError> {
-        // The outcome goes first and the claims last: cut short, this leaves an unfinished run
-        // that still names the build of its checkpoints.
-        let mut state = self.list(&state_folder(id))?;
-        state.sort();
-        let (claims, outcomes): (Vec<_>, Vec<_>) =
-            state.into_iter().partition(|path| path.ends_with(Record::Claim.suffix()));
-        let paths = [outcomes, self.list(&run_folder(id))?, claims].concat();
-        paths.iter().try_for_each(|path| self.delete(path))
+        Ok(latest.saturating_sub(fruitful))
     }
 }
 
 impl Attempt {
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// What this attempt and the earlier ones have written.
+    pub fn files(&self) -> RunFiles<'_> {
+        RunFiles { store: &self.store, id: &self.id, fences: self.first_fence..=self.fence }
+    }
+
     pub fn report(&self, progress: &Progress) -> Result<(), StoreError> {
         self.store.put_unsynced(&Record::Progress.path(&self.id, self.fence), encode(progress))
     }
@@ -96,7 +132,7 @@ impl Attempt {
         self.store.put(&self.path(PERIODIC), tables::curve(periodic))?;
         // TensorBoard reads a folder's files in order of name, and does not reread one.
         let updates = training.marks.last().map_or(0, |&(updates, _)| updates);
-        let own = self.events_under(self.fence);
+        let own = events_under(&self.id, self.fence);
         let events = format!("{own}{updates:010}");
         let tagged = [("train", training), ("evaluation", periodic)];
         self.store.put(&events, tensorboard::events(&tagged))?;
@@ -105,30 +141,35 @@ impl Attempt {
 
     /// The result is written last, so a run that has one has all its files.
     pub fn finish(&self, artifacts: Artifacts<'_>) -> Result<RunResult, StoreError> {
-        let Artifacts { spec, policy, figure_names, figures, train_s, builds, devices } = artifacts;
+        let Artifacts { spec, policies, figure_names, figures, train_s, builds, devices } =
+            artifacts;
         self.store.put(&self.path("config.toml"), spec.to_toml().into_bytes())?;
         let evaluation = self.path(RunTable::Evaluation.file());
         self.store.put(&evaluation, tables::episodes(figure_names, figures))?;
-        let policy_path = self.path("policy.safetensors");
-        if let Some((policy, job)) = policy {
-            self.store.put(&policy_path, PolicyFile::to_bytes(policy, job))?;
+        if let Some(TrainedPolicies { job, selected, last, best, .. }) = policies {
+            for (name, policy) in [(SELECTED, Some(selected)), (LAST, Some(last)), (BEST, best)] {
+                let Some(policy) = policy else { continue };
+                self.store.put(&self.path(name), PolicyFile::to_bytes(policy, job))?;
+            }
         }
         let means = brink_common::mean_rows(figures.chunks(figure_names.len()));
         let result = RunResult {
             figures: figure_names.iter().map(|name| name.to_string()).zip(means).collect(),
             train_s,
-            policy: policy.map(|_| policy_path),
-            weights_sha256: policy.map(|(policy, _)| policy.sha256().to_string()),
+            policy: policies.as_ref().map(|_| self.path(SELECTED)),
+            weights_sha256: policies.as_ref().map(|it| it.selected.sha256().to_string()),
+            validation: policies.map(|it| it.validation).unwrap_or_default(),
             builds,
             devices,
         };
         self.end(Record::Result, encode(&result))?;
         // Not sooner: an earlier attempt that is still awake might have finished first.
-        let earlier_events = self.events_under(0)..self.events_under(self.fence);
+        let earlier_events = events_under(&self.id, 0)..events_under(&self.id, self.fence);
         let is_old_curve =
             |(fence, name): (u32, &str)| fence < self.fence && [CURVE, PERIODIC].contains(&name);
         self.delete_where(|path| {
-            earlier_events.contains(&path.to_string()) || self.parse(path).is_some_and(is_old_curve)
+            earlier_events.contains(&path.to_string())
+                || parse_attempt_path(&self.id, path).is_some_and(is_old_curve)
         })?;
         Ok(result)
     }
@@ -139,32 +180,13 @@ impl Attempt {
     }
 
     fn delete_where(&self, is_outdated: impl Fn(&str) -> bool) -> Result<(), StoreError> {
-        self.objects()?
+        (self.files().paths()?)
             .into_iter()
             .filter(|path| is_outdated(path))
             .try_for_each(|path| self.store.delete(&path))
     }
 
-    fn events_under(&self, fence: u32) -> String {
-        format!("{}/{EVENTS}{fence:06}.", run_folder(&self.id))
-    }
-
-    pub(crate) fn objects(&self) -> Result<Vec<String>, StoreError> {
-        self.store.list(&run_folder(&self.id))
-    }
-
     fn path(&self, name: &str) -> String {
-        self.path_under(self.fence, name)
-    }
-
-    pub(crate) fn path_under(&self, fence: u32, name: &str) -> String {
-        format!("{}/attempt-{fence}/{name}", run_folder(&self.id))
-    }
-
-    /// The reverse of [`Self::path_under`].
-    pub(crate) fn parse<'a>(&self, path: &'a str) -> Option<(u32, &'a str)> {
-        let rest = path.strip_prefix(&run_folder(&self.id))?.strip_prefix("/attempt-")?;
-        let (fence, name) = rest.split_once('/')?;
-        Some((fence.parse().ok()?, name))
+        attempt_path(&self.id, self.fence, name)
     }
 }

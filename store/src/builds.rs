@@ -1,33 +1,98 @@
-//! Finding the runs that another build of Brink made.
+//! Builds of Brink, and whether two of them give a run the same result.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use brink_common::experiment::Row;
-use brink_common::{RunId, counted};
+use brink_common::experiment::ALGORITHM_KEY;
+use brink_common::{RunId, Settings};
+use serde::{Deserialize, Serialize};
 
-use crate::{Build, StoreError, Survey};
+use crate::{StoreError, Survey};
 
-impl Survey<'_> {
-    /// Whether any other build has had a part in the run.
-    pub fn is_tainted(&self, id: &RunId, build: &Build) -> Result<bool, StoreError> {
-        Ok(self.builds(id)?.iter().any(|other| other != build))
+/// Hashes of what small fixed jobs compute: by subject, and then by the probe's name. A subject is a
+/// kind of scenario, an algorithm, or a fixed policy as [`Build::policy_subject`] names it.
+pub type Probes = BTreeMap<String, BTreeMap<String, String>>;
+
+/// Release 0.1.0 recorded no probes, so this holds what they give on its code.
+static FIRST_RELEASE: LazyLock<Build> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("builds/0.1.0.json")).expect("it is a build")
+});
+
+/// The program that did some work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    pub version: String,
+    /// A hash of all its probes. Equal fingerprints give equal bits in every run.
+    pub fingerprint: String,
+    /// In a run's records, only those that bear on the run.
+    #[serde(default)]
+    pub probes: Probes,
+}
+
+impl Build {
+    pub fn policy_subject(kind: &str, policy: &str) -> String {
+        format!("{kind}/{policy}")
     }
 
-    /// Says which of the rows another build worked on last, if any.
-    pub fn made_elsewhere<'a>(
-        &self,
-        rows: impl Iterator<Item = Row<'a>>,
-        build: &Build,
-    ) -> Result<Option<String>, StoreError> {
-        let (mut count, mut methods) = (0, BTreeSet::new());
-        for row in rows {
-            if self.builds(row.id)?.last().is_some_and(|last| last != build) {
-                count += 1;
-                methods.insert(row.method.name.as_str());
-            }
+    /// This build as it bears on a run with these settings.
+    #[must_use]
+    pub fn for_run(&self, settings: &Settings) -> Self {
+        let text = |key| settings.get(key).and_then(|value| value.as_str()).unwrap_or_default();
+        let kind = text("scenario.kind");
+        let algorithm = text(ALGORITHM_KEY);
+        let subjects = [kind, algorithm, &Self::policy_subject(kind, algorithm)];
+        let probes = self.probes.iter().filter(|(subject, _)| subjects.contains(&subject.as_str()));
+        Self {
+            version: self.version.clone(),
+            fingerprint: self.fingerprint.clone(),
+            probes: probes.map(|(subject, hashes)| (subject.clone(), hashes.clone())).collect(),
         }
-        let (runs, methods) = (counted(count, "run"), Vec::from_iter(methods).join(", "));
-        let found = format!("another build of Brink made {runs} of {methods}");
-        Ok((count > 0).then_some(found))
+    }
+
+    /// With a user's environment, which is the scenario `kind` and whose play hashes to `digest`.
+    #[must_use]
+    pub fn with_environment(mut self, kind: &str, digest: &str) -> Self {
+        self.fingerprint += &format!("-{digest}");
+        self.probes.entry(kind.into()).or_default().insert("random-play".into(), digest.into());
+        self
+    }
+
+    /// Gives a record of release 0.1.0 the probes that bear on its run.
+    #[must_use]
+    pub fn upgraded(self, settings: &Settings) -> Self {
+        let release = &*FIRST_RELEASE;
+        let Some(rest) = self.fingerprint.strip_prefix(&release.fingerprint) else { return self };
+        match rest.strip_prefix('-') {
+            Some(digest) => release.clone().with_environment("python", digest).for_run(settings),
+            None => release.for_run(settings),
+        }
+    }
+
+    /// Whether both give the same on every probe that both have run. A probe that only one has, as
+    /// of a newer algorithm or key, says nothing against that.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        if self.probes.is_empty() || other.probes.is_empty() {
+            return self.fingerprint == other.fingerprint;
+        }
+        self.probes.iter().all(|(subject, hashes)| {
+            let theirs = |name| other.probes.get(subject)?.get(name);
+            hashes.iter().all(|(name, hash)| theirs(name).is_none_or(|theirs| theirs == hash))
+        })
+    }
+}
+
+impl Survey<'_> {
+    /// For each build that has worked on the run, in order: whether it agrees with `build`.
+    pub fn agreement(
+        &self,
+        id: &RunId,
+        settings: &Settings,
+        build: &Build,
+    ) -> Result<Vec<bool>, StoreError> {
+        let kind = settings.get("scenario.kind").and_then(|kind| kind.as_str());
+        // A program that lacks the run's scenario cannot have made the run.
+        let has_scenario = kind.is_some_and(|kind| build.probes.contains_key(kind));
+        let agrees = |earlier: Build| has_scenario && earlier.upgraded(settings).agrees_with(build);
+        Ok(self.builds(id)?.into_iter().map(agrees).collect())
     }
 }

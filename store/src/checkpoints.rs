@@ -1,8 +1,12 @@
 //! Naming, finding and pruning a run's checkpoints.
 
+use std::ops::RangeInclusive;
+
+use brink_common::RunId;
 use bytes::Bytes;
 
-use crate::{Attempt, StoreError};
+use crate::attempt::{attempt_path, parse_attempt_path, run_folder};
+use crate::{Attempt, Store, StoreError};
 
 /// Ordered from the oldest to the one that a reader prefers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,15 +15,35 @@ pub struct CheckpointName {
     pub updates: u64,
 }
 
-impl Attempt {
-    /// Those of this attempt and earlier ones, the preferred first.
+/// Reads what some attempts at a run have written.
+pub struct RunFiles<'a> {
+    pub(crate) store: &'a Store,
+    pub id: &'a RunId,
+    pub(crate) fences: RangeInclusive<u32>,
+}
+
+impl Store {
+    /// Of all the attempts at the run that count.
+    pub fn run_files<'a>(&'a self, id: &'a RunId) -> Result<RunFiles<'a>, StoreError> {
+        Ok(RunFiles { store: self, id, fences: self.survey_of(id)?.fences(id) })
+    }
+}
+
+impl RunFiles<'_> {
+    /// Every file of the run, whichever attempt wrote it.
+    pub(crate) fn paths(&self) -> Result<Vec<String>, StoreError> {
+        self.store.list(&run_folder(self.id))
+    }
+
+    /// The preferred comes first.
     pub fn checkpoints(&self) -> Result<Vec<CheckpointName>, StoreError> {
         let name = |path: &String| {
-            let (fence, file) = self.parse(path).filter(|&(fence, _)| fence <= self.fence)?;
+            let (fence, file) = parse_attempt_path(self.id, path)
+                .filter(|(fence, _)| self.fences.contains(fence))?;
             let updates = file.strip_prefix("checkpoint-")?.strip_suffix(".safetensors")?;
             Some(CheckpointName { fence, updates: updates.parse().ok()? })
         };
-        let mut names: Vec<_> = self.objects()?.iter().filter_map(name).collect();
+        let mut names: Vec<_> = self.paths()?.iter().filter_map(name).collect();
         names.sort_by(|a, b| b.cmp(a));
         Ok(names)
     }
@@ -33,6 +57,12 @@ impl Attempt {
         self.store.describe(&self.checkpoint_path(name))
     }
 
+    fn checkpoint_path(&self, CheckpointName { fence, updates }: CheckpointName) -> String {
+        attempt_path(self.id, fence, &format!("checkpoint-{updates:010}.safetensors"))
+    }
+}
+
+impl Attempt {
     /// Keeps this one and `previous`, the last known to be good, and deletes the older rest.
     pub fn write_checkpoint(
         &self,
@@ -41,20 +71,17 @@ impl Attempt {
         previous: Option<CheckpointName>,
     ) -> Result<CheckpointName, StoreError> {
         let name = CheckpointName { fence: self.fence, updates };
-        self.store.put(&self.checkpoint_path(name), bytes)?;
+        let files = self.files();
+        self.store.put(&files.checkpoint_path(name), bytes)?;
         if self.store.survey_of(&self.id)?.has_finished(&self.id) {
             // Another attempt got there first, and its last checkpoints stay with its result.
             return Ok(name);
         }
         for old in
-            self.checkpoints()?.into_iter().filter(|&old| old != name && Some(old) != previous)
+            files.checkpoints()?.into_iter().filter(|&old| old != name && Some(old) != previous)
         {
-            self.store.delete(&self.checkpoint_path(old))?;
+            self.store.delete(&files.checkpoint_path(old))?;
         }
         Ok(name)
-    }
-
-    fn checkpoint_path(&self, CheckpointName { fence, updates }: CheckpointName) -> String {
-        self.path_under(fence, &format!("checkpoint-{updates:010}.safetensors"))
     }
 }

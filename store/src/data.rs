@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use brink_common::Settings;
 use brink_common::data::{self, Dataset, FOLDER, stored_path};
 use brink_common::experiment::Experiment;
-use brink_common::{BadInput, RunSpec};
 
 use crate::{Store, StoreError};
 
@@ -28,7 +28,7 @@ impl Store {
     }
 
     /// Makes the run's datasets known to this process, for as long as the result is held at least.
-    pub fn load_data(&self, spec: &RunSpec) -> Result<Vec<Arc<Dataset>>, StoreError> {
+    pub fn load_data(&self, settings: &Settings) -> Result<Vec<Arc<Dataset>>, StoreError> {
         // Runs that start together would each parse the file.
         static LOADING: Mutex<()> = Mutex::new(());
         let load = |name| {
@@ -41,10 +41,8 @@ impl Store {
                 Some(csv) => data::restore(name, &csv).map_err(|why| why + "; delete it, then"),
                 None => Err("is missing;".to_string()),
             };
-            let advice = "train or submit the experiment's file again";
-            restored
-                .map_err(|why| BadInput(format!("{} {why} {advice}", self.describe(&path))).into())
+            restored.map_err(|why| self.unusable_input(&path, &why))
         };
-        data::named_in(&spec.settings).map(load).collect()
+        data::named_in(settings).map(load).collect()
     }
 }

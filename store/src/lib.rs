@@ -5,6 +5,7 @@
 //! experiment/000001.json             revisions of the list of runs; the highest counts
 //! requests/000001.json               what a cluster was asked: submit or cancel
 //! data/SORT-HASH.csv                 the user's own positions and tasks
+//! policies/policy-HASH.safetensors   the policies that runs start from
 //! results.csv                        derived from the runs' results
 //! report.html, figures/, tables/     likewise
 //! state/RUN/000001.claim.json        an attempt's fence; then its progress, result or failure
@@ -17,10 +18,14 @@ mod attempt;
 mod builds;
 mod checkpoints;
 mod data;
+mod integrity;
 mod lock;
 mod objects;
+mod plan;
+mod policies;
 mod published;
 mod records;
+mod removal;
 mod requests;
 mod results;
 mod revisions;
@@ -31,14 +36,16 @@ mod survey;
 mod tables;
 mod tensorboard;
 
-pub use attempt::{Artifacts, Attempt};
-pub use checkpoints::CheckpointName;
+pub use attempt::{Artifacts, Attempt, TrainedPolicies};
+pub use builds::{Build, Probes};
+pub use checkpoints::{CheckpointName, RunFiles};
 pub use lock::RunLock;
 pub use objects::{Store, StoreError};
+pub use plan::{Choices, Plan, Planner};
 pub use published::RunTable;
-pub use records::{Build, Claim, Failure, RunResult};
+pub use records::{Claim, Failure, RunResult};
 pub use requests::StoredRequest;
-pub use revisions::{Plan, Revision};
+pub use revisions::Revision;
 pub use segments::SegmentName;
 pub use shelf::Shelf;
 pub use survey::{RunState, Survey};

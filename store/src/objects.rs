@@ -20,6 +20,9 @@ pub enum StoreError {
     /// What is stored rules the request out.
     #[error(transparent)]
     Refused(#[from] BadInput),
+    /// A stored file is not as it was written.
+    #[error("{0}")]
+    Damaged(String),
 }
 
 /// One experiment's files.
@@ -94,6 +97,13 @@ impl Store {
         match self.wait(read) {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             other => other.map(Some).map_err(|error| self.failure("read", path, &error)),
+        }
+    }
+
+    pub(crate) fn exists(&self, path: &str) -> Result<bool, StoreError> {
+        match self.wait(self.objects.head(&Path::from(path))) {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            other => other.map(|_| true).map_err(|error| self.failure("read", path, &error)),
         }
     }
 

@@ -1,8 +1,8 @@
 //! What a report reads of a run's tables, and the files that it writes.
 
-use brink_common::{BadInput, RunId};
+use brink_common::RunId;
 
-use crate::attempt::run_folder;
+use crate::attempt::attempt_path;
 use crate::{Store, StoreError, Survey};
 
 /// Attempts in a row that may have left no curve before a run counts as having none.
@@ -30,10 +30,10 @@ impl Survey<'_> {
         columns: &[&str],
         mut on_row: impl FnMut(&[f64]),
     ) -> Result<(), StoreError> {
-        for fence in (1..=self.attempts(id)).rev().take(MOST_ATTEMPTS_SEARCHED) {
-            let path = format!("{}/attempt-{fence}/{}", run_folder(id), table.file());
+        for fence in self.fences(id).rev().take(MOST_ATTEMPTS_SEARCHED) {
+            let path = attempt_path(id, fence, table.file());
             if let Some(bytes) = self.store.get(&path)? {
-                let damaged = |why| BadInput(format!("{path} is damaged ({why})")).into();
+                let damaged = |why| StoreError::Damaged(format!("{path} is damaged ({why})"));
                 return read_columns(&bytes, columns, &mut on_row).map_err(damaged);
             }
         }

@@ -7,18 +7,12 @@ use brink_common::BadInput;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Store, StoreError};
+use crate::{Build, Store, StoreError};
 
 /// Of every JSON record and of the folder's layout.
-const FORMAT: u32 = 1;
-
-/// The program that did some work.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Build {
-    pub version: String,
-    /// Equal fingerprints give equal bits.
-    pub fingerprint: String,
-}
+const FORMAT: u32 = 2;
+/// The last field of a record, from format 2 on. It covers all the text before it.
+const CHECKSUM_FIELD: &str = ",\"crc32c\":";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
@@ -31,12 +25,15 @@ pub struct Claim {
 pub struct RunResult {
     /// Means over the evaluation's episodes.
     pub figures: BTreeMap<String, f64>,
+    /// Means over the periodic evaluation of the selected policy; empty if there was none.
+    #[serde(default)]
+    pub validation: BTreeMap<String, f32>,
     /// Seconds spent on the updates that count and on their episodes.
     pub train_s: f64,
     /// Relative to the experiment's folder.
     pub policy: Option<String>,
     pub weights_sha256: Option<String>,
-    /// Every build that worked on the run, in order. More than one makes it mixed.
+    /// Each build that worked on the run and behaved unlike the one before, in order.
     pub builds: Vec<Build>,
     /// Where its updates were computed. Only with `cpu` alone does it repeat bit for bit anywhere.
     pub devices: Vec<String>,
@@ -60,13 +57,28 @@ pub(crate) struct Stamped<T> {
     pub record: T,
 }
 
+impl<T> Stamped<T> {
+    pub fn has_checksum(&self) -> bool {
+        self.format >= 2
+    }
+}
+
 pub(crate) fn unix_seconds() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs())
 }
 
 pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
     let stamped = Stamped { format: FORMAT, written_unix_s: unix_seconds(), record };
-    serde_json::to_vec(&stamped).expect("a record is plain data")
+    let mut text = serde_json::to_string(&stamped).expect("a record is plain data");
+    text.pop();
+    let checksum = crc32c::crc32c(text.as_bytes());
+    (text + &format!("{CHECKSUM_FIELD}{checksum}}}")).into_bytes()
+}
+
+fn matches_checksum(bytes: &[u8], checksum: u32) -> bool {
+    let ending = format!("{CHECKSUM_FIELD}{checksum}}}");
+    let covered = bytes.trim_ascii_end().strip_suffix(ending.as_bytes());
+    covered.is_some_and(|covered| crc32c::crc32c(covered) == checksum)
 }
 
 impl Store {
@@ -75,17 +87,24 @@ impl Store {
         path: &str,
     ) -> Result<Option<Stamped<T>>, StoreError> {
         let Some(bytes) = self.get(path)? else { return Ok(None) };
-        let refuse = |reason| BadInput(format!("{} {reason}", self.describe(path)));
-        let damaged = |error| refuse(format!("is damaged ({error}): restore or delete it"));
         #[derive(Deserialize)]
-        struct Version {
+        struct Envelope {
             format: u32,
+            crc32c: Option<u32>,
         }
-        let Version { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let unreadable = |error: serde_json::Error| self.damaged(path, &error.to_string());
+        let Envelope { format, crc32c } = serde_json::from_slice(&bytes).map_err(unreadable)?;
+        if crc32c.map_or(format == FORMAT, |checksum| !matches_checksum(&bytes, checksum)) {
+            return Err(self.damaged(path, "its checksum does not match"));
+        }
         if format > FORMAT {
             let reason = format!("is in format {format}, and this Brink reads up to {FORMAT}");
-            return Err(refuse(reason + ": upgrade Brink").into());
+            return Err(BadInput(format!("{} {reason}: upgrade Brink", self.describe(path))).into());
         }
-        Ok(Some(serde_json::from_slice(&bytes).map_err(damaged)?))
+        Ok(Some(serde_json::from_slice(&bytes).map_err(unreadable)?))
+    }
+
+    pub(crate) fn damaged(&self, path: &str, reason: &str) -> StoreError {
+        StoreError::Damaged(format!("{} is damaged ({reason})", self.describe(path)))
     }
 }

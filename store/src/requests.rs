@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::experiment::Experiment;
+use brink_common::experiment::Submission;
 use brink_common::{BadInput, RunId};
 use serde::{Deserialize, Serialize};
 
-use crate::records::{Build, encode, unix_seconds};
-use crate::{Store, StoreError};
+use crate::records::{encode, unix_seconds};
+use crate::{Planner, Store, StoreError};
 
 const FOLDER: &str = "requests";
 /// A request that is repeated is recognised among this many of the latest.
@@ -38,35 +38,6 @@ impl Store {
         self.highest_number(FOLDER)?.map_or(Ok(None), |number| self.request(number))
     }
 
-    /// Revises the experiment as `train` does, and gives its failed runs a fresh start. Runs
-    /// that another build made are refused unless the user said to `keep` them.
-    pub fn submit(
-        &self,
-        id: &str,
-        experiment: &Experiment,
-        build: &Build,
-        keep: bool,
-    ) -> Result<(), StoreError> {
-        self.add_request(id, |latest| {
-            let survey = self.survey()?;
-            let plan = self.plan_revision(experiment, build, &survey)?;
-            if !keep && let Some(found) = survey.made_elsewhere(plan.experiment().rows(), build)? {
-                let advice = "pass --keep to use them, or --set name=NEW to start afresh";
-                return Err(BadInput(format!("{found}; {advice}")).into());
-            }
-            let revision = self.adopt(plan, experiment)?;
-            let failed = revision.experiment.rows().filter(|row| survey.has_failed(row.id));
-            let mut forgiven = latest.unwrap_or_default().forgiven;
-            forgiven.extend(failed.map(|row| (row.id.clone(), survey.attempts(row.id))));
-            Ok(StoredRequest {
-                id: id.into(),
-                cancelled: false,
-                submitted_unix_s: unix_seconds(),
-                forgiven,
-            })
-        })
-    }
-
     pub fn cancel(&self, id: &str) -> Result<(), StoreError> {
         self.add_request(id, |latest| {
             let unknown = || BadInput(format!("nothing was submitted as {}", self.location()));
@@ -77,7 +48,7 @@ impl Store {
     fn add_request(
         &self,
         id: &str,
-        following: impl Fn(Option<StoredRequest>) -> Result<StoredRequest, StoreError>,
+        mut following: impl FnMut(Option<StoredRequest>) -> Result<StoredRequest, StoreError>,
     ) -> Result<(), StoreError> {
         loop {
             let latest = self.highest_number(FOLDER)?.unwrap_or(0);
@@ -93,5 +64,40 @@ impl Store {
 
     fn request(&self, number: u64) -> Result<Option<StoredRequest>, StoreError> {
         Ok(self.read(&path(number))?.map(|stamped| stamped.record))
+    }
+}
+
+impl Planner<'_> {
+    /// Revises the experiment as `train` does, and gives its failed runs a fresh start. Returns what
+    /// the user should know.
+    pub fn submit(&self, id: &str, file: &Submission) -> Result<Vec<String>, StoreError> {
+        let store = self.store;
+        let mut notes = Vec::new();
+        store.add_request(id, |latest| {
+            let plan = self.adopt(Some(file))?;
+            let listed = plan.revision.stored.listed();
+            for run in listed.runs() {
+                if plan.stale.contains(run.id) {
+                    store.restart_if_stale(run, self.build)?;
+                } else if plan.damaged.contains(run.id) {
+                    store.reopen_if_damaged(run.id)?;
+                }
+            }
+            let survey = store.survey()?;
+            let is_forgiven = |id: &&RunId| survey.has_failed(id) || plan.damaged.contains(*id);
+            let retried = listed.rows().map(|row| row.id).filter(is_forgiven);
+            let mut forgiven = latest.unwrap_or_default().forgiven;
+            // A run that has been removed counts its attempts from the start again.
+            forgiven.retain(|id, attempts| *attempts <= survey.attempts(id));
+            forgiven.extend(retried.map(|id| (id.clone(), survey.attempts(id))));
+            notes = plan.notes;
+            Ok(StoredRequest {
+                id: id.into(),
+                cancelled: false,
+                submitted_unix_s: unix_seconds(),
+                forgiven,
+            })
+        })?;
+        Ok(notes)
     }
 }

@@ -1,6 +1,6 @@
 //! `results.csv`, derived from the runs' own results.
 
-use brink_common::experiment::{Experiment, Row};
+use brink_common::experiment::{Experiment, Point, Row};
 
 use crate::{RunResult, Store, StoreError, Survey, tables};
 
@@ -14,8 +14,9 @@ impl Store {
     pub fn refresh_results(&self) -> Result<Survey<'_>, StoreError> {
         let mut writes = 0;
         loop {
-            let (experiment, survey) = (self.revision()?.experiment, self.survey()?);
-            let table = survey.results_table(&experiment)?;
+            let stored = self.revision()?.stored;
+            let survey = self.survey()?;
+            let table = survey.results_table(&survey.shown(&stored))?;
             if self.get(RESULTS)?.is_some_and(|stored| stored == table) {
                 return Ok(survey);
             }
@@ -29,36 +30,55 @@ impl Store {
 }
 
 impl Survey<'_> {
+    /// How many of the point's seeds have failed.
+    pub fn failed_seeds(&self, point: &Point) -> usize {
+        point.runs.iter().filter(|(_, id)| self.has_failed(id)).count()
+    }
+
+    /// Columns that only some experiments have come last, so that the others keep their places.
     fn results_table(&self, experiment: &Experiment) -> Result<Vec<u8>, StoreError> {
         let swept = experiment.swept_keys();
-        let cells = |row: Row<'_>, result: RunResult| {
-            let settings = swept.iter().map(|key| row.method.text_at(row.point, key));
-            let figures = experiment.figures.iter().map(|name| result.figures.get(name).copied());
+        let mut unswept = experiment.differing_keys();
+        unswept.retain(|key| !swept.contains(key));
+        let has_failures = experiment.rows().any(|row| self.has_failed(row.id));
+        let headline = experiment.headline();
+        let validation_column = format!("validation_{headline}");
+        let header = (["method", "seed"].into_iter().chain(swept.iter().copied()))
+            .chain(experiment.figures.iter().map(String::as_str))
+            .chain(["train_s", "policy", "weights_sha256", "run", "mixed", "device"])
+            .chain([validation_column.as_str()])
+            .chain(unswept.iter().copied())
+            .chain(has_failures.then_some("failed_seeds"));
+
+        let cells = |row: Row<'_>, result: RunResult, failed_seeds: usize| {
+            let texts = |keys: &[&str]| {
+                Vec::from_iter(keys.iter().map(|key| row.method.text_at(row.point, key)))
+            };
+            let metrics = experiment.figures.iter().map(|name| result.figures.get(name).copied());
             (
-                (row.method.name.clone(), row.seed, settings.collect::<Vec<_>>()),
-                (figures.collect::<Vec<_>>(), (result.train_s * 1e3).round() / 1e3),
+                (row.method.name.clone(), row.seed, texts(&swept)),
+                (Vec::from_iter(metrics), (result.train_s * 1e3).round() / 1e3),
+                (result.policy.clone(), result.weights_sha256.clone(), row.id.clone()),
                 (
-                    result.policy.clone(),
-                    result.weights_sha256.clone(),
-                    row.id.clone(),
                     result.is_mixed(),
                     result.devices.join("+"),
+                    result.validation.get(headline).copied(),
                 ),
+                (texts(&unswept), Vec::from_iter(has_failures.then_some(failed_seeds))),
             )
         };
+        let rows = experiment.points().flat_map(|(method, point)| {
+            let failed_seeds = self.failed_seeds(point);
+            method.rows(point).map(move |row| (row, failed_seeds))
+        });
         let mut failure = Ok(());
-        let results = experiment.rows().map_while(|row| match self.result(row.id) {
-            Ok(result) => Some(result.map(|result| cells(row, result))),
-            // `status` names a damaged result; it must not keep the others out of the table.
-            Err(StoreError::Refused(_)) => Some(None),
+        let results = rows.map_while(|(row, failed_seeds)| match self.result(row.id) {
+            Ok(result) => Some(result.map(|result| cells(row, result, failed_seeds))),
             Err(error) => {
                 failure = Err(error);
                 None
             }
         });
-        let header = (["method", "seed"].into_iter().chain(swept.iter().copied()))
-            .chain(experiment.figures.iter().map(String::as_str))
-            .chain(["train_s", "policy", "weights_sha256", "run", "mixed", "device"]);
         let table = tables::csv(header, results.flatten());
         failure.map(|()| table)
     }

@@ -2,12 +2,11 @@
 //! who race cannot lose each other's work.
 
 use brink_common::BadInput;
-use brink_common::experiment::Experiment;
+use brink_common::experiment::StoredExperiment;
 use serde::{Deserialize, Serialize};
 
-use crate::records::{Build, encode};
-use crate::results::RESULTS;
-use crate::{Store, StoreError, Survey};
+use crate::records::encode;
+use crate::{Build, Store, StoreError};
 
 const FOLDER: &str = "experiment";
 
@@ -16,7 +15,14 @@ pub struct Revision {
     /// From 1.
     pub number: u64,
     pub build: Build,
-    pub experiment: Experiment,
+    #[serde(flatten)]
+    pub stored: StoredExperiment,
+}
+
+impl Revision {
+    pub fn followed_by(&self, stored: StoredExperiment, build: &Build) -> Self {
+        Self { number: self.number + 1, build: build.clone(), stored }
+    }
 }
 
 fn path(number: u64) -> String {
@@ -40,7 +46,12 @@ impl Store {
         let Some(latest) = self.revision_number()? else {
             return Ok(None);
         };
-        Ok(self.read(&path(latest))?.map(|stamped| stamped.record))
+        match self.read(&path(latest)) {
+            Err(StoreError::Damaged(damage)) => {
+                Err(BadInput(damage + ": restore or delete it").into())
+            }
+            read => Ok(read?.map(|stamped| stamped.record)),
+        }
     }
 
     /// The latest revision, which must exist.
@@ -49,57 +60,8 @@ impl Store {
         self.latest_revision()?.ok_or_else(missing)
     }
 
-    /// The revision that `experiment` would make the latest, or why it cannot.
-    pub fn plan_revision(
-        &self,
-        experiment: &Experiment,
-        build: &Build,
-        survey: &Survey<'_>,
-    ) -> Result<Plan, StoreError> {
-        let mut next = Revision { number: 1, build: build.clone(), experiment: experiment.clone() };
-        let refuse = |reason| BadInput(format!("cannot use {}: {reason}", self.location()));
-        let Some(latest) = self.latest_revision()? else {
-            // Whoever wrote results has written a revision before them.
-            if self.get(RESULTS)?.is_some() && self.latest_revision()?.is_none() {
-                return Err(refuse(format!("it holds a {RESULTS} that is not Brink's")).into());
-            }
-            return Ok(Plan::New(next));
-        };
-        if latest.experiment != *experiment {
-            next.experiment = (latest.experiment.grown_to(experiment, |id| survey.has_failed(id)))
-                .map_err(|BadInput(reason)| refuse(reason))?;
-        }
-        next.number = latest.number + 1;
-        Ok(if next.experiment == latest.experiment {
-            Plan::Stored(latest)
-        } else {
-            Plan::New(next)
-        })
-    }
-
-    /// Carries out the plan made for `experiment`, planning anew if another writer came first.
-    pub fn adopt(&self, mut plan: Plan, experiment: &Experiment) -> Result<Revision, StoreError> {
-        self.keep_data(experiment)?;
-        loop {
-            plan = match plan {
-                Plan::Stored(revision) => return Ok(revision),
-                Plan::New(next) if self.create(&path(next.number), encode(&next))? => {
-                    return Ok(next);
-                }
-                Plan::New(next) => self.plan_revision(experiment, &next.build, &self.survey()?)?,
-            };
-        }
-    }
-}
-
-pub enum Plan {
-    Stored(Revision),
-    New(Revision),
-}
-
-impl Plan {
-    pub fn experiment(&self) -> &Experiment {
-        let (Self::Stored(revision) | Self::New(revision)) = self;
-        &revision.experiment
+    /// False, with nothing written, if another writer has taken its number.
+    pub fn add_revision(&self, revision: &Revision) -> Result<bool, StoreError> {
+        self.create(&path(revision.number), encode(revision))
     }
 }

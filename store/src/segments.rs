@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::{Attempt, StoreError};
+use crate::attempt::{attempt_path, parse_attempt_path};
+use crate::{Attempt, RunFiles, StoreError};
 
 const PREFIX: &str = "replay-";
 
@@ -16,17 +17,7 @@ pub struct SegmentName {
     pub episodes: Range<u64>,
 }
 
-impl Attempt {
-    pub fn write_segment(
-        &self,
-        episodes: Range<u64>,
-        bytes: Vec<u8>,
-    ) -> Result<SegmentName, StoreError> {
-        let name = SegmentName { fence: self.fence, episodes };
-        self.store.put(&self.segment_path(&name), bytes)?;
-        Ok(name)
-    }
-
+impl RunFiles<'_> {
     pub fn read_segment(&self, name: &SegmentName) -> Result<Option<Bytes>, StoreError> {
         self.store.get(&self.segment_path(name))
     }
@@ -35,21 +26,35 @@ impl Attempt {
         self.store.describe(&self.segment_path(name))
     }
 
+    fn segment_path(&self, name: &SegmentName) -> String {
+        let Range { start, end } = name.episodes;
+        attempt_path(self.id, name.fence, &format!("{PREFIX}{start:010}-{end:010}.safetensors"))
+    }
+}
+
+impl Attempt {
+    pub fn write_segment(
+        &self,
+        episodes: Range<u64>,
+        bytes: Vec<u8>,
+    ) -> Result<SegmentName, StoreError> {
+        let name = SegmentName { fence: self.fence, episodes };
+        self.store.put(&self.files().segment_path(&name), bytes)?;
+        Ok(name)
+    }
+
     /// Deletes the segments of this attempt and earlier ones, except those `listed`.
     pub fn prune_segments<'a>(
         &self,
         listed: impl IntoIterator<Item = &'a SegmentName>,
     ) -> Result<(), StoreError> {
-        let kept: HashSet<_> = listed.into_iter().map(|name| self.segment_path(name)).collect();
+        let files = self.files();
+        let kept: HashSet<_> = listed.into_iter().map(|name| files.segment_path(name)).collect();
         let is_ours = |(fence, file): (u32, &str)| fence <= self.fence && file.starts_with(PREFIX);
-        (self.objects()?.iter())
-            .filter(|path| self.parse(path).is_some_and(is_ours) && !kept.contains(*path))
+        (files.paths()?.iter())
+            .filter(|path| parse_attempt_path(&self.id, path).is_some_and(is_ours))
+            .filter(|path| !kept.contains(*path))
             .try_for_each(|path| self.store.delete(path))
-    }
-
-    fn segment_path(&self, name: &SegmentName) -> String {
-        let Range { start, end } = name.episodes;
-        self.path_under(name.fence, &format!("{PREFIX}{start:010}-{end:010}.safetensors"))
     }
 }
 
@@ -63,7 +68,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path().to_str().unwrap()).unwrap();
         let id = "run".to_string().try_into().unwrap();
-        let build = Build { version: "1".into(), fingerprint: "a".into() };
+        let build = Build::default();
         let attempts = [(); 3].map(|()| {
             store.claim(&id, Claim { build: build.clone(), locked: false }).unwrap().unwrap()
         });
@@ -71,7 +76,7 @@ mod tests {
             |attempt: &Attempt| [0..2, 2..4].map(|at| attempt.write_segment(at, vec![1]).unwrap());
         let names: Vec<_> = attempts.iter().flat_map(write).collect();
         attempts[1].prune_segments([&names[1], &names[3]]).unwrap();
-        let is_left = |name| attempts[2].read_segment(name).unwrap().is_some();
+        let is_left = |name| attempts[2].files().read_segment(name).unwrap().is_some();
         assert!(names.iter().map(is_left).eq([false, true, false, true, true, true]));
     }
 }

@@ -3,6 +3,7 @@
 
 mod chaos;
 mod data;
+mod edits;
 mod faults;
 mod refusals;
 mod replay;

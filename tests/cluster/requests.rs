@@ -53,15 +53,6 @@ fn a_request_waits_for_a_learner_through_a_restart_of_redis() {
     let runs =
         std::fs::read_dir(rig.path("store/early/runs")).unwrap().map(|run| run.unwrap().path());
     assert_eq!(runs.filter(|run| !run.join("attempt-2").exists()).count(), 6);
-
-    let run = std::fs::read_dir(rig.path("store/early/state")).unwrap().next().unwrap().unwrap();
-    let result = run.path().join("000001.result.json");
-    let text = std::fs::read_to_string(&result).unwrap();
-    std::fs::write(&result, text.replace("\"fingerprint\":\"", "\"fingerprint\":\"old")).unwrap();
-    assert!(rig.expect(2, "submit it.toml").contains("another build of Brink made 1 run"));
-    rig.expect(0, "submit it.toml --wait --keep");
-    std::fs::write(&result, &text[..20]).unwrap();
-    assert!(rig.expect(1, "submit it.toml --wait --keep").contains("is damaged"));
 }
 
 #[test]

@@ -48,11 +48,15 @@ fn scratch() -> TempDir {
 /// Returns the outcome of one more attempt in the folder.
 fn attempt(folder: &TempDir, job: &Arc<Job>, watcher: &Watcher) -> Result<Outcome, StoreError> {
     let store = Store::open(folder.path().to_str().unwrap()).unwrap();
-    let build = Build { version: "1".into(), fingerprint: "a".into() };
-    let attempt = store.claim(&job.spec.id(), Claim { build, locked: false }).unwrap().unwrap();
+    let build = Build::default();
+    let attempt = store
+        .claim(&job.ids(&[job.spec.seed])[0], Claim { build, locked: false })
+        .unwrap()
+        .unwrap();
     let session = Session {
         job: job.clone(),
         attempt: &attempt,
+        origins: &[],
         rollouts: watcher,
         device: Device::Cpu,
         stop: &watcher.stop,

@@ -21,9 +21,7 @@ fn opened(job: &Arc<Job>) -> Opened {
 /// Whether it was played.
 fn use_policy(bytes: &[u8]) -> bool {
     let Ok(file) = PolicyFile::from_bytes("policy", bytes) else { return false };
-    if let Some(legend) = &file.legend {
-        let _ = brink_export::to_onnx(&file.policy, legend, &file.trained);
-    }
+    let _ = brink_export::to_onnx(&file.policy, &file.legend, &file.trained);
     let Ok(job) = file.job(&Catalog::default(), &file.draft(), None, None) else { return false };
     brink_export::to_onnx(&file.policy, &job.scenario.legend(job.stance), &file.trained).unwrap();
     if job.trajectory_numbers() <= MOST_NUMBERS_PLAYED {

@@ -80,6 +80,14 @@ impl Folder {
         assert!(stderr.contains(reason), "{line}: {stderr}");
     }
 
+    /// Like [`Self::refuses`], for a command that first prints a listing, which this returns.
+    #[track_caller]
+    pub fn refuses_after_a_listing(&self, line: &str, reason: &str) -> String {
+        let Ran { code, stderr, .. } = self.run(line);
+        assert!(code == 2 && stderr.lines().last().unwrap().contains(reason), "{line}: {stderr}");
+        stderr
+    }
+
     /// The runs in `status --json`; none before the experiment is stored.
     pub fn runs(&self) -> Vec<Value> {
         let status = serde_json::from_str(&self.run("status out/x --json").stdout);

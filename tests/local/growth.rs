@@ -1,4 +1,5 @@
 use crate::folder::{Folder, SMALL, undisturbed};
+use crate::records::attribute_to_another_build;
 
 #[test]
 fn added_seeds_methods_and_sweep_values_train_only_the_new_runs() {
@@ -52,12 +53,7 @@ fn made_by_another_build() -> Folder {
     let is_mappo = |path: &std::path::PathBuf| path.to_string_lossy().contains("/mappo-");
     std::fs::remove_file(folder.files("000001.result").into_iter().find(is_mappo).unwrap())
         .unwrap();
-    for path in folder.files("000001.") {
-        folder.write(
-            &path,
-            folder.read(&path).replace("\"fingerprint\":\"", "\"fingerprint\":\"other"),
-        );
-    }
+    attribute_to_another_build(&folder.path("out/x"));
     folder
 }
 
@@ -82,10 +78,20 @@ fn runs_of_another_build_are_never_reused_silently() {
 #[test]
 fn runs_that_the_file_no_longer_lists_still_count() {
     let folder = made_by_another_build();
-    folder.refuses("train x.toml --set seeds=[2]", "made 3 runs");
+    folder.refuses("train x.toml --set seeds=[2]", "made 2 runs of mr-mappo, random");
     let log = folder.ok("train x.toml --set seeds=[2] --rerun random").stderr;
     assert!(log.contains("random seed 1: cost") && !log.contains("mappo seed 1"), "{log}");
-    // Another process might be at work on it, so the unfinished run stays on the list.
-    let is_unfinished = |run: &&serde_json::Value| run["state"] == "interrupted";
-    assert_eq!(folder.runs().iter().filter(is_unfinished).count(), 1);
+    // The unfinished run counts again once it returns.
+    folder.refuses("train x.toml", "made 2 runs of mappo, mr-mappo;");
+}
+
+#[test]
+fn a_longer_run_does_not_take_over_another_builds_work_unasked() {
+    let folder = Folder::with(SMALL);
+    folder.ok("train x.toml");
+    attribute_to_another_build(&folder.path("out/x"));
+    folder.refuses("train x.toml --set method.episodes=50", "made 1 run of mr-mappo");
+    let log = folder.ok("train x.toml --set method.episodes=50 --rerun mr-mappo").stderr;
+    assert!(!log.contains("carrying on"), "{log}");
+    assert!(folder.outcome() == undisturbed(&SMALL.replace("episodes = 40", "episodes = 50")));
 }

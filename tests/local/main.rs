@@ -4,12 +4,15 @@
 mod browser;
 mod damage;
 mod data;
+mod edits;
+mod effects;
 mod export;
 mod fingerprint;
 mod folder;
 mod growth;
 mod input;
 mod learning;
+mod life;
 mod manual;
 mod optimum;
 mod page;
@@ -17,9 +20,15 @@ mod plus;
 mod replay;
 mod report;
 mod resume;
+mod signals;
 mod simulate;
 mod stored;
+mod tables;
 
 #[allow(dead_code, reason = "the cluster's tests use the rest")]
 #[path = "../cluster/rig/process.rs"]
 mod process;
+#[path = "../cluster/rig/records.rs"]
+mod records;
+#[path = "../cluster/rig/samples.rs"]
+mod samples;

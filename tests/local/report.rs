@@ -151,7 +151,7 @@ fn it_says_what_is_unfinished_lone_mixed_or_damaged() {
 
     let results = folder.files("000001.result");
     let other = r#""builds":[{"version":"0","fingerprint":"other"},"#;
-    folder.write(&results[1], folder.read(&results[1]).replace(r#""builds":["#, other));
+    crate::records::edit_record(&results[1], |text| text.replace(r#""builds":["#, other));
     std::fs::remove_file(&results[0]).unwrap();
     let warnings = folder.ok("report out/x").stderr;
     assert!(warnings.contains("Unfinished: 1 of 2 runs") && warnings.contains("Mixed builds"));

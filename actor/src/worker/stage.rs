@@ -84,7 +84,7 @@ impl Stage {
             let fetched = self.weights.fetch_data(name).await;
             held.push(fetched.map_err(|error| Answer::NoWeights(error.to_string()))?);
         }
-        let job = Job::new(&self.worker.catalog, &spec);
+        let job = Job::restore(&self.worker.catalog, &spec);
         job.map(Arc::new).map_err(|error| Answer::Failed(error.to_string()))
     }
 

@@ -3,7 +3,9 @@
 use std::net::{AddrParseError, SocketAddr};
 
 use std::path::{Path, PathBuf};
+use std::task::Poll;
 
+use crate::signals::stop_signals;
 use brink_cluster::telemetry::{Health, Telemetry};
 use brink_cluster::{Redis, Secret, unique_name};
 use brink_common::BadInput;
@@ -117,7 +119,7 @@ impl ServiceFlags {
         let name = unique_name(&std::env::var("HOSTNAME").unwrap_or(role.to_string()));
         let telemetry =
             Telemetry::start(&format!("brink-{role}"), &name, self.json_logs, self.log_level)?;
-        let Build { version, fingerprint } = build;
+        let Build { version, fingerprint, .. } = build;
         tracing::info!(
             threads,
             "{role} of version {version} and fingerprint {fingerprint} starting as {name}"
@@ -132,12 +134,12 @@ impl ServiceFlags {
 
 /// Listens from now on, for Ctrl-C or SIGTERM.
 pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+    let listen = |number| signal(SignalKind::from_raw(number));
+    let mut signals: Vec<_> = stop_signals().into_iter().map(listen).collect::<Result<_, _>>()?;
+    Ok(std::future::poll_fn(move |context| {
+        match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
         }
-    })
+    }))
 }

@@ -7,14 +7,15 @@ use brink_cluster::{LearnerEntry, Redis, Reply, Request, Trouble, Wish, telemetr
 use brink_common::BadInput;
 use brink_common::experiment::check_name;
 use brink_sim::Catalog;
+use brink_store::Choices;
 use clap::Args;
 use serde_json::json;
 
 use super::block_on;
 use super::flags::RedisFlags;
 use super::outlook::{ExperimentState, Outlook};
-use crate::input::ExperimentFile;
-use crate::output::Output;
+use crate::input::{ChoiceFlags, ExperimentFile};
+use crate::output::{Output, say};
 
 const ASK_EVERY: Duration = Duration::from_millis(50);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -30,15 +31,15 @@ struct RequestFlags {
 }
 
 #[derive(Args)]
+#[command(mut_arg("keep", |keep| keep.env("BRINK_KEEP")))]
 pub struct SubmitCommand {
     #[command(flatten)]
     experiment: ExperimentFile,
     /// Follow the experiment to its end, and succeed only if every run finished
     #[arg(long)]
     wait: bool,
-    /// Keep stored runs that another build made; unfinished ones carry on, marked as mixed
-    #[arg(long, env = "BRINK_KEEP")]
-    keep: bool,
+    #[command(flatten)]
+    choices: ChoiceFlags,
     #[command(flatten)]
     request: RequestFlags,
 }
@@ -62,7 +63,10 @@ impl RequestFlags {
                 reply => trouble.note(reply),
             };
             match reply {
-                Some(Some(Reply::Stored(location))) => return Ok(location),
+                Some(Some(Reply::Stored { location, notes })) => {
+                    notes.iter().for_each(|note| say!("{note}"));
+                    return Ok(location);
+                }
                 Some(Some(Reply::Refused(reason))) => return Err(BadInput(reason).into()),
                 Some(None) if !has_said_alone => {
                     has_said_alone =
@@ -97,23 +101,25 @@ impl CancelCommand {
 
 impl SubmitCommand {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<()> {
-        let experiment = self.experiment.resolve(catalog)?;
-        let (name, redis) = (experiment.name.clone(), self.request.redis.open()?);
+        let file = self.experiment.resolve(catalog)?;
+        let name = file.experiment.name.clone();
+        let redis = self.request.redis.open()?;
+        let Choices { keep, rerun, .. } = self.choices.into();
         telemetry::log_only();
         block_on(1, async {
-            let wish = Wish::Submit { experiment: Box::new(experiment), keep: self.keep };
+            let wish = Wish::Submit { file: Box::new(file), keep, rerun };
             let location = self.request.send(&redis, wish).await?;
             let submitted = format!("submitted {name}; its files go to {location}");
             if !self.wait {
                 return output.print(&json!({ "name": name, "output": location }), || submitted);
             }
-            eprintln!("{submitted}");
+            say!("{submitted}");
             let outlook = follow(&redis, &name).await;
             let experiment = &outlook.experiments[0];
             let answer = json!({ "name": name, "output": location, "experiment": experiment });
             output.print(&answer, || experiment.text(true))?;
             match experiment.state {
-                ExperimentState::Finished => eprintln!("results: {location}/results.csv"),
+                ExperimentState::Finished => say!("results: {location}/results.csv"),
                 ExperimentState::Failed => {
                     bail!("{} of its runs failed", experiment.summary.failed)
                 }
@@ -139,7 +145,7 @@ async fn follow(redis: &Redis, name: &str) -> Outlook {
             }
             Some(outlook) if told_at.elapsed() >= TELL_EVERY => {
                 told_at = Instant::now();
-                eprintln!("{}", outlook.progress_line());
+                say!("{}", outlook.progress_line());
             }
             _ => {}
         }

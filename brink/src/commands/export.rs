@@ -29,13 +29,11 @@ impl Export {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
         let file = PolicyFile::read(&self.policy_file)?;
         check_target("--onnx", &self.onnx, &self.policy_file)?;
-        let legend = match file.legend.clone().filter(|_| self.scenario.is_empty()) {
-            Some(legend) => legend,
-            None => {
-                let job =
-                    file.job(catalog, &self.scenario.draft(catalog, Some(&file))?, None, None)?;
-                file.legend_for(&job)
-            }
+        let legend = if self.scenario.is_empty() {
+            file.legend.clone()
+        } else {
+            let draft = self.scenario.draft(catalog, Some(&file))?;
+            file.legend_for(&file.job(catalog, &draft, None, None)?)
         };
         let (model, interface) = brink_export::to_onnx(&file.policy, &legend, &file.trained)
             .map_err(|why| BadInput(format!("cannot export {}: {why}", file.name)))?;

@@ -4,6 +4,7 @@ pub mod export;
 pub mod init;
 pub mod keys;
 mod picture;
+pub mod remove;
 pub mod report;
 pub mod simulate;
 pub mod status;

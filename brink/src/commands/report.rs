@@ -7,7 +7,7 @@ use brink_sim::Catalog;
 use brink_store::Store;
 
 use crate::input::Threads;
-use crate::output::Output;
+use crate::output::{Output, say};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -59,7 +59,7 @@ impl Report {
         let stores = self.dirs.iter().map(|dir| Store::open(dir)).collect::<Result<Vec<_>, _>>()?;
         self.threads.start()?;
         let report = brink_report::write(&stores, &options, catalog)?;
-        report.warnings.iter().for_each(|warning| eprintln!("{warning}"));
+        report.warnings.iter().for_each(|warning| say!("{warning}"));
         announce(&report, output)?;
         Ok(ExitCode::SUCCESS)
     }

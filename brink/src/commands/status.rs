@@ -1,12 +1,13 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use brink_common::experiment::{Experiment, Row, short_key};
+use brink_common::experiment::{Experiment, Row, shown_key};
 use brink_common::{Progress, RunId, counted};
 use brink_report::statistics::Estimate;
+use brink_sim::Catalog;
 use brink_sim::keys::Value;
-use brink_store::{RunState, Store, StoreError};
+use brink_store::{RunState, Store, StoreError, Survey};
 use serde::Serialize;
 
 use crate::cluster;
@@ -21,13 +22,18 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn run(self, output: Output) -> anyhow::Result<ExitCode> {
+    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
         let Some(dir) = &self.dir else {
             return cluster::status(&self.cluster, output).map(|()| ExitCode::SUCCESS);
         };
         let store = Store::open(dir)?;
-        let experiment = store.revision()?.experiment;
-        let listing = Listing::read(&store, &experiment)?;
+        let stored = store.revision()?.stored;
+        let survey = store.survey()?;
+        let experiment = survey.shown(&stored);
+        let mut listing = Listing::new(&experiment, experiment.table_keys(catalog), &survey)?;
+        let shown: HashSet<_> = experiment.rows().map(|row| row.id).collect();
+        let has_files = |id: &&RunId| !shown.contains(id) && survey.attempts(id) > 0;
+        listing.set_aside = stored.unlisted.iter().filter(has_files).count();
         output.print(&listing, || listing.text())?;
         Ok(ExitCode::SUCCESS)
     }
@@ -41,8 +47,10 @@ pub struct Listing<'a> {
     headline: &'a str,
     counts: BTreeMap<&'static str, usize>,
     runs: Vec<RunStatus<'a>>,
+    /// Runs that have files and are in no table: replaced, or unfinished and no longer listed.
+    set_aside: usize,
     #[serde(skip)]
-    swept: Vec<&'a str>,
+    keys: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -50,7 +58,7 @@ struct RunStatus<'a> {
     run: &'a RunId,
     method: &'a str,
     seed: u64,
-    /// The swept keys that the method has.
+    /// Those of the keys that tell the rows apart which the method has.
     point: BTreeMap<&'a str, &'a Value>,
     state: &'static str,
     attempts: u32,
@@ -66,26 +74,24 @@ struct RunStatus<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub fn read(store: &Store, experiment: &'a Experiment) -> Result<Self, StoreError> {
-        let survey = store.survey()?;
-        Self::new(experiment, |id| Ok((survey.state(id)?, survey.attempts(id))))
-    }
-
-    /// `look` gives a run's state and how often it has been claimed.
+    /// `keys` get a column each.
     pub fn new(
         experiment: &'a Experiment,
-        look: impl Fn(&RunId) -> Result<(RunState, u32), StoreError>,
+        keys: Vec<&'a str>,
+        survey: &Survey<'_>,
     ) -> Result<Self, StoreError> {
-        let (swept, headline) = (experiment.swept_keys(), experiment.headline());
+        let headline = experiment.headline();
         let (mut counts, mut runs) = (BTreeMap::new(), Vec::new());
         for row in experiment.rows() {
-            let (state, attempts) = look(row.id)?;
+            let state = survey.state(row.id)?;
+            let attempts = survey.attempts(row.id);
             let (episodes, none) = (row.episodes(), Progress::default());
             let (state, progress, cause) = match state {
                 RunState::Waiting => ("waiting", none, None),
                 RunState::Running(progress) => ("running", progress, None),
                 RunState::Interrupted(progress) => ("interrupted", progress, None),
                 RunState::Failed(failure) => ("failed", none, Some(failure.cause)),
+                RunState::Damaged(damage) => ("damaged", none, Some(damage)),
                 RunState::Finished(result) => {
                     let (figure, mixed) =
                         (result.figures.get(headline).copied(), result.is_mixed());
@@ -97,7 +103,7 @@ impl<'a> Listing<'a> {
                 run: row.id,
                 method: &row.method.name,
                 seed: row.seed,
-                point: row.method.values_at(row.point, &swept),
+                point: row.method.values_at(row.point, &keys),
                 state,
                 attempts,
                 episodes_done: progress.episodes_done,
@@ -110,12 +116,12 @@ impl<'a> Listing<'a> {
                 row,
             });
         }
-        Ok(Self { name: &experiment.name, headline, counts, runs, swept })
+        Ok(Self { name: &experiment.name, headline, counts, runs, set_aside: 0, keys })
     }
 
     pub fn text(&self) -> String {
         let cells = |run: &RunStatus<'_>| {
-            let settings = self.swept.iter().map(|key| run.row.method.text_at(run.row.point, key));
+            let settings = self.keys.iter().map(|key| run.row.method.text_at(run.row.point, key));
             let left =
                 run.seconds_left.map(|s| indicatif::HumanDuration(Duration::from_secs(s as u64)));
             let mixed = run.mixed.then(|| "mixed builds".to_string());
@@ -129,11 +135,16 @@ impl<'a> Listing<'a> {
             ];
             [run.method.to_string()].into_iter().chain(settings).chain(rest).collect()
         };
-        let header = (["method"].into_iter().chain(self.swept.iter().map(|key| short_key(key))))
+        let header = (["method"].into_iter().chain(self.keys.iter().map(|key| shown_key(key))))
             .chain(["seed", "state", "episodes", self.headline, "left", "note"]);
         let counts: Vec<_> = self.counts.iter().map(|(state, n)| format!("{n} {state}")).collect();
         let (table, total) =
             (table(header, self.runs.iter().map(cells)), counted(self.runs.len(), "run"));
-        format!("{table}\n{}: {total}, {}", self.name, counts.join(", "))
+        let mut text = format!("{table}\n{}: {total}, {}", self.name, counts.join(", "));
+        if self.set_aside > 0 {
+            let runs = counted(self.set_aside, "more run");
+            text += &format!("\nSet aside, since the file no longer asks for them: {runs}");
+        }
+        text
     }
 }

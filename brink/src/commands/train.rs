@@ -1,15 +1,15 @@
 use std::process::ExitCode;
 
 use brink_actor::LocalRollouts;
-use brink_common::experiment::Experiment;
+use brink_common::experiment::Submission;
 use brink_sim::Catalog;
-use brink_store::Store;
+use brink_store::{Planner, Store};
 
 use super::status::Listing;
 use crate::fingerprint::this_build;
-use crate::input::{Computing, ExperimentFile};
-use crate::local::{LocalTraining, OtherBuilds, Shard, Trained};
-use crate::output::Output;
+use crate::input::{ChoiceFlags, Computing, ExperimentFile};
+use crate::local::{LocalTraining, Shard, Trained};
+use crate::output::{Output, say};
 use crate::signals::Interruption;
 
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ struct Options {
     #[arg(long, value_name = "I/N", default_value = "0/1", hide_default_value = true)]
     shard: Shard,
     #[command(flatten)]
-    other_builds: OtherBuilds,
+    choices: ChoiceFlags,
     /// List the runs, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -47,17 +47,15 @@ struct Options {
 
 impl Train {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
-        let experiment = self.experiment.resolve(catalog)?;
-        let store = Store::open(&self.out.unwrap_or_else(|| format!("out/{}", experiment.name)))?;
-        self.options.carry_on(catalog, &store, &experiment, output)
+        let file = self.experiment.resolve(catalog)?;
+        let out = self.out.unwrap_or_else(|| format!("out/{}", file.experiment.name));
+        self.options.carry_on(catalog, &Store::open(&out)?, Some(&file), output)
     }
 }
 
 impl Resume {
-    pub fn run(mut self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
-        let store = Store::open(&self.dir)?;
-        let experiment = self.options.other_builds.resuming(&store)?;
-        self.options.carry_on(catalog, &store, &experiment, output)
+    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
+        self.options.carry_on(catalog, &Store::open(&self.dir)?, None, output)
     }
 }
 
@@ -66,40 +64,45 @@ impl Options {
         self,
         catalog: &Catalog,
         store: &Store,
-        experiment: &Experiment,
+        file: Option<&Submission>,
         output: Output,
     ) -> anyhow::Result<ExitCode> {
         self.computing.threads.start()?;
         let build = this_build(catalog)?;
+        let planner = Planner { store, catalog, build: &build, choices: &self.choices.into() };
+        if self.dry_run {
+            let plan = planner.plan(file)?;
+            plan.notes.iter().for_each(|note| say!("{note}"));
+            let mine = self.shard.part_of(&plan.requested);
+            let listing =
+                Listing::new(&mine, plan.requested.table_keys(catalog), &store.survey()?)?;
+            output.print(&listing, || listing.text())?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let training = LocalTraining {
-            catalog,
-            store,
-            experiment,
-            build: &build,
-            other_builds: &self.other_builds,
+            planner,
+            file,
             shard: self.shard,
             rollouts: &LocalRollouts,
             device: self.computing.device,
             checkpoint_every: self.computing.checkpoint_every,
             shows_progress: true,
         };
-        if self.dry_run {
-            let survey = store.survey()?;
-            let (plan, mine) = (training.plan(&survey)?, self.shard.part_of(experiment));
-            let listing = Listing::read(store, &mine)?;
-            output.print(&listing, || listing.text())?;
-            training.rehearse(&plan, &survey)?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        let interruption = Interruption::watch()?;
+        let interruption = Interruption::watch(store.location())?;
         let trained = training.run(&interruption.stop)?;
         let Trained { closing, has_failed, .. } = &trained;
-        output.print(closing, || closing.text())?;
+        // The report is written even if the table cannot be printed, as when the terminal has closed.
+        let printed = output.print(closing, || closing.text());
+        let report = trained.write_report(store, catalog);
+        let signalled = interruption.exit_code().filter(|_| !closing.is_complete());
+        if let (Err(_), Some(code)) = (&printed, signalled) {
+            return Ok(code);
+        }
+        printed?;
         // In JSON the closing table is the whole answer.
-        if let Some(report) = trained.write_report(store, catalog).filter(|_| !output.json) {
+        if let Some(report) = report.filter(|_| !output.json) {
             super::report::announce(&report, output)?;
         }
-        let signalled = interruption.exit_code().filter(|_| !closing.is_complete());
         Ok(signalled.unwrap_or(if *has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }))
     }
 }

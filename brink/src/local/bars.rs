@@ -8,6 +8,8 @@ use brink_learner::{Observer, Outcome};
 use brink_report::statistics::Estimate;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
+use crate::output::say;
+
 /// The whole experiment's bar has this many steps, shared out by effort.
 const STEPS: f64 = 1e12;
 
@@ -43,7 +45,7 @@ impl<'a> Bars<'a> {
         let all = MultiProgress::with_draw_target(target);
         let whole = all.add(bar(STEPS as u64, "[{bar:24}] {percent:>3}% {eta:>4} left  {msg}"));
         let steps_per_effort = STEPS / runs.iter().map(|run| run.point.effort).sum::<f64>();
-        let (swept, headline) = (experiment.swept_keys(), experiment.headline());
+        let (swept, headline) = (experiment.varied_keys(), experiment.headline());
         whole.set_message(format!("all runs: 0/{}", runs.len()));
         Self {
             is_shown,
@@ -67,7 +69,7 @@ impl<'a> Bars<'a> {
 
     pub fn say(&self, line: &str) {
         if self.is_shown {
-            self.all.suspend(|| eprintln!("{line}"));
+            self.all.suspend(|| say!("{line}"));
         }
     }
 

@@ -1,11 +1,12 @@
-//! The table that ends `train`: each method's mean over its seeds.
+//! The table that ends `train`: each method's mean over its seeds, for all that the folder shows.
 
 use std::collections::BTreeMap;
 
-use brink_common::experiment::{Experiment, short_key};
+use brink_common::experiment::{Experiment, StoredExperiment, shown_key};
 use brink_common::{RunId, counted};
 use brink_report::statistics::Estimate;
-use brink_report::{Summary, summarise};
+use brink_report::{Summary, seeds_text, summarise};
+use brink_sim::Catalog;
 use brink_sim::keys::Value;
 use brink_store::{RunState, Store, StoreError, Survey};
 use serde::ser::{Error, SerializeSeq};
@@ -18,25 +19,31 @@ const MOST_LINES: usize = 100;
 
 #[derive(Serialize)]
 pub struct Closing<'a> {
-    name: &'a str,
+    name: String,
     results: String,
     runs: usize,
     finished: usize,
-    failed: Vec<Failed<'a>>,
+    failed: Vec<Fault>,
+    /// Finished runs whose record or files are not as they were stored.
+    damaged: Vec<Fault>,
     summary: Lines<'a>,
 }
 
 #[derive(Serialize)]
-struct Failed<'a> {
-    run: &'a RunId,
+struct Fault {
+    run: RunId,
     label: String,
     cause: String,
+    /// False if the file no longer asks for the run.
+    listed: bool,
 }
 
 /// Read from the store while it is printed.
 struct Lines<'a> {
     store: &'a Store,
-    experiment: &'a Experiment,
+    experiment: Experiment,
+    /// The keys that get a column.
+    keys: Vec<String>,
     survey: Survey<'a>,
 }
 
@@ -45,6 +52,7 @@ struct Line<'a> {
     method: &'a str,
     point: BTreeMap<&'a str, &'a Value>,
     seeds: usize,
+    failed_seeds: usize,
     figures: BTreeMap<&'a str, Estimate>,
     train_s: f64,
     mixed: bool,
@@ -52,14 +60,16 @@ struct Line<'a> {
 
 impl Serialize for Lines<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut lines, swept) = (serializer.serialize_seq(None)?, self.experiment.swept_keys());
-        for summary in summarise(self.experiment, &self.survey) {
+        let mut lines = serializer.serialize_seq(None)?;
+        let keys: Vec<&str> = self.keys.iter().map(String::as_str).collect();
+        for summary in summarise(&self.experiment, &self.survey) {
             let summary = summary.map_err(S::Error::custom)?;
             let names = self.experiment.figures.iter();
             lines.serialize_element(&Line {
                 method: &summary.method.name,
-                point: summary.method.values_at(summary.point, &swept),
+                point: summary.method.values_at(summary.point, &keys),
                 seeds: summary.results.len(),
+                failed_seeds: self.survey.failed_seeds(summary.point),
                 figures: names
                     .filter_map(|name| Some((&name[..], summary.figure(name)?)))
                     .collect(),
@@ -72,34 +82,40 @@ impl Serialize for Lines<'_> {
 }
 
 impl<'a> Closing<'a> {
-    pub fn read(store: &'a Store, experiment: &'a Experiment) -> Result<Self, StoreError> {
-        Self::of(store, experiment, store.survey()?)
-    }
-
-    pub(super) fn of(
+    pub fn new(
         store: &'a Store,
-        experiment: &'a Experiment,
+        catalog: &Catalog,
+        stored: &StoredExperiment,
         survey: Survey<'a>,
     ) -> Result<Self, StoreError> {
-        let (runs, swept) = (experiment.runs(), experiment.swept_keys());
+        let experiment = survey.shown(stored);
+        let keys = experiment.table_keys(catalog);
+        let runs = experiment.runs();
         let mut failed = Vec::new();
-        for run in runs.iter().filter(|run| survey.has_failed(run.id)) {
-            if let RunState::Failed(failure) = survey.state(run.id)? {
-                failed.push(Failed { run: run.id, label: run.label(&swept), cause: failure.cause });
-            }
+        let mut damaged = Vec::new();
+        for run in &runs {
+            let (faults, cause) = match survey.state(run.id)? {
+                RunState::Failed(failure) => (&mut failed, failure.cause),
+                RunState::Damaged(damage) if survey.has_finished(run.id) => (&mut damaged, damage),
+                _ => continue,
+            };
+            let listed = stored.is_listed(run.id);
+            faults.push(Fault { run: run.id.clone(), label: run.label(&keys), cause, listed });
         }
         Ok(Self {
-            name: &experiment.name,
+            name: experiment.name.clone(),
             results: store.describe("results.csv"),
             runs: runs.len(),
             finished: runs.iter().filter(|run| survey.has_finished(run.id)).count(),
             failed,
-            summary: Lines { store, experiment, survey },
+            damaged,
+            summary: Lines {
+                keys: keys.into_iter().map(String::from).collect(),
+                store,
+                experiment,
+                survey,
+            },
         })
-    }
-
-    pub fn has_failed(&self, id: &RunId) -> bool {
-        self.summary.survey.has_failed(id)
     }
 
     pub fn is_complete(&self) -> bool {
@@ -107,28 +123,23 @@ impl<'a> Closing<'a> {
     }
 
     pub fn text(&self) -> String {
-        let Lines { store, experiment, survey } = &self.summary;
-        let swept = experiment.swept_keys();
+        let Lines { store, experiment, keys, survey } = &self.summary;
         let cells = |summary: Summary<'_>| {
             let mixed = if summary.is_mixed() { " (mixed builds)" } else { "" };
             let mut cells = vec![format!("{}{mixed}", summary.method.name)];
-            cells.extend(swept.iter().map(|key| summary.method.text_at(summary.point, key)));
-            cells.push(summary.results.len().to_string());
+            cells.extend(keys.iter().map(|key| summary.method.text_at(summary.point, key)));
+            cells.push(seeds_text(summary.results.len(), survey.failed_seeds(summary.point)));
             let figures = experiment.main_figures.iter().map(|name| summary.figure(name));
             cells.extend(figures.map(|figure| figure.map(|f| f.to_string()).unwrap_or_default()));
-            cells.extend(
-                summary.results[0]
-                    .policy
-                    .as_ref()
-                    .map(|_| format!("{:.1}", summary.mean_train_s())),
-            );
+            let is_learned = summary.results[0].policy.is_some();
+            cells.extend(is_learned.then(|| format!("{:.1}", summary.mean_train_s())));
             cells
         };
         let mut summaries = summarise(experiment, survey).flatten();
         let lines: Vec<_> = summaries.by_ref().take(MOST_LINES).map(cells).collect();
         let mut text = String::new();
         if !lines.is_empty() {
-            let header = (["method"].into_iter().chain(swept.iter().map(|key| short_key(key))))
+            let header = (["method"].into_iter().chain(keys.iter().map(|key| shown_key(key))))
                 .chain(["seeds"])
                 .chain(experiment.main_figures.iter().map(String::as_str))
                 .chain(["train_s"]);
@@ -138,8 +149,10 @@ impl<'a> Closing<'a> {
                 "Means over seeds, ± the 95% confidence interval where there are two or more.\n";
             text += &format!("Every run and its policy file: {}\n", self.results);
         }
-        for Failed { label, cause, .. } in self.failed.iter().take(MOST_LINES) {
-            text += &format!("Failed: {label}: {cause}\n");
+        for (heading, faults) in [("Failed", &self.failed), ("Damaged", &self.damaged)] {
+            for Fault { label, cause, .. } in faults.iter().take(MOST_LINES) {
+                text += &format!("{heading}: {label}: {cause}\n");
+            }
         }
         if !self.is_complete() {
             let left = counted(self.runs - self.finished - self.failed.len(), "run");

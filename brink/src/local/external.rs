@@ -3,32 +3,20 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use brink_common::experiment::{ALGORITHM_KEY, DIGEST_KEY, EVALUATION_EPISODES_KEY, EXTERNAL};
 use brink_common::experiment::{Experiment, MethodPlan, Point, changes, check_label};
 use brink_common::file::Draft;
 use brink_common::method::{ALGORITHMS, Choice};
-use brink_common::{BadInput, Episode, Job, Purpose, RunSpec, Settings};
-use brink_sim::Catalog;
+use brink_common::{BadInput, Episode, Job, Purpose, RunId, RunSpec, Settings};
 use brink_sim::keys::pick;
-use brink_store::{Artifacts, Build, Claim, Plan, Revision, Store, StoreError};
+use brink_store::{Artifacts, Claim, Planner, StoreError};
 use sha2::{Digest, Sha256};
 
-use super::OtherBuilds;
-
-const ALGORITHM_KEY: &str = "method.algorithm";
-const EPISODES_KEY: &str = "evaluation.episodes";
 /// For messages.
 const ORIGIN: &str = "the experiment's scenario";
-const ALGORITHM: &str = "external";
-
-pub(super) fn is_external(method: &MethodPlan) -> bool {
-    method.settings.get(ALGORITHM_KEY).is_some_and(|name| name == ALGORITHM)
-}
 
 pub struct External<'a> {
-    pub catalog: &'a Catalog,
-    pub store: &'a Store,
-    pub build: &'a Build,
-    pub other_builds: &'a OtherBuilds,
+    pub planner: Planner<'a>,
     /// An external method of this name is replaced.
     pub name: &'a str,
     /// The method whose scenario it is played in; by default, the scenario that most methods have.
@@ -46,7 +34,7 @@ pub struct Trial {
 
 /// The settings that decide which episodes a run is evaluated on.
 fn world_of(mut settings: Settings) -> Settings {
-    settings.retain(|key, _| key.starts_with("scenario.") || key == EPISODES_KEY);
+    settings.retain(|key, _| key.starts_with("scenario.") || key == EVALUATION_EPISODES_KEY);
     settings
 }
 
@@ -54,11 +42,14 @@ impl External<'_> {
     /// What is to be played, or why the results could not be stored.
     pub fn trials(&self) -> Result<Vec<Trial>, StoreError> {
         check_label(self.name).map_err(|reason| BadInput(format!("`name` {reason}")))?;
-        let (mut experiment, _) = self.without_namesake(self.store.revision()?.experiment)?;
-        experiment.methods.retain(|method| !is_external(method));
-        self.other_builds.stale_runs(&experiment, &self.store.survey()?, self.build)?;
+        let stored = self.planner.store.revision()?.stored;
+        self.namesake(&stored.experiment)?;
+        let survey = self.planner.store.survey()?;
+        let mut experiment = survey.shown(&stored).filtered(|row| !row.method.is_external());
+        self.planner.check_builds(&experiment, &stored, &survey, self.planner.choices.keep)?;
+        experiment.add_new_keys(&|settings| self.planner.restore(settings).ok());
 
-        let kind = self.catalog.find(experiment.scenario_kind().unwrap_or_default());
+        let kind = self.planner.catalog.find(experiment.scenario_kind().unwrap_or_default());
         let kind = kind.map_err(|error| BadInput(format!("the folder's scenario: {error}")))?;
         let stand_in = kind.fixed_policies.first().copied().unwrap_or("mappo");
         let (mut trials, mut places) = (Vec::<Trial>::new(), HashMap::new());
@@ -69,14 +60,17 @@ impl External<'_> {
             self.pinned.iter().try_for_each(|assignment| draft.set(assignment))?;
             let mut more = vec![(ALGORITHM_KEY, stand_in.into(), ORIGIN)];
             more.extend(
-                settings.get(EPISODES_KEY).map(|count| (EPISODES_KEY, count.clone(), ORIGIN)),
+                settings
+                    .get(EVALUATION_EPISODES_KEY)
+                    .map(|count| (EVALUATION_EPISODES_KEY, count.clone(), ORIGIN)),
             );
-            let _data = self.store.load_data(&RunSpec { settings, seed: 0 })?;
-            let settings = draft.job(self.catalog, &more, 0)?.spec.settings;
+            let _data = self.planner.store.load_data(&settings)?;
+            let settings = draft.job(self.planner.catalog, &more, 0)?.spec.settings;
             for &seed in &seeds {
-                let job = Job::new(self.catalog, &RunSpec { settings: settings.clone(), seed });
+                let job =
+                    Job::new(self.planner.catalog, &RunSpec { settings: settings.clone(), seed });
                 let job = job.map_err(|error| BadInput(error.to_string()))?;
-                let place = *places.entry(job.spec.id()).or_insert_with(|| {
+                let place = *places.entry(job.ids(&[seed])).or_insert_with(|| {
                     trials.push(Trial { job, sweeps: Vec::new() });
                     trials.len() - 1
                 });
@@ -97,7 +91,8 @@ impl External<'_> {
             }
         }
         // A run's id stands for its result, and here no settings determine that.
-        let mut hasher = Sha256::new_with_prefix(self.name).chain_update(&self.build.fingerprint);
+        let mut hasher =
+            Sha256::new_with_prefix(self.name).chain_update(&self.planner.build.fingerprint);
         figures.iter().flatten().for_each(|figure| hasher.update(figure.to_le_bytes()));
         let digest = hex::encode(&hasher.finalize()[..8]);
 
@@ -106,8 +101,8 @@ impl External<'_> {
         let mut places = HashMap::new();
         for (Trial { job, sweeps }, figures) in trials.iter().zip(figures) {
             let mut settings = world_of(job.spec.settings.clone());
-            settings.insert(ALGORITHM_KEY.to_string(), ALGORITHM.into());
-            settings.insert("method.digest".to_string(), digest.as_str().into());
+            settings.insert(ALGORITHM_KEY.to_string(), EXTERNAL.into());
+            settings.insert(DIGEST_KEY.to_string(), digest.as_str().into());
             if method.points.is_empty() {
                 method.settings = settings.clone();
             }
@@ -118,51 +113,72 @@ impl External<'_> {
                 method.points.len() - 1
             });
             let spec = RunSpec { settings, seed: job.spec.seed };
-            method.points[place].runs.push((spec.seed, spec.id()));
-            self.store_run(&spec, job.kind.figures, figures)?;
+            let id = RunId::all(&spec.settings, &[spec.seed]).remove(0);
+            self.store_run(&id, &spec, job.kind.figures, figures)?;
+            method.points[place].runs.push((spec.seed, id));
         }
         self.enlist(method)?;
-        self.store.refresh_results().map(drop)
+        self.planner.store.refresh_results().map(drop)
     }
 
-    fn store_run(&self, spec: &RunSpec, names: &[&str], figures: &[f64]) -> Result<(), StoreError> {
-        let claim = Claim { build: self.build.clone(), locked: false };
-        let Some(attempt) = self.store.claim(&spec.id(), claim)? else { return Ok(()) };
-        let (builds, devices) = (vec![self.build.clone()], Vec::new());
-        let (figure_names, policy, train_s) = (names, None, 0.0);
-        let artifacts = Artifacts { spec, policy, figure_names, figures, train_s, builds, devices };
+    fn store_run(
+        &self,
+        id: &RunId,
+        spec: &RunSpec,
+        figure_names: &[&str],
+        figures: &[f64],
+    ) -> Result<(), StoreError> {
+        let store = self.planner.store;
+        let build = self.planner.build.for_run(&spec.settings);
+        store.reopen_if_damaged(id)?;
+        let claim = Claim { build: build.clone(), locked: false };
+        let Some(attempt) = store.claim(id, claim)? else { return Ok(()) };
+        let artifacts = Artifacts {
+            spec,
+            policies: None,
+            figure_names,
+            figures,
+            train_s: 0.0,
+            builds: vec![build],
+            devices: Vec::new(),
+        };
         attempt.finish(artifacts).map(drop)
     }
 
+    /// Puts the method in its namesake's place, and deletes the runs of that. No file lists its runs.
     fn enlist(&self, mut method: MethodPlan) -> Result<(), StoreError> {
-        let latest = self.store.revision()?;
-        let (mut experiment, place) = self.without_namesake(latest.experiment.clone())?;
-        method.files = experiment.methods.iter().flat_map(|other| other.files.clone()).collect();
-        experiment.methods.insert(place, method);
-        if experiment == latest.experiment {
-            return Ok(());
+        let Planner { store, build, .. } = self.planner;
+        loop {
+            let latest = store.revision()?;
+            let old = &latest.stored.experiment;
+            let place = self.namesake(old)?;
+            let mut stored =
+                latest.stored.without(|row| row.method.name.eq_ignore_ascii_case(self.name));
+            stored.experiment.sweeps.clone_from(&old.sweeps);
+            method.files = old.methods.iter().flat_map(|other| other.files.clone()).collect();
+            let ids: HashSet<&RunId> =
+                method.points.iter().flat_map(|point| &point.runs).map(|(_, id)| id).collect();
+            stored.unlisted.extend(ids.iter().copied().cloned());
+            stored.experiment.methods.insert(place.unwrap_or(old.methods.len()), method.clone());
+            if stored == latest.stored || store.add_revision(&latest.followed_by(stored, build))? {
+                let earlier =
+                    old.rows().filter(|row| row.method.name.eq_ignore_ascii_case(self.name));
+                return earlier
+                    .filter(|row| !ids.contains(row.id))
+                    .try_for_each(|row| store.discard(row.id));
+            }
         }
-        let (number, build) = (latest.number + 1, self.build.clone());
-        let next = Revision { number, build, experiment: experiment.clone() };
-        let adopted = self.store.adopt(Plan::New(next), &experiment)?.experiment;
-        let listed: HashSet<_> = adopted.rows().map(|row| row.id).collect();
-        let mut replaced = latest.experiment.rows().filter(|row| !listed.contains(row.id));
-        replaced.try_for_each(|row| self.store.discard(row.id))
     }
 
-    /// Also returns where this method belongs among the others.
-    fn without_namesake(
-        &self,
-        mut experiment: Experiment,
-    ) -> Result<(Experiment, usize), BadInput> {
-        let methods = &mut experiment.methods;
+    /// The place of the external method that this one replaces, if there is one.
+    fn namesake(&self, experiment: &Experiment) -> Result<Option<usize>, BadInput> {
+        let methods = &experiment.methods;
         let place = methods.iter().position(|method| method.name.eq_ignore_ascii_case(self.name));
-        if place.is_some_and(|place| !is_external(&methods.remove(place))) {
+        if place.is_some_and(|place| !methods[place].is_external()) {
             let reason = "is taken by a method that Brink runs: give this one its own";
             return Err(BadInput(format!("`name` {:?} {reason}", self.name)));
         }
-        let place = place.unwrap_or(methods.len());
-        Ok((experiment, place))
+        Ok(place)
     }
 
     /// Each sweep's points, and those of no sweep.
@@ -212,7 +228,7 @@ impl External<'_> {
         let mut votes = HashMap::new();
         methods.iter().for_each(|method| *votes.entry(unswept(method)).or_insert(0) += 1);
         // An algorithm's own observation and action are not what a user's policy expects.
-        let kind = self.catalog.find(experiment.scenario_kind().unwrap_or_default()).ok();
+        let kind = self.planner.catalog.find(experiment.scenario_kind().unwrap_or_default()).ok();
         let has_own_view = |method: &MethodPlan| {
             let algorithm = ALGORITHMS.iter().find(|a| method.settings[ALGORITHM_KEY] == a.name);
             algorithm

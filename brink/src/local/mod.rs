@@ -1,14 +1,12 @@
 //! A whole experiment in one process.
 
 mod bars;
-mod builds;
 mod closing;
 mod external;
 mod runner;
 mod shard;
 mod training;
 
-pub use builds::OtherBuilds;
 pub use closing::Closing;
 pub use external::{External, Trial};
 pub use shard::Shard;

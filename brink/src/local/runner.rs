@@ -1,13 +1,13 @@
 //! Runs side by side on the process's threads.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use brink_common::experiment::Row;
-use brink_common::{BadInput, Job, RunId, Stop};
+use brink_common::{BadInput, Job, Stop};
 use brink_learner::Session;
-use brink_store::{Claim, RunLock, StoreError};
+use brink_store::{Claim, Plan, Planner, RunLock, StoreError};
 
 use super::LocalTraining;
 use super::bars::Bars;
@@ -18,8 +18,7 @@ const LOCK_POLL: Duration = Duration::from_millis(100);
 
 pub struct Runner<'a> {
     pub training: &'a LocalTraining<'a>,
-    /// Runs to discard first, if it is still another build that made them.
-    pub stale: &'a HashSet<&'a RunId>,
+    pub plan: &'a Plan,
     pub stop: &'a Stop,
 }
 
@@ -27,8 +26,8 @@ impl Runner<'_> {
     /// Each thread takes whole runs, in order; one that finds none left helps with the others'
     /// episodes and updates. A run that fails stops no other, but an error of the store stops all.
     pub fn run_all(&self, runs: &[Row<'_>]) -> Result<(), StoreError> {
-        let LocalTraining { store, experiment, shows_progress, .. } = *self.training;
-        let bars = Bars::new(runs, experiment, shows_progress);
+        let store = self.training.planner.store;
+        let bars = Bars::new(runs, &self.plan.requested, self.training.shows_progress);
         let refreshed_at = Mutex::new(Instant::now());
         let mut left = runs.to_vec();
         for round in 0.. {
@@ -74,17 +73,21 @@ impl Runner<'_> {
     }
 
     fn run_one(&self, run: Row<'_>, lock: &RunLock, bars: &Bars<'_>) -> Result<(), StoreError> {
-        let LocalTraining { catalog, store, build, rollouts, device, checkpoint_every, .. } =
-            *self.training;
+        let LocalTraining { rollouts, device, checkpoint_every, .. } = *self.training;
+        let Planner { store, catalog, build, .. } = self.training.planner;
         let bar = bars.add(run);
-        store.load_data(&run.spec())?;
-        let job = Job::new(catalog, &run.spec())
+        let spec = run.spec();
+        store.load_data(&spec.settings)?;
+        let job = Job::restore(catalog, &spec)
             .map_err(|error| BadInput(format!("this build cannot run {}: {error}", run.id)))?;
-        // Only now, when it is known that the run can be made again.
-        if self.stale.contains(run.id) && store.survey_of(run.id)?.is_tainted(run.id, build)? {
-            store.discard(run.id)?;
+        // Only now, when it is known that the run can be made again. Both look at the run anew,
+        // since another process may have dealt with it.
+        if self.plan.stale.contains(run.id) {
+            store.restart_if_stale(run, build)?;
+        } else if self.plan.damaged.contains(run.id) {
+            store.reopen_if_damaged(run.id)?;
         }
-        let claim = Claim { build: build.clone(), locked: lock.is_real() };
+        let claim = Claim { build: build.for_run(&spec.settings), locked: lock.is_real() };
         let Some(attempt) = store.claim(run.id, claim)? else {
             bar.finish(None);
             return Ok(());
@@ -92,6 +95,7 @@ impl Runner<'_> {
         let session = Session {
             job: Arc::new(job),
             attempt: &attempt,
+            origins: self.plan.revision.stored.origins_of(run.id),
             rollouts,
             device,
             stop: self.stop,

@@ -36,10 +36,6 @@ impl Shard {
     /// The experiment with only this shard's runs.
     pub fn part_of(self, experiment: &Experiment) -> Experiment {
         let mine: HashSet<_> = self.runs_of(experiment).into_iter().map(|run| run.id).collect();
-        let mut part = experiment.clone();
-        for point in part.methods.iter_mut().flat_map(|method| &mut method.points) {
-            point.runs.retain(|(_, id)| mine.contains(id));
-        }
-        part
+        experiment.filtered(|row| mine.contains(row.id))
     }
 }

@@ -3,22 +3,21 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use brink_common::experiment::Experiment;
+use brink_common::experiment::Submission;
 use brink_common::{Rollouts, Stop};
 use brink_learner::Device;
 use brink_report::Report;
 use brink_sim::Catalog;
-use brink_store::{Build, Plan, Store, StoreError, Survey};
+use brink_store::{Planner, Store, StoreError};
 
 use super::runner::Runner;
-use super::{Closing, OtherBuilds, Shard};
+use super::{Closing, Shard};
+use crate::output::say;
 
 pub struct LocalTraining<'a> {
-    pub catalog: &'a Catalog,
-    pub store: &'a Store,
-    pub experiment: &'a Experiment,
-    pub build: &'a Build,
-    pub other_builds: &'a OtherBuilds,
+    pub planner: Planner<'a>,
+    /// Without a file, the runs that the folder lists are carried on.
+    pub file: Option<&'a Submission>,
     pub shard: Shard,
     pub rollouts: &'a dyn Rollouts,
     pub device: Device,
@@ -36,36 +35,32 @@ pub struct Trained<'a> {
 }
 
 impl<'a> LocalTraining<'a> {
-    /// Refuses what [`Self::run`] would, and writes nothing.
-    pub fn rehearse(&self, plan: &Plan, survey: &Survey<'_>) -> Result<(), StoreError> {
-        self.other_builds.stale_runs(plan.experiment(), survey, self.build).map(drop)
-    }
-
-    pub fn plan(&self, survey: &Survey<'_>) -> Result<Plan, StoreError> {
-        self.store.plan_revision(self.experiment, self.build, survey)
-    }
-
     /// Trains what is unfinished on the current `rayon` pool, and brings `results.csv` up to date.
     pub fn run(&self, stop: &Stop) -> Result<Trained<'a>, StoreError> {
-        let Self { store, experiment, shard, .. } = *self;
+        let Planner { store, catalog, .. } = self.planner;
+        let plan = self.planner.adopt(self.file)?;
+        plan.notes.iter().for_each(|note| say!("{note}"));
+
+        // Shards must agree on whose each run is, whenever they start, so runs are dealt out before
+        // their state is looked at. `--rerun` may reach runs that the file no longer lists.
+        let requested: HashSet<_> = plan.requested.rows().map(|row| row.id).collect();
+        let mut runs = self.shard.runs_of(&plan.requested);
+        let others = self.shard.runs_of(&plan.revision.stored.experiment).into_iter();
+        runs.extend(
+            others.filter(|run| plan.stale.contains(run.id) && !requested.contains(run.id)),
+        );
         let survey = store.survey()?;
-        let plan = self.plan(&survey)?;
-        // The folder may hold more runs than the file lists, and they share its results.
-        let whole = plan.experiment().clone();
-        let stale = self.other_builds.stale_runs(&whole, &survey, self.build)?;
-        let has_changed = matches!(plan, Plan::New(_));
-        store.adopt(plan, experiment)?;
+        runs.retain(|run| {
+            !survey.has_finished(run.id)
+                || plan.stale.contains(run.id)
+                || plan.damaged.contains(run.id)
+        });
+        Runner { training: self, plan: &plan, stop }.run_all(&runs)?;
 
-        let listed: HashSet<_> = experiment.rows().map(|row| row.id).collect();
-        let mut runs = shard.runs_of(experiment);
-        let unlisted = shard.runs_of(&whole).into_iter().filter(|run| !listed.contains(run.id));
-        runs.extend(unlisted.filter(|run| stale.contains(run.id)));
-        runs.retain(|run| stale.contains(run.id) || !survey.has_finished(run.id));
-        Runner { training: self, stale: &stale, stop }.run_all(&runs)?;
-
-        let closing = Closing::of(store, experiment, store.refresh_results()?)?;
-        let has_failed = runs.iter().any(|run| closing.has_failed(run.id));
-        Ok(Trained { closing, has_failed, has_news: has_changed || !runs.is_empty() })
+        let survey = store.refresh_results()?;
+        let has_failed = runs.iter().any(|run| survey.has_failed(run.id));
+        let closing = Closing::new(store, catalog, &plan.revision.stored, survey)?;
+        Ok(Trained { closing, has_failed, has_news: plan.is_new || !runs.is_empty() })
     }
 }
 
@@ -81,7 +76,7 @@ impl Trained<'_> {
 pub fn refresh_report(store: &Store, catalog: &Catalog) -> Option<Report> {
     let warn = |error: &StoreError| {
         let advice = format!("try brink report {}", store.location());
-        eprintln!("warning: the results are stored, but not the report ({error}); {advice}");
+        say!("warning: the results are stored, but not the report ({error}); {advice}");
     };
     brink_report::refresh(store, catalog).inspect_err(warn).ok()
 }

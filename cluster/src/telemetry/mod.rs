@@ -43,7 +43,9 @@ fn logs<S>(as_json: bool, level: Level) -> impl tracing_subscriber::Layer<S>
 where
     S: tracing::Subscriber + for<'a> tracing_subscriber::registry::LookupSpan<'a>,
 {
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // A line that cannot be written would be reported on the same stream, which panics.
+    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false);
+    let lines = lines.with_writer(std::io::stderr).with_target(false);
     let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
     // Libraries' own events may quote headers and URLs.
     let is_shown = move |metadata: &tracing::Metadata<'_>| {

@@ -15,7 +15,7 @@ use brink_sim::data::Content;
 pub use brink_sim::data::{Dataset, Sort, find};
 use sha2::{Digest, Sha256};
 
-use crate::{Settings, bytes_of};
+use crate::{Settings, bytes_of, stored_near};
 
 const LARGEST_FILE_BYTES: u64 = 1 << 30;
 /// Redis takes no value over 512 MiB.
@@ -34,16 +34,20 @@ pub fn parse(sort: Sort, file_name: &str, bytes: &[u8]) -> Result<Dataset, Strin
         let most = LARGEST_STORED_BYTES >> 20;
         return Err(format!("has over {most} MiB in the columns that are used: shorten its ids"));
     }
-    // It is shown in terminals and spreadsheets.
+    Ok(Dataset { name: name_of(sort, &csv), label: label_of(Path::new(file_name)), content })
+}
+
+/// A file's name in a form that is safe to show in terminals and spreadsheets.
+pub(crate) fn label_of(path: &Path) -> String {
+    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
     let label = file_name.trim_start_matches(|c: char| !c.is_alphanumeric());
-    let label = label.chars().filter(|c| !c.is_control()).take(LONGEST_LABEL).collect();
-    Ok(Dataset { name: name_of(sort, &csv), label, content })
+    label.chars().filter(|c| !c.is_control()).take(LONGEST_LABEL).collect()
 }
 
 /// Like [`parse`], and keeps the dataset for this process's scenarios.
 pub fn read_file(sort: Sort, path: &Path) -> Result<Arc<Dataset>, String> {
-    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-    parse(sort, &file_name, &bytes_of(path, LARGEST_FILE_BYTES)?).map(brink_sim::data::register)
+    let bytes = bytes_of(path, LARGEST_FILE_BYTES)?;
+    parse(sort, &path.to_string_lossy(), &bytes).map(brink_sim::data::register)
 }
 
 /// The one spelling of some content that is stored, sent and hashed.
@@ -79,18 +83,12 @@ pub fn stored_path(name: &str) -> String {
     format!("{FOLDER}/{name}.csv")
 }
 
-/// Looks for a stored dataset from `folder` upwards, since a run's files lie below its data.
+/// Looks for a stored dataset from `folder` upwards.
 pub(crate) fn find_near(name: &str, folder: &Path) -> Result<Arc<Dataset>, String> {
     if let Some(dataset) = find(name) {
         return Ok(dataset);
     }
-    let (folder, stored) = (Path::new(".").join(folder).canonicalize(), stored_path(name));
-    let mut places = folder.iter().flat_map(|folder| folder.ancestors()).map(|at| at.join(&stored));
-    let path = places.find(|path| path.is_file()).ok_or_else(|| {
-        format!(
-            "needs {stored} from the experiment's folder: copy it here, or --set the key to a file"
-        )
-    })?;
+    let path = stored_near(&stored_path(name), folder)?;
     (bytes_of(&path, LARGEST_FILE_BYTES).and_then(|bytes| restore(name, &bytes)))
         .map_err(|reason| format!("needs {}, which {reason}", path.display()))
 }

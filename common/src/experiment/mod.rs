@@ -1,17 +1,38 @@
 //! An experiment with its sweeps expanded: the list of runs, as it is stored and submitted.
 
-mod merge;
+mod columns;
+mod conflict;
+mod inherit;
+mod join;
+mod lineage;
 mod names;
+mod revise;
+mod stored;
+mod submission;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use brink_sim::keys::Value;
 use serde::{Deserialize, Serialize};
 
+pub use self::columns::meet_same_episodes;
+pub use self::conflict::unswept_changes;
 pub use self::names::{check_label, check_name};
-use crate::{RunId, RunSpec, Settings};
+pub use self::revise::{Revised, Reviser};
+pub use self::stored::{Completion, Origin, StoredExperiment};
+pub use self::submission::{InertSetting, Submission};
+use crate::{InitialPolicy, RunId, RunSpec, Settings};
 
 pub const MOST_RUNS: usize = 100_000;
+pub const ALGORITHM_KEY: &str = "method.algorithm";
+pub const EPISODES_KEY: &str = "method.episodes";
+pub const EVALUATION_EPISODES_KEY: &str = "evaluation.episodes";
+/// The algorithm of a policy that was played outside Brink.
+pub const EXTERNAL: &str = "external";
+/// Stands for such a policy in its runs' settings.
+pub const DIGEST_KEY: &str = "method.digest";
 const MOST_NOTES: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,8 +111,51 @@ impl Experiment {
 
     /// The names of the data that its runs use.
     pub fn datasets(&self) -> BTreeSet<&str> {
-        let settings = self.points().flat_map(|(method, point)| [&method.settings, &point.changes]);
-        settings.flat_map(crate::data::named_in).collect()
+        self.all_settings().flat_map(crate::data::named_in).collect()
+    }
+
+    /// The names of the policies that its runs start from.
+    pub fn initial_policies(&self) -> BTreeSet<&str> {
+        self.all_settings().filter_map(InitialPolicy::named_in).collect()
+    }
+
+    fn all_settings(&self) -> impl Iterator<Item = &Settings> {
+        self.points().flat_map(|(method, point)| [&method.settings, &point.changes])
+    }
+
+    /// The experiment with only the rows that `keep` holds for.
+    #[must_use]
+    pub fn filtered(&self, mut keep: impl FnMut(Row<'_>) -> bool) -> Self {
+        let mut methods = Vec::new();
+        for method in &self.methods {
+            let mut kept = method.without_points();
+            for point in &method.points {
+                let rows = method.rows(point).filter(|&row| keep(row));
+                let runs = rows.map(|row| (row.seed, row.id.clone())).collect();
+                kept.add_point(method, Point { runs, ..point.clone() });
+            }
+            methods.extend(Some(kept).filter(|kept| !kept.points.is_empty()));
+        }
+        let mut filtered = self.with_methods(methods);
+        filtered.drop_unused_sweeps();
+        filtered
+    }
+
+    fn with_methods(&self, methods: Vec<MethodPlan>) -> Self {
+        Self {
+            name: self.name.clone(),
+            sweeps: self.sweeps.clone(),
+            methods,
+            figures: self.figures.clone(),
+            main_figures: self.main_figures.clone(),
+            notes: self.notes.clone(),
+        }
+    }
+
+    fn drop_unused_sweeps(&mut self) {
+        let points = self.methods.iter().flat_map(|method| &method.points);
+        let in_use: HashSet<&String> = points.flat_map(|point| &point.sweeps).collect();
+        self.sweeps.retain(|name, _| in_use.contains(name));
     }
 
     /// The figure that stands for a run where there is room for only one.
@@ -105,6 +169,34 @@ impl Experiment {
 }
 
 impl MethodPlan {
+    pub fn is_external(&self) -> bool {
+        self.settings.get(ALGORITHM_KEY).is_some_and(|name| name == EXTERNAL)
+    }
+
+    fn without_points(&self) -> Self {
+        Self { name: self.name.clone(), files: self.files.clone(), ..Self::default() }
+    }
+
+    /// Appends a point of `source`, unless it has no run.
+    fn add_point(&mut self, source: &Self, point: Point) {
+        if point.runs.is_empty() {
+            return;
+        }
+        if !self.points.is_empty() && self.settings == source.settings {
+            self.points.push(point);
+        } else {
+            self.push_point(&source.settings_at(&point), point);
+        }
+    }
+
+    /// Appends a point that has these settings, whatever its `changes` say.
+    fn push_point(&mut self, settings: &Settings, point: Point) {
+        if self.points.is_empty() {
+            self.settings.clone_from(settings);
+        }
+        self.points.push(Point { changes: changes(&self.settings, settings), ..point });
+    }
+
     pub fn rows<'a>(&'a self, point: &'a Point) -> impl Iterator<Item = Row<'a>> {
         point.runs.iter().map(move |(seed, id)| Row { method: self, point, seed: *seed, id })
     }
@@ -129,6 +221,30 @@ impl MethodPlan {
         keys.iter().filter_map(|&key| Some((key, self.value_at(point, key)?))).collect()
     }
 
+    /// Whether a key has the value that a user has typed, as a file or a table would spell it.
+    pub fn has_value_at(&self, point: &Point, key: &str, typed: &str) -> bool {
+        fn is_same(stored: &Value, typed: &Value) -> bool {
+            match (stored, typed) {
+                (Value::Array(stored), Value::Array(typed)) => {
+                    stored.len() == typed.len()
+                        && stored.iter().zip(typed).all(|(a, b)| is_same(a, b))
+                }
+                (Value::Number(stored), Value::Number(typed))
+                    if stored.is_f64() || typed.is_f64() =>
+                {
+                    stored.as_f64() == typed.as_f64()
+                }
+                _ => stored == typed,
+            }
+        }
+        let parsed =
+            typed.parse::<toml::Value>().ok().and_then(|value| serde_json::to_value(value).ok());
+        self.value_at(point, key).is_some_and(|value| {
+            parsed.is_some_and(|parsed| is_same(value, &parsed))
+                || self.text_at(point, key).eq_ignore_ascii_case(typed)
+        })
+    }
+
     /// A key's value as a table's cell: text without quotes, and empty if the method lacks it.
     pub fn text_at(&self, point: &Point, key: &str) -> String {
         match self.value_at(point, key) {
@@ -149,23 +265,23 @@ impl Row<'_> {
 
     /// Episodes that it trains on; for a fixed policy, that it is evaluated on.
     pub fn episodes(&self) -> u64 {
-        self.count("method.episodes").or(self.count("evaluation.episodes")).unwrap_or(0)
+        self.count(EPISODES_KEY).or(self.count(EVALUATION_EPISODES_KEY)).unwrap_or(0)
     }
 
     /// Those of its training and of its final evaluation together.
     pub fn all_episodes(&self) -> u64 {
-        ["method.episodes", "evaluation.episodes"].iter().filter_map(|key| self.count(key)).sum()
+        [EPISODES_KEY, EVALUATION_EPISODES_KEY].iter().filter_map(|key| self.count(key)).sum()
     }
 
     fn count(&self, key: &str) -> Option<u64> {
         self.method.value_at(self.point, key)?.as_u64()
     }
 
-    /// Such as `mappo devices=20 seed 37`.
-    pub fn label(&self, swept_keys: &[&str]) -> String {
+    /// Such as `mappo devices=20 seed 37`, given [`Experiment::varied_keys`].
+    pub fn label(&self, keys: &[&str]) -> String {
         let mut label = self.method.name.clone();
-        for key in swept_keys.iter().filter(|key| self.method.value_at(self.point, key).is_some()) {
-            label += &format!(" {}={}", short_key(key), self.method.text_at(self.point, key));
+        for key in keys.iter().filter(|key| self.method.value_at(self.point, key).is_some()) {
+            label += &format!(" {}={}", shown_key(key), self.method.text_at(self.point, key));
         }
         format!("{label} seed {}", self.seed)
     }
@@ -174,6 +290,11 @@ impl Row<'_> {
 /// A dotted key without its section.
 pub fn short_key(key: &str) -> &str {
     key.split_once('.').map_or(key, |(_, name)| name)
+}
+
+/// A key as tables head it. The evaluation's keep their section, since `episodes` is a method's too.
+pub fn shown_key(key: &str) -> &str {
+    if key.starts_with("evaluation.") { key } else { short_key(key) }
 }
 
 /// How `other` differs from `base`, with null for a key that it lacks.

@@ -7,22 +7,30 @@ use std::sync::Arc;
 use brink_sim::keys::Value;
 
 use super::{Block, Draft, Given};
-use crate::BadInput;
 use crate::data::{self, Dataset, Sort};
+use crate::{BadInput, InitialPolicy};
+
+impl Given {
+    /// Its text, or a sweep's list of texts, each with its origin. Empty text unsets a key.
+    pub(super) fn texts(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
+        let values = match &mut self.value {
+            Value::Array(values) => &mut values[..],
+            value => std::slice::from_mut(value),
+        };
+        let origin = self.origin.as_str();
+        values.iter_mut().filter_map(move |value| match value {
+            Value::String(text) if !text.is_empty() => Some((origin, text)),
+            _ => None,
+        })
+    }
+}
 
 impl Block {
-    /// The texts under data keys; a sweep has lists of them. Empty text unsets a key.
+    /// The texts under data keys.
     fn data_texts(&mut self) -> impl Iterator<Item = (&String, Sort, &str, &mut String)> {
-        self.keys.iter_mut().flat_map(|(key, Given { value, origin })| {
-            let values = match value {
-                Value::Array(values) => &mut values[..],
-                value => std::slice::from_mut(value),
-            };
-            let (sort, origin) = (Sort::of_key(key), origin.as_str());
-            values.iter_mut().filter_map(move |value| match value {
-                Value::String(text) if !text.is_empty() => Some((key, sort?, origin, text)),
-                _ => None,
-            })
+        self.keys.iter_mut().flat_map(|(key, given)| {
+            let sort = Sort::of_key(key);
+            given.texts().filter_map(move |(origin, text)| Some((key, sort?, origin, text)))
         })
     }
 }
@@ -37,6 +45,11 @@ impl Draft {
         let folder = folder_of(file);
         for (.., text) in self.blocks().flat_map(Block::data_texts) {
             if Sort::of_name(text).is_none() {
+                *text = folder.join(&text).display().to_string();
+            }
+        }
+        for (_, text) in self.blocks().flat_map(Block::policy_texts) {
+            if !InitialPolicy::is_name(text) {
                 *text = folder.join(&text).display().to_string();
             }
         }

@@ -1,36 +1,48 @@
 //! Methods × sweep points × seeds, each point validated.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use brink_sim::Catalog;
-use brink_sim::keys::{KeyError, Value, each, pick, within};
+use brink_sim::keys::{KeyError, each, within};
 
-use super::overrides::misplaced;
-use super::{Block, Draft, Given};
-use crate::experiment::{self, Experiment, MOST_RUNS, MethodPlan, Point, check_label, check_name};
-use crate::job::{read_choice, read_kind, read_scenario};
-use crate::{BadInput, Job, RunId, data, method};
+use super::effects::Effects;
+use super::sweep::Sweep;
+use super::{Block, Draft, Given, InitialPolicies};
+use crate::experiment::{self, Experiment, MOST_RUNS, MethodPlan, Point, Submission};
+use crate::experiment::{check_label, check_name};
+use crate::job::{read_choice, read_kind};
+use crate::{BadInput, InitialPolicy, Job, data, method};
 
 const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
 
 /// A `[[method]]` over the file's own settings.
-struct Base {
-    name: String,
+pub(super) struct Base {
+    pub name: String,
     block: Block,
     /// Scenario keys that the method sets, which no sweep moves.
     pinned: Vec<String>,
-    /// The `method.*` keys that have an effect on it, without that prefix.
+    /// The `method.*` keys that its algorithm declares, without that prefix.
     own_keys: Vec<&'static str>,
 }
 
-struct Sweep {
-    name: String,
-    /// Indices of the methods that it covers.
-    methods: Vec<usize>,
-    axes: Vec<(String, Vec<Given>)>,
+/// Turns blocks into jobs, and gathers what the experiment needs to know of all of them.
+struct Resolver<'a> {
+    catalog: &'a Catalog,
+    seeds: &'a [u64],
+    policies: &'a InitialPolicies,
+    effects: Effects,
+    /// By method, the keys that the user has set.
+    given_keys: BTreeMap<String, BTreeSet<String>>,
+    notes: BTreeSet<String>,
+    figures: Vec<String>,
+    main_figures: Vec<String>,
 }
 
-pub(super) fn expand(draft: &Draft, catalog: &Catalog) -> Result<Experiment, BadInput> {
+pub(super) fn expand(
+    draft: &Draft,
+    policies: InitialPolicies,
+    catalog: &Catalog,
+) -> Result<Submission, BadInput> {
     let name = read_name(draft)?;
     let seeds = draft.top.read("seeds", check_seeds)?.unwrap_or(DEFAULT_SEEDS.to_vec());
     let bases = read_bases(draft, catalog)?;
@@ -50,27 +62,27 @@ pub(super) fn expand(draft: &Draft, catalog: &Catalog) -> Result<Experiment, Bad
         let file = &draft.top.origin;
         return Err(BadInput(format!("{file}: it has {runs} runs, and the limit is {MOST_RUNS}")));
     }
-    let (mut notes, mut figures, mut main_figures) = (BTreeSet::new(), Vec::new(), Vec::new());
-    let mut heed = |job: &Job| {
-        notes.extend(job.scenario.notes().iter().cloned());
-        for (list, names) in
-            [(&mut figures, job.kind.figures), (&mut main_figures, &job.main_figures())]
-        {
-            let new: Vec<_> = names
-                .iter()
-                .map(|name| name.to_string())
-                .filter(|name| !list.contains(name))
-                .collect();
-            list.extend(new);
-        }
+    let mut resolver = Resolver {
+        catalog,
+        seeds: &seeds,
+        policies: &policies,
+        effects: Effects::default(),
+        given_keys: BTreeMap::new(),
+        notes: BTreeSet::new(),
+        figures: Vec::new(),
+        main_figures: Vec::new(),
     };
-    let plan = |(index, base): (usize, &Base)| {
-        base.plan(covering(index).collect(), &seeds, catalog, &mut heed)
-    };
+    let plan = |(index, base)| resolver.plan(base, covering(index).collect());
     let methods = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
     let keys = |sweep: &Sweep| sweep.axes.iter().map(|(key, _)| key.clone()).collect();
     let sweeps = sweeps.iter().map(|sweep| (sweep.name.clone(), keys(sweep))).collect();
-    Ok(Experiment { name, sweeps, methods, figures, main_figures, notes })
+    let Resolver { effects, given_keys, notes, figures, main_figures, .. } = resolver;
+    Ok(Submission {
+        experiment: Experiment { name, sweeps, methods, figures, main_figures, notes },
+        given_keys,
+        inert_settings: effects.into_inert_settings()?,
+        policies,
+    })
 }
 
 fn read_name(draft: &Draft) -> Result<String, BadInput> {
@@ -112,7 +124,7 @@ fn read_bases(draft: &Draft, catalog: &Catalog) -> Result<Vec<Base>, BadInput> {
 }
 
 /// Refuses a key that each of the methods lacks or sets for itself.
-fn check_reach<'a>(
+pub(super) fn check_reach<'a>(
     key: &str,
     given: &Given,
     mut bases: impl Iterator<Item = &'a Base>,
@@ -155,12 +167,7 @@ impl Base {
         })?;
         let name = method.read("name", |name: &String| check_label(name))?;
         let name = name.unwrap_or(choice.name(kind).to_string());
-        // Swept keys may be needed to make the scenario valid; its defaults then have to tell
-        // which method keys count.
-        let scenario = (read_scenario(kind, choice, &settings))
-            .or_else(|_| read_scenario(kind, choice, &Default::default()))
-            .map_err(|error| block.blame(error))?;
-        let own_keys = choice.keys(&scenario.shapes(choice.stance()));
+        let own_keys = choice.declared_keys().iter().map(|key| key.name).collect();
         let mut base = Self { name, block, pinned, own_keys };
         base.block = base.with(draft.method_overrides.keys.iter());
         Ok(base)
@@ -179,28 +186,20 @@ impl Base {
         block.keys.extend(taken.map(|(key, given)| (key.clone(), given.clone())));
         block
     }
+}
 
-    fn plan(
-        &self,
-        sweeps: Vec<&Sweep>,
-        seeds: &[u64],
-        catalog: &Catalog,
-        mut heed: impl FnMut(&Job),
-    ) -> Result<MethodPlan, BadInput> {
-        let mut plan = MethodPlan { name: self.name.clone(), ..MethodPlan::default() };
+impl Resolver<'_> {
+    fn plan(&mut self, base: &Base, sweeps: Vec<&Sweep>) -> Result<MethodPlan, BadInput> {
+        let mut plan = MethodPlan { name: base.name.clone(), ..MethodPlan::default() };
         let mut places = HashMap::new();
         let mut add = |block: Block, sweep: Option<&String>| {
-            let job = block.job(catalog, 0)?;
-            heed(&job);
-            let datasets = data::named_in(&job.spec.settings).filter_map(data::find);
-            plan.files.extend(datasets.map(|read| (read.name.clone(), read.label.clone())));
+            let job = self.job(block, &mut plan)?;
             if plan.points.is_empty() {
                 plan.settings = job.spec.settings.clone();
             }
             let changes = experiment::changes(&plan.settings, &job.spec.settings);
             let place = *places.entry(changes.clone()).or_insert_with(|| {
-                let runs =
-                    seeds.iter().copied().zip(RunId::all(&job.spec.settings, seeds)).collect();
+                let runs = self.seeds.iter().copied().zip(job.ids(self.seeds)).collect();
                 plan.points.push(Point { sweeps: Vec::new(), changes, effort: job.effort(), runs });
                 plan.points.len() - 1
             });
@@ -209,65 +208,42 @@ impl Base {
             Ok(())
         };
         if sweeps.is_empty() {
-            add(self.block.clone(), None)?;
+            add(base.block.clone(), None)?;
         }
         for sweep in sweeps {
             for index in 0..sweep.size() as usize {
-                add(self.with(sweep.point(index)), Some(&sweep.name))?;
+                add(base.with(sweep.point(index)), Some(&sweep.name))?;
             }
         }
         Ok(plan)
     }
+
+    /// Also tells `plan` the files that the job's data and policy came from.
+    fn job(&mut self, mut block: Block, plan: &mut MethodPlan) -> Result<Job, BadInput> {
+        let policy = block.adopt_policy(self.policies);
+        let given_keys = self.given_keys.entry(plan.name.clone()).or_default();
+        given_keys.extend(block.keys.keys().cloned());
+        let job = self.effects.job(&block, self.catalog)?;
+        if let Some(policy) = policy {
+            let path = &policy.file.name;
+            let misfit = |why| format!("names {}, which does not fit: {why}", path.escape_debug());
+            let blame = |why| block.blame(KeyError::new(InitialPolicy::KEY, misfit(why)));
+            policy.check_fit(&job).map_err(blame)?;
+            plan.files.insert(policy.name.clone(), data::label_of(path.as_ref()));
+        }
+        let datasets = data::named_in(&job.spec.settings).filter_map(data::find);
+        plan.files.extend(datasets.map(|read| (read.name.clone(), read.label.clone())));
+        self.notes.extend(job.scenario.notes().iter().cloned());
+        add_new(&mut self.figures, job.kind.figures);
+        add_new(&mut self.main_figures, &job.main_figures());
+        Ok(job)
+    }
 }
 
-impl Sweep {
-    fn read(block: &Block, bases: &[Base]) -> Result<Self, BadInput> {
-        let names: Vec<&str> = bases.iter().map(|base| base.name.as_str()).collect();
-        let check = each(MOST_RUNS, |name: &String| pick(name, &names).map(drop));
-        let methods: Vec<usize> = match block.read("methods", check)? {
-            Some(chosen) => chosen.iter().flat_map(|name| pick(name, &names)).collect(),
-            None => (0..bases.len()).collect(),
-        };
-        let mut axes = Vec::new();
-        for (key, given) in block.without(&["name", "methods"]).keys {
-            match key.split_once('.') {
-                Some(("scenario", "kind")) => return Err(given.blame(&key, "cannot be swept")),
-                Some(("scenario" | "method" | "evaluation", _)) => {
-                    check_reach(&key, &given, methods.iter().map(|&m| &bases[m]))?
-                }
-                _ => return Err(given.blame(&key, misplaced(&key, &["name", "methods"]))),
-            }
-            let values = (given.value.as_array().filter(|values| !values.is_empty()))
-                .ok_or_else(|| given.blame(&key, "must be a list of the values to try"))?;
-            let one = |value: &Value| Given { value: value.clone(), origin: given.origin.clone() };
-            axes.push((key, values.iter().map(one).collect()));
+fn add_new(list: &mut Vec<String>, names: &[&str]) {
+    for name in names {
+        if !list.iter().any(|known| known == name) {
+            list.push(name.to_string());
         }
-        if axes.is_empty() {
-            let example = "\"scenario.devices\" = [20, 30]";
-            return Err(BadInput(format!(
-                "{}: the sweep has no key, such as {example}",
-                block.origin
-            )));
-        }
-        let by_keys = || {
-            let keys: Vec<_> = axes.iter().map(|(key, _)| experiment::short_key(key)).collect();
-            format!("by-{}", keys.join("-"))
-        };
-        let name = block.read("name", |name: &String| check_label(name))?.unwrap_or_else(by_keys);
-        Ok(Self { name, methods, axes })
-    }
-
-    /// A float, since a cross product can overflow before it is refused.
-    fn size(&self) -> f64 {
-        self.axes.iter().map(|(_, values)| values.len() as f64).product()
-    }
-
-    /// The last key varies fastest.
-    fn point(&self, mut index: usize) -> impl Iterator<Item = (&String, &Given)> {
-        self.axes.iter().rev().map(move |(key, values)| {
-            let value = &values[index % values.len()];
-            index /= values.len();
-            (key, value)
-        })
     }
 }

@@ -1,9 +1,12 @@
 //! Experiment files: from text and `--set` flags to a validated [`Experiment`].
 
 mod data;
+mod effects;
 mod expand;
 mod overrides;
 mod parse;
+mod policies;
+mod sweep;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -14,9 +17,10 @@ use std::path::PathBuf;
 use brink_sim::Catalog;
 use brink_sim::keys::{KeyError, Value};
 
-use crate::experiment::Experiment;
+use crate::experiment::{Experiment, Submission};
 use crate::{BadInput, Job, RunSpec, Settings};
 
+pub use policies::InitialPolicies;
 pub use template::template;
 
 pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
@@ -51,7 +55,23 @@ pub struct Draft {
 
 impl Draft {
     pub fn resolve(&self, catalog: &Catalog) -> Result<Experiment, BadInput> {
-        expand::expand(&self.with_data()?, catalog)
+        Ok(self.submission(catalog)?.experiment)
+    }
+
+    /// The experiment, with what a folder needs to know of the file to take it in.
+    pub fn submission(&self, catalog: &Catalog) -> Result<Submission, BadInput> {
+        let mut draft = self.with_data()?;
+        let policies = draft.read_policies()?;
+        expand::expand(&draft, policies, catalog)
+    }
+
+    /// Whether [`Self::from_scenario`] made it with this origin.
+    pub(crate) fn is_scenario_of(&self, origin: &str) -> bool {
+        self.top.is_inherited(origin)
+    }
+
+    pub(crate) fn sets(&self, key: &str) -> bool {
+        self.top.keys.contains_key(key)
     }
 
     /// A draft that holds only the scenario of `settings`, said to come from `origin`.
@@ -82,6 +102,10 @@ impl Draft {
 }
 
 impl Given {
+    fn is_from_flag(&self) -> bool {
+        self.origin.starts_with(overrides::FLAG)
+    }
+
     fn blame(&self, key: &str, reason: impl std::fmt::Display) -> BadInput {
         BadInput(format!("{}: `{}` {reason}", self.origin, key.escape_debug()))
     }

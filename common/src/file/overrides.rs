@@ -5,11 +5,13 @@ use brink_sim::keys::{Keys, Value, suggestion};
 use super::{Draft, Given};
 use crate::{BadInput, EvaluationKeys, method};
 
+pub(super) const FLAG: &str = "--set ";
+
 impl Draft {
     /// A value that is not TOML is taken as text, so that shells need no nested quotes. A key
     /// that a sweep varies is pinned to the value.
     pub fn set(&mut self, assignment: &str) -> Result<(), BadInput> {
-        let origin = format!("--set {}", assignment.escape_debug());
+        let origin = format!("{FLAG}{}", assignment.escape_debug());
         let Some((key, text)) = assignment.split_once('=') else {
             return Err(BadInput(format!("{origin}: write KEY=VALUE, as in method.episodes=100")));
         };

@@ -174,35 +174,20 @@ fn the_template_is_valid_and_its_commented_keys_are_the_defaults() {
 fn a_runs_own_file_gives_the_same_run() {
     for row in resolve(METHODS, &["scenario.edge_capacitance=3e-28"]).unwrap().rows() {
         assert_eq!(resolve(&row.spec().to_toml(), &[]).unwrap().runs()[0].id, row.id);
-        assert_eq!(row.spec().id(), *row.id);
     }
 }
 
 #[test]
-fn an_experiment_may_grow_and_not_change() {
-    let sweeps = "[[sweep]]\nscenario.devices = [20]\n[[sweep]]\nscenario.slots = [5]";
-    let text = format!("seeds = [1]\n{METHODS}{sweeps}");
-    let old = resolve(&text, &[]).unwrap();
-    let grow = |text: &str, flags: &[&str]| {
-        old.grown_to(&resolve(text, flags).unwrap(), |_| false).map(drop)
-    };
-    assert_eq!(grow(&text.replace("[20]", "[10, 20]"), &["seeds=[1, 2]"]), Ok(()));
-    let refusal = grow(&text, &["method.clip=0.3", "seeds=[2]"]).unwrap_err().0;
-    assert!(
-        refusal.starts_with("its runs of `mr-mappo` have `method.clip` = 0.2, and now it is 0.3")
-    );
-    let moved_base = format!("{text}\n[scenario]\ndevices = 40");
-    assert!(grow(&moved_base, &[]).unwrap_err().0.contains("`scenario.devices` = 30"));
-    assert!(grow(&text, &["name=y"]).unwrap_err().0.contains("holds the experiment `x`"));
-    let mended = resolve(&text, &["method.clip=0.3"]).unwrap();
-    assert_eq!(old.grown_to(&mended, |_| true), Ok(mended));
-
-    let shrunk = resolve("seeds = [2]\n[[method]]\nalgorithm = 'random'", &[]).unwrap();
-    let shrunk = old.grown_to(&shrunk, |id| !id.as_str().starts_with("random")).unwrap();
-    let labels: Vec<_> = shrunk.rows().map(|row| row.label(&shrunk.swept_keys())).collect();
-    let expected = ["30 slots=20 seed 2", "20 slots=20 seed 1", "30 slots=5 seed 1"];
-    assert_eq!(labels, expected.map(|rest| format!("random devices={rest}")));
-    assert!(shrunk.rows().all(|row| row.spec().id() == *row.id));
+fn a_method_key_reaches_just_the_sweep_points_that_have_it() {
+    let swept =
+        "seeds = [1]\n[[sweep]]\nscenario.servers = [1, 2]\n[[method]]\nalgorithm = 'maddpg'\n";
+    let in_the_file = resolve(&format!("{swept}temperature = 7"), &[]).unwrap();
+    assert_eq!(in_the_file, resolve(swept, &["method.temperature=7"]).unwrap());
+    let temperatures =
+        in_the_file.points().map(|(method, point)| method.text_at(point, "method.temperature"));
+    assert_eq!(Vec::from_iter(temperatures), ["", "7"]);
+    let refusal = resolve(swept, &["method.temperature=7", "scenario.servers=1"]).unwrap_err();
+    assert!(refusal.ends_with("has no effect on maddpg here: remove it"), "{refusal}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use brink_sim::keys::{KeyDoc, Keys};
 use brink_sim::{Distribution, ScenarioKind, Shapes, Stance};
 
-use super::keys::{GuidanceKeys, NetworkKeys, PpoKeys, Schedule};
+use super::keys::{GuidanceKeys, NetworkKeys, PolicyKeys, PpoKeys, Schedule};
 use super::off_policy::{DdpgKeys, DqnKeys, ReplayKeys, Td3Keys};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -110,7 +110,7 @@ impl Algorithm {
         keys
     }
 
-    pub(super) fn declared_keys(&self) -> Vec<KeyDoc> {
+    pub(crate) fn declared_keys(&self) -> Vec<KeyDoc> {
         let own: &[fn() -> Vec<KeyDoc>] = match self.rule {
             Rule::Ppo => &[PpoKeys::docs],
             Rule::GuidedPpo => &[PpoKeys::docs, GuidanceKeys::docs],
@@ -118,6 +118,7 @@ impl Algorithm {
             Rule::Td3 => &[ReplayKeys::docs, DdpgKeys::docs, Td3Keys::docs],
             Rule::Dqn => &[ReplayKeys::docs, DqnKeys::docs],
         };
-        [Schedule::docs, NetworkKeys::docs].iter().chain(own).flat_map(|docs| docs()).collect()
+        let shared = [Schedule::docs, PolicyKeys::docs, NetworkKeys::docs];
+        shared.iter().chain(own).flat_map(|docs| docs()).collect()
     }
 }

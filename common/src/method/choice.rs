@@ -48,6 +48,20 @@ impl Choice {
         }
     }
 
+    /// The defaults that it gives to method keys, in place of the declared ones.
+    pub(crate) fn method_keys(self, kind: &ScenarioKind) -> Table {
+        let Self::Learned(algorithm) = self else { return Table::new() };
+        defaults(kind, algorithm)
+    }
+
+    /// The keys that have an effect on it in some scenario.
+    pub(crate) fn declared_keys(self) -> Vec<KeyDoc> {
+        match self {
+            Self::Fixed(_) => Vec::new(),
+            Self::Learned(algorithm) => algorithm.declared_keys(),
+        }
+    }
+
     /// The keys that have an effect on it, in a scenario with these shapes.
     pub fn keys(self, shapes: &Shapes) -> Vec<&'static str> {
         match self {
@@ -59,7 +73,7 @@ impl Choice {
 
 /// Rising in rank: what a kind of scenario sets for every algorithm, the algorithm's recipe, and
 /// what that kind sets for this one.
-pub(super) fn defaults(kind: &ScenarioKind, algorithm: &Algorithm) -> Table {
+fn defaults(kind: &ScenarioKind, algorithm: &Algorithm) -> Table {
     let mut defaults = (kind.method_defaults)();
     defaults.extend(toml::from_str::<Table>(algorithm.recipe).expect("a recipe is TOML"));
     if let Some(Value::Object(own)) = defaults.remove(algorithm.name) {

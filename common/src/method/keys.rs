@@ -32,6 +32,11 @@ impl Schedule {
         self.episodes_after(update)..self.episodes_after(update + 1)
     }
 
+    /// Whether only the last update is left after so many, and has fewer episodes than the others.
+    pub fn is_before_short_update(&self, updates: u64) -> bool {
+        (1..self.episodes_per_update).contains(&(self.episodes - self.episodes_after(updates)))
+    }
+
     /// The weights that play an update's episodes: version `k` is what `k` updates leave.
     pub fn version_for(&self, update: u64) -> u64 {
         update.saturating_sub(self.policy_lag)
@@ -99,6 +104,25 @@ impl NetworkKeys {
             epsilon: self.adam_epsilon,
             max_gradient_norm: self.max_gradient_norm,
         }
+    }
+}
+
+choices! {
+    pub enum Selected {
+        Last = "last",
+        Best = "best",
+    }
+}
+
+keys! {
+    /// The policy that a run starts from, and the one that it ends with.
+    pub struct PolicyKeys {
+        /// A trained policy's file, whose weights the actor starts from.
+        init_from: Option<String> = None, any, added;
+        /// The policy to evaluate and export: the "last", or the "best" in the periodic evaluation.
+        select: Selected = Selected::Last, any, added;
+        /// What makes a policy the best, such as "lowest delay_s" or "highest reward".
+        select_by: Option<String> = None, any, added;
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod algorithm;
 mod choice;
+mod criterion;
+mod effects;
 mod keys;
 mod off_policy;
 
@@ -10,7 +12,9 @@ use brink_sim::{ScenarioKind, Shapes};
 
 pub use algorithm::{ALGORITHMS, Algorithm, Rule};
 pub use choice::{Choice, algorithms_for, all_keys, key_docs};
-pub use keys::{GuidanceKeys, MasterRole, NetworkKeys, Nonlinearity, PpoKeys, Schedule, Sharing};
+pub use criterion::Criterion;
+pub use keys::{GuidanceKeys, MasterRole, NetworkKeys, Nonlinearity, PolicyKeys, PpoKeys};
+pub use keys::{Schedule, Selected, Sharing};
 pub use off_policy::{DdpgKeys, DqnKeys, Exploration, OffPolicy, ReplayKeys, Td3Keys, Values};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +28,7 @@ pub enum Method {
 pub struct Learning {
     pub algorithm: &'static Algorithm,
     pub schedule: Schedule,
+    pub policies: PolicyKeys,
     pub networks: NetworkKeys,
     pub family: Family,
     pub master: Option<Master>,
@@ -54,7 +59,14 @@ impl Learning {
         table: &Table,
         kind: &ScenarioKind,
     ) -> Result<Self, KeyError> {
-        let (schedule, networks) = (only(table)?, only(table)?);
+        let schedule = only(table)?;
+        let networks = only(table)?;
+        let mut policies: PolicyKeys = only(table)?;
+        // Empty text unsets a file, so that a sweep can compare fine-tuning with a fresh start.
+        policies.init_from.take_if(|name| name.is_empty());
+        if let Some(text) = &mut policies.select_by {
+            *text = Criterion::parse(text, kind)?.to_string();
+        }
         let family = match algorithm.rule.is_ppo() {
             true => Family::Ppo(only(table)?),
             false => Family::OffPolicy(OffPolicy::read(algorithm.rule, table, &schedule)?),
@@ -62,7 +74,7 @@ impl Learning {
         let master = (algorithm.rule == Rule::GuidedPpo)
             .then(|| Master::read(table, kind, &schedule))
             .transpose()?;
-        Ok(Self { algorithm, schedule, networks, family, master })
+        Ok(Self { algorithm, schedule, policies, networks, family, master })
     }
 
     fn table(&self) -> Table {
@@ -71,7 +83,7 @@ impl Learning {
             Family::OffPolicy(method) => method.table(),
         };
         let master = self.master.iter().flat_map(|master| master.keys.table());
-        [self.schedule.table(), self.networks.table(), family]
+        [self.schedule.table(), self.policies.table(), self.networks.table(), family]
             .into_iter()
             .flatten()
             .chain(master)
@@ -116,6 +128,7 @@ impl Method {
     pub(crate) fn read(
         choice: Choice,
         given: &Table,
+        defaults: Table,
         kind: &ScenarioKind,
         shapes: &Shapes,
     ) -> Result<(Self, Table), KeyError> {
@@ -136,7 +149,7 @@ impl Method {
         let method = match choice {
             Choice::Fixed(index) => Self::Fixed(index),
             Choice::Learned(algorithm) => {
-                let mut table = choice::defaults(kind, algorithm);
+                let mut table = defaults;
                 if given.contains_key("guidance_episodes") {
                     table.remove("guidance_share");
                     if given.contains_key("guidance_share") {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use brink_cluster::{Reply, Request, Summary, Trouble, Wish, lock};
 use brink_common::data::Dataset;
-use brink_common::experiment::Experiment;
-use brink_store::StoreError;
+use brink_common::experiment::Submission;
+use brink_store::{Choices, Planner, Store, StoreError};
 
 use super::Shared;
 
@@ -38,7 +38,7 @@ impl Shared {
                 // The heartbeat reports a Redis that is away.
                 let (redis, runtime) = (&self.ledger.redis, &self.ledger.runtime);
                 while let Ok(Some(request)) = runtime.block_on(redis.take_request(self.turn())) {
-                    requests.note(self.answer(&request));
+                    requests.note(self.answer(request));
                 }
             }
             std::thread::sleep(LOOK_EVERY);
@@ -69,43 +69,58 @@ impl Shared {
         names.iter().map(|name| self.ledger.sync(name)).fold(Ok(()), Result::and)
     }
 
-    fn answer(&self, Request { id, wish }: &Request) -> anyhow::Result<()> {
-        let (name, done) = match wish {
-            Wish::Submit { experiment, .. } => (&experiment.name, "submitted"),
-            Wish::Cancel(name) => (name, "cancelled"),
+    fn answer(&self, Request { id, mut wish }: Request) -> anyhow::Result<()> {
+        let (name, done) = match &wish {
+            Wish::Submit { file, .. } => (file.experiment.name.clone(), "submitted"),
+            Wish::Cancel(name) => (name.clone(), "cancelled"),
         };
         self.ledger.shelf.check_presence()?;
-        let _data = match wish {
-            Wish::Submit { experiment, .. } => self.fetch_data(experiment)?,
-            Wish::Cancel(_) => Vec::new(),
+        let store = self.ledger.shelf.experiment(&name);
+        let _data = match (&mut wish, &store) {
+            (Wish::Submit { file, .. }, Ok(store)) => self.fetch_inputs(file, store)?,
+            _ => Vec::new(),
         };
-        let stored = self.ledger.shelf.experiment(name).and_then(|store| {
-            match wish {
-                Wish::Submit { experiment, keep } => {
-                    store.submit(id, experiment, &self.learner.build, *keep)?
+        let stored = store.and_then(|store| {
+            let notes = match wish {
+                Wish::Submit { file, keep, rerun } => {
+                    let planner = Planner {
+                        store: &store,
+                        catalog: &self.learner.catalog,
+                        build: &self.learner.build,
+                        choices: &Choices { rerun, keep, advice: None },
+                    };
+                    planner.submit(&id, &file)?
                 }
-                Wish::Cancel(_) => store.cancel(id)?,
-            }
-            Ok(store.location().to_string())
+                Wish::Cancel(_) => store.cancel(&id).map(|()| Vec::new())?,
+            };
+            Ok(Reply::Stored { location: store.location().to_string(), notes })
         });
         let reply = match stored {
-            Ok(location) => {
-                self.ledger.sync(name)?;
+            Ok(reply) => {
+                self.ledger.sync(&name)?;
                 tracing::info!(experiment = name, "{done}");
                 self.wake.notify_one();
-                Reply::Stored(location)
+                reply
             }
-            Err(StoreError::Refused(reason)) => Reply::Refused(reason.to_string()),
-            Err(error) => return Err(error.into()),
+            Err(error @ StoreError::Unavailable(_)) => return Err(error.into()),
+            Err(refusal) => Reply::Refused(refusal.to_string()),
         };
-        Ok(self.ledger.runtime.block_on(self.ledger.redis.reply(id, &reply))?)
+        Ok(self.ledger.runtime.block_on(self.ledger.redis.reply(&id, &reply))?)
     }
 
-    /// What the store lacks of the experiment's data, from where `submit` has put it.
-    fn fetch_data(&self, experiment: &Experiment) -> anyhow::Result<Vec<Arc<Dataset>>> {
-        let Ok(store) = self.ledger.shelf.experiment(&experiment.name) else { return Ok(vec![]) };
-        let fetch = |name| Ok(self.ledger.runtime.block_on(self.weights.fetch_data(name))?);
-        store.lacking_data(experiment)?.into_iter().map(fetch).collect()
+    /// Fetches the policies and the data that the store lacks, from where `submit` has put them.
+    fn fetch_inputs(
+        &self,
+        file: &mut Submission,
+        store: &Store,
+    ) -> anyhow::Result<Vec<Arc<Dataset>>> {
+        let runtime = &self.ledger.runtime;
+        for name in store.lacking_policies(&file.experiment)? {
+            let policy = runtime.block_on(self.weights.fetch_policy(name))?;
+            file.policies.insert(name.to_string(), Arc::new(policy));
+        }
+        let fetch = |name| Ok(runtime.block_on(self.weights.fetch_data(name))?);
+        store.lacking_data(&file.experiment)?.into_iter().map(fetch).collect()
     }
 
     fn write_results(&self, summaries: Vec<Summary>) -> anyhow::Result<()> {

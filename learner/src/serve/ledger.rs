@@ -1,9 +1,11 @@
 //! Copying the store's truth into Redis.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use brink_cluster::{Listing, Redis, RunEntry, Standing, lock};
-use brink_common::experiment::{Experiment, Row};
+use brink_common::RunId;
+use brink_common::experiment::{Experiment, Origin, Row};
 use brink_store::{RunState, Shelf, Store, StoreError, StoredRequest, Survey};
 use tokio::runtime::Handle;
 
@@ -13,7 +15,11 @@ pub struct Book {
     /// Changes with either.
     pub edition: String,
     pub request: StoredRequest,
+    /// The runs to train.
     pub experiment: Experiment,
+    pub origins: BTreeMap<RunId, Vec<Origin>>,
+    /// What the runs' labels show.
+    label_keys: Vec<String>,
 }
 
 /// Its calls block.
@@ -39,8 +45,11 @@ impl Ledger {
         if let Some(book) = lock(&self.last_book).clone().filter(is_same) {
             return Ok(Some(book));
         }
-        let experiment = store.revision()?.experiment;
-        let book = Arc::new(Book { store, edition, request, experiment });
+        let stored = store.revision()?.stored;
+        let experiment = stored.listed();
+        let label_keys = experiment.varied_keys().into_iter().map(String::from).collect();
+        let origins = stored.origins;
+        let book = Arc::new(Book { store, edition, request, experiment, origins, label_keys });
         Ok(Some(lock(&self.last_book).insert(book).clone()))
     }
 
@@ -70,7 +79,7 @@ impl Book {
         let episodes = row.episodes();
         let waiting = RunEntry {
             run: row.id.clone(),
-            label: row.label(&self.experiment.swept_keys()),
+            label: row.label(&Vec::from_iter(self.label_keys.iter().map(String::as_str))),
             state: Standing::Waiting,
             episodes_done: 0,
             episodes,
@@ -98,7 +107,9 @@ impl Book {
                 });
             }
             Ok(RunState::Failed(failure)) => failure.cause,
-            Err(StoreError::Refused(damage)) => damage.to_string(),
+            Ok(RunState::Damaged(_)) if !survey.has_finished(row.id) => return Ok(waiting),
+            Ok(RunState::Damaged(damage)) => damage,
+            Err(StoreError::Refused(newer)) => newer.to_string(),
             Err(error) => return Err(error),
         };
         Ok(RunEntry { state: Standing::Failed, cause: Some(cause), ..waiting })

@@ -147,6 +147,7 @@ impl Learner {
             .await?
         {
             Err(StoreError::Refused(reason)) => return Err(reason.into()),
+            Err(StoreError::Damaged(damage)) => return Err(BadInput(damage).into()),
             shelf => shelf?,
         };
         check_store(&shelf, others.iter())?;

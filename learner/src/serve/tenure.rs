@@ -83,15 +83,15 @@ impl Tenure {
         if self.stop.is_requested() {
             return Ok(());
         }
-        let claim = Claim { build: shared.learner.build.clone(), locked: false };
+        let spec = row.spec();
+        let claim = Claim { build: shared.learner.build.for_run(&spec.settings), locked: false };
         let Some(attempt) = book.store.claim(row.id, claim)? else { return Ok(()) };
-        let (spec, catalog) = (row.spec(), &shared.learner.catalog);
-        let job = match book.store.load_data(&spec) {
+        let catalog = &shared.learner.catalog;
+        let job = match book.store.load_data(&spec.settings) {
             Err(error @ StoreError::Unavailable(_)) if !is_last => return Err(error.into()),
             Err(error) => Err(error.to_string()),
-            Ok(_data) => {
-                Job::new(catalog, &spec).map_err(|why| format!("this learner cannot run it: {why}"))
-            }
+            Ok(_data) => Job::restore(catalog, &spec)
+                .map_err(|why| format!("this learner cannot run it: {why}")),
         };
         brink_common::data::forget_unused();
         let cause = match job {
@@ -100,8 +100,7 @@ impl Tenure {
                  logs and memory limits, then submit again"
             ),
             Err(cause) => cause,
-            Ok(job) if job.spec.id() != *row.id => "another version of Brink submitted it".into(),
-            Ok(job) => match self.train(shared, &attempt, job)? {
+            Ok(job) => match self.train(shared, book, &attempt, job)? {
                 Err(error @ StoreError::Unavailable(_)) if !is_last => return Err(error.into()),
                 Err(error) => error.to_string(),
                 Ok(outcome) => {
@@ -118,6 +117,7 @@ impl Tenure {
     fn train(
         &self,
         shared: &Shared,
+        book: &Book,
         attempt: &Attempt,
         job: Job,
     ) -> anyhow::Result<Result<Outcome, StoreError>> {
@@ -131,6 +131,7 @@ impl Tenure {
                 let session = Session {
                     job,
                     attempt,
+                    origins: book.origins.get(&attempt.id).map_or(&[], Vec::as_slice),
                     rollouts: &rollouts,
                     device: shared.learner.device,
                     stop: &self.stop,

@@ -66,6 +66,7 @@ fn dots<'s>(
     figure: &str,
 ) -> Exhibit {
     let baseline = study.baseline();
+    let methods = methods.filter(|method| method.reference().pairs_with(baseline.reference()));
     let known =
         methods.filter_map(|m| Some((m, m.reference().minus(baseline.reference(), figure)?)));
     let known: Vec<_> = known.collect();
@@ -107,7 +108,8 @@ pub fn paired_table(
     pairs: &[Pair<'_>],
 ) -> Exhibit {
     let differences = |Pair { cells: [ours, theirs], .. }: &Pair<'_>| -> Vec<_> {
-        study.main_figures().map(|figure| ours.minus(theirs, figure)).collect()
+        let is_pair = ours.pairs_with(theirs);
+        study.main_figures().map(|figure| is_pair.then(|| ours.minus(theirs, figure))?).collect()
     };
     let differences: Vec<_> = pairs.par_iter().map(differences).collect();
     let column = |index: usize| differences.iter().filter_map(move |row| row[index].as_ref());

@@ -1,12 +1,13 @@
 //! The methods side by side: a table, bars, breakdowns and training time.
 
-use brink_common::experiment::changes;
+use brink_common::experiment::{EPISODES_KEY, changes};
 use brink_sim::picture::Breakdown;
 
+use super::sweeps::{Stop, points_table};
 use super::{Body, Exhibit, Over, Section, basis, cell_text, digits_for, drawn, table};
 use crate::draw::rows::{Mark, Row, Rows, part_style};
 use crate::sheet::{Sheet, numbers};
-use crate::study::{Method, Study, TRAIN_S};
+use crate::study::{Cell, Method, Study, TRAIN_S};
 use crate::words::{Digits, title};
 
 pub fn section(study: &Study<'_>) -> Section {
@@ -14,6 +15,7 @@ pub fn section(study: &Study<'_>) -> Section {
     exhibits.extend(study.main_figures().map(|figure| bars(study, figure)));
     exhibits.extend(study.breakdowns.iter().map(|breakdown| stacks(study, breakdown)));
     exhibits.push(bars(study, TRAIN_S));
+    exhibits.push(other_points(study));
     Section { title: "Methods side by side".into(), paragraphs: settings(study), exhibits }
 }
 
@@ -47,10 +49,27 @@ fn summary(study: &Study<'_>) -> Exhibit {
             data.rows.extend(interval.map(|i| numbers([&*method.label, figure], &i)));
         }
     }
-    let mut shown = Sheet::new(["Method", "Seeds", "Training episodes"]);
+    let differs = |key: &&str| {
+        finished
+            .iter()
+            .any(|method| method.reference().text(key) != finished[0].reference().text(key))
+    };
+    let keys: Vec<&str> = study
+        .keys
+        .iter()
+        .copied()
+        .filter(|key| !key.starts_with("method."))
+        .filter(differs)
+        .collect();
+    let mut shown = Sheet::new(["Method"]);
+    shown.header.extend(keys.iter().map(|key| title(key)));
+    shown.header.extend(["Seeds", "Training episodes"].map(String::from));
     shown.rows.extend(finished.iter().map(|method| {
         let cell = method.reference();
-        vec![method.label.clone(), cell.runs.len().to_string(), cell.text("method.episodes")]
+        let mut row = vec![method.label.clone()];
+        row.extend(keys.iter().map(|key| cell.text(key)));
+        row.extend([cell.seeds_text(), cell.text(EPISODES_KEY)]);
+        row
     }));
     let mut all = Vec::new();
     for figure in study.main_figures() {
@@ -63,6 +82,25 @@ fn summary(study: &Study<'_>) -> Exhibit {
         all.extend(column.into_iter().flatten());
     }
     table("summary".into(), "Summary", basis(study.options, Over::Chosen, &all), shown, data)
+}
+
+/// The points that are neither compared here nor on a sweep, such as those of an earlier budget.
+fn other_points(study: &Study<'_>) -> Exhibit {
+    let cells = study.methods.iter().flat_map(|method| {
+        let is_other = |cell: &&Cell<'_>| {
+            cell.point.sweeps.is_empty() && !std::ptr::eq(*cell, method.reference())
+        };
+        method.cells.iter().filter(is_other).map(move |cell| (method, cell))
+    });
+    let figures: Vec<&str> = study.main_figures().collect();
+    let intervals = |cell: &Cell<'_>| figures.iter().map(|figure| cell.interval(figure)).collect();
+    let stops: Vec<_> =
+        cells.map(|(method, cell)| (method, Stop { cell, intervals: intervals(cell) })).collect();
+    let stops: Vec<_> = stops.iter().map(|(method, stop)| (*method, stop)).collect();
+    let mut exhibit = points_table(study, &study.keys, &figures, &stops);
+    exhibit.name = "other-points".to_string();
+    exhibit.title = "Runs with other settings".to_string();
+    exhibit
 }
 
 fn bars(study: &Study<'_>, figure: &str) -> Exhibit {

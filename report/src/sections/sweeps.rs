@@ -73,28 +73,11 @@ impl Sweep<'_> {
     fn values(&self) -> Exhibit {
         let stops =
             self.tracks.iter().flat_map(|t| t.stops.iter().map(move |stop| (t.method, stop)));
-        let stops: Vec<_> = stops.filter(|(_, stop)| !stop.cell.runs.is_empty()).collect();
-        let column =
-            |i: usize| stops.iter().filter_map(move |(_, stop)| stop.intervals[i].as_ref());
-        let columns = (0..self.figures.len()).filter(|&index| column(index).next().is_some());
-        let columns: Vec<_> = columns.map(|index| (index, digits_for(column(index)))).collect();
-        let names = || ["method"].into_iter().chain(self.keys.iter().copied());
-        let mut data = Sheet::of_intervals(names().chain(["figure"]));
-        let figures = columns.iter().map(|&(index, _)| self.figures[index]);
-        let mut shown = Sheet::new(names().chain(["seeds"]).chain(figures).map(title));
-        for (method, stop) in &stops {
-            let names = [vec![method.label.clone()], stop.texts(&self.keys)].concat();
-            let mut cells = [names.clone(), vec![stop.cell.runs.len().to_string()]].concat();
-            for &(index, digits) in &columns {
-                let names = names.iter().map(String::as_str).chain([self.figures[index]]);
-                let interval = stop.intervals[index];
-                data.rows.extend(interval.map(|interval| numbers(names, &interval)));
-                cells.push(interval.map(|i| cell_text(&i, |v| digits.show(v))).unwrap_or_default());
-            }
-            shown.rows.push(cells);
+        let stops: Vec<_> = stops.collect();
+        Exhibit {
+            name: self.name.to_string(),
+            ..points_table(self.study, &self.keys, &self.figures, &stops)
         }
-        let caption = basis(self.study.options, Over::Chosen, column(0));
-        table(self.name.to_string(), "Every point", caption, shown, data)
     }
 
     /// From the report's baseline, or from the first method here if that is not on this sweep.
@@ -126,4 +109,34 @@ impl Sweep<'_> {
         let names = [&["method", "minus"], &self.keys[..]].concat();
         Some(paired_table(self.study, format!("{}-differences", self.name), &names, &pairs))
     }
+}
+
+/// A row for each point that has a result, with a column for each of `keys`. It has no name yet.
+pub fn points_table(
+    study: &Study<'_>,
+    keys: &[&str],
+    figures: &[&str],
+    stops: &[(&Method<'_>, &Stop<'_>)],
+) -> Exhibit {
+    let stops: Vec<_> = stops.iter().filter(|(_, stop)| !stop.cell.runs.is_empty()).collect();
+    let column = |i: usize| stops.iter().filter_map(move |(_, stop)| stop.intervals[i].as_ref());
+    let columns = (0..figures.len()).filter(|&index| column(index).next().is_some());
+    let columns: Vec<_> = columns.map(|index| (index, digits_for(column(index)))).collect();
+    let names = || ["method"].into_iter().chain(keys.iter().copied());
+    let mut data = Sheet::of_intervals(names().chain(["figure"]));
+    let titles = columns.iter().map(|&(index, _)| figures[index]);
+    let mut shown = Sheet::new(names().chain(["seeds"]).chain(titles).map(title));
+    for (method, stop) in &stops {
+        let names = [vec![method.label.clone()], stop.texts(keys)].concat();
+        let mut cells = [names.clone(), vec![stop.cell.seeds_text()]].concat();
+        for &(index, digits) in &columns {
+            let names = names.iter().map(String::as_str).chain([figures[index]]);
+            let interval = stop.intervals[index];
+            data.rows.extend(interval.map(|interval| numbers(names, &interval)));
+            cells.push(interval.map(|i| cell_text(&i, |v| digits.show(v))).unwrap_or_default());
+        }
+        shown.rows.push(cells);
+    }
+    let caption = basis(study.options, Over::Chosen, column(0));
+    table(String::new(), "Every point", caption, shown, data)
 }

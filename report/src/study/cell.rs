@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use brink_common::RunId;
-use brink_common::experiment::{MethodPlan, Point, short_key};
+use brink_common::experiment::{MethodPlan, Point, meet_same_episodes, shown_key};
+use brink_common::{RunId, Settings};
 use brink_store::{Build, RunTable, StoreError, Survey};
 use statrs::statistics::Statistics;
 
 use crate::interval::{Interval, Samples};
 use crate::options::{Options, Spread};
+use crate::seeds_text;
 
 /// Stands beside the scenario's figures as one more; a fixed policy lacks it.
 pub const TRAIN_S: &str = "train_s";
@@ -18,6 +19,8 @@ pub struct Columns<'a> {
     /// The scenario's figures.
     pub names: Vec<&'a str>,
     pub options: &'a Options,
+    /// The scenario's keys in which the two cells of a pair may differ.
+    pub design_keys: Vec<&'static str>,
 }
 
 pub struct Run {
@@ -34,6 +37,7 @@ pub struct Cell<'a> {
     pub plan: &'a MethodPlan,
     pub point: &'a Point,
     pub runs: Vec<Run>,
+    pub failed_seeds: usize,
     pub columns: &'a Columns<'a>,
 }
 
@@ -41,6 +45,7 @@ impl Run {
     /// From the first folder in which it has finished.
     pub fn read(
         (seed, id): &(u64, RunId),
+        settings: &Settings,
         surveys: &[Survey<'_>],
         columns: &Columns<'_>,
     ) -> Result<Option<Self>, StoreError> {
@@ -58,7 +63,8 @@ impl Run {
         let figure = |name: &&str| result.figures.get(*name).copied().unwrap_or(f64::NAN);
         let figures = names.iter().map(figure).collect();
         let train_s = if result.policy.is_some() { result.train_s } else { f64::NAN };
-        Ok(Some(Self { seed: *seed, figures, train_s, variances, builds: result.builds }))
+        let builds = result.builds.into_iter().map(|build| build.upgraded(settings)).collect();
+        Ok(Some(Self { seed: *seed, figures, train_s, variances, builds }))
     }
 }
 
@@ -94,7 +100,17 @@ impl Cell<'_> {
         Some(Interval { centre, range, seeds: self.runs.len() })
     }
 
-    /// Seed by seed, over the seeds that both have finished.
+    pub fn seeds_text(&self) -> String {
+        seeds_text(self.runs.len(), self.failed_seeds)
+    }
+
+    /// Whether the two were evaluated on the same episodes, without which their seeds form no pairs.
+    pub fn pairs_with(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|cell| cell.plan.settings_at(cell.point));
+        meet_same_episodes(&ours, &theirs, &self.columns.design_keys)
+    }
+
+    /// Seed by seed, over the seeds that both have finished. The two must pair with each other.
     pub fn minus(&self, other: &Self, figure: &str) -> Option<Interval> {
         let theirs: HashMap<u64, f64> = other.values(figure).collect();
         let paired = self.values(figure).filter_map(|(seed, ours)| Some(ours - theirs.get(&seed)?));
@@ -116,10 +132,7 @@ impl Cell<'_> {
     /// Such as `devices = 30, receiver = sic`, of those of `keys` that the method has.
     pub fn describe<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> String {
         let held = keys.into_iter().filter(|key| self.plan.value_at(self.point, key).is_some());
-        let setting = |key| {
-            let name = if key == "evaluation.episodes" { key } else { short_key(key) };
-            format!("{name} = {}", self.text(key).replace('"', ""))
-        };
+        let setting = |key| format!("{} = {}", shown_key(key), self.text(key).replace('"', ""));
         held.map(setting).collect::<Vec<_>>().join(", ")
     }
 }

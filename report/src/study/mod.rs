@@ -6,12 +6,12 @@ mod reference;
 
 use std::collections::BTreeSet;
 
-use brink_common::BadInput;
 use brink_common::experiment::{Experiment, Point, check_label};
+use brink_common::{BadInput, RunId};
 use brink_sim::Catalog;
 use brink_sim::keys::{Table, pick};
 use brink_sim::picture::Breakdown;
-use brink_store::{StoreError, Survey};
+use brink_store::{Build, StoreError, Survey};
 use rayon::prelude::*;
 
 use self::cell::Run;
@@ -30,6 +30,8 @@ pub struct Study<'a> {
     /// Never empty.
     pub methods: Vec<Method<'a>>,
     against: usize,
+    /// The keys that tell its rows apart.
+    pub keys: Vec<&'a str>,
     pub breakdowns: &'static [Breakdown],
     pub trade: Option<[&'static str; 2]>,
 }
@@ -49,11 +51,21 @@ impl<'a> Method<'a> {
         &self.cells[self.reference]
     }
 
-    /// The version and fingerprint of each build that worked on its finished runs.
-    pub fn builds(&self) -> BTreeSet<(&str, &str)> {
-        let builds = self.cells.iter().flat_map(|cell| &cell.runs).flat_map(|run| &run.builds);
-        builds.map(|build| (&*build.version, &*build.fingerprint)).collect()
+    /// Each build that worked on its finished runs, once.
+    pub fn builds(&self) -> Vec<&Build> {
+        let mut builds: Vec<&Build> = Vec::new();
+        for build in self.cells.iter().flat_map(|cell| &cell.runs).flat_map(|run| &run.builds) {
+            if !builds.iter().any(|known| known.fingerprint == build.fingerprint) {
+                builds.push(build);
+            }
+        }
+        builds
     }
+}
+
+/// Whether any two of the builds would give some of these runs different results.
+pub fn disagree(builds: &[&Build]) -> bool {
+    builds.iter().any(|first| builds.iter().any(|second| !first.agrees_with(second)))
 }
 
 impl<'a> Study<'a> {
@@ -74,9 +86,13 @@ impl<'a> Study<'a> {
         for (index, label) in shown {
             let plan = &experiment.methods[index];
             let cell = |point: &'a Point| {
-                let runs = point.runs.par_iter().map(|run| Run::read(run, surveys, columns));
+                let settings = plan.settings_at(point);
+                let runs =
+                    point.runs.par_iter().map(|run| Run::read(run, &settings, surveys, columns));
                 let runs = runs.filter_map(Result::transpose).collect::<Result<_, _>>()?;
-                Ok(Cell { plan, point, runs, columns })
+                let failed_seeds =
+                    point.runs.iter().filter(|(_, id)| has_failed(surveys, id)).count();
+                Ok(Cell { plan, point, runs, failed_seeds, columns })
             };
             let cells = plan.points.par_iter().map(cell).collect::<Result<_, StoreError>>()?;
             let is_learned = plan.settings.contains_key("method.episodes");
@@ -84,7 +100,7 @@ impl<'a> Study<'a> {
             let style = Style::nth(index).dashed(!is_learned);
             let reference = reference.point_of(plan);
             let mut method = Method { label, style, is_learned, cells, reference };
-            if method.builds().len() > 1 {
+            if disagree(&method.builds()) {
                 method.label.extend([' ', MIXED_MARK]);
             }
             methods.push(method);
@@ -93,7 +109,8 @@ impl<'a> Study<'a> {
         let is_shown = |name: &&str| experiment.main_figures.iter().any(|main| main == name);
         let trade = scenario.and_then(|scenario| scenario.trade());
         let trade = trade.filter(|figures| figures.iter().all(is_shown));
-        Ok(Self { experiment, options, surveys, methods, against, breakdowns, trade })
+        let keys = experiment.table_keys(catalog);
+        Ok(Self { experiment, options, surveys, methods, against, keys, breakdowns, trade })
     }
 
     pub fn baseline(&self) -> &Method<'a> {
@@ -103,6 +120,11 @@ impl<'a> Study<'a> {
     pub fn main_figures(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
         self.experiment.main_figures.iter().map(String::as_str)
     }
+}
+
+/// Whether the run has failed in some folder and finished in none.
+pub fn has_failed(surveys: &[Survey<'_>], id: &RunId) -> bool {
+    surveys.iter().any(|it| it.has_failed(id)) && !surveys.iter().any(|it| it.has_finished(id))
 }
 
 struct Choice {

@@ -56,9 +56,7 @@ impl<'a> Reference<'a> {
                 Err(reason) => return Err(BadInput(format!("--at {reason}"))),
             };
             let value = experiment.points().find_map(|(method, point)| {
-                let value = method.value_at(point, key)?;
-                let is_number = value.as_f64().is_some_and(|number| Ok(number) == text.parse());
-                (is_number || method.text_at(point, key) == text).then_some(value)
+                method.value_at(point, key).filter(|_| method.has_value_at(point, key, text))
             });
             let absent = || BadInput(format!("--at: no run has {key} = {text:?}"));
             wanted.push((key, value.ok_or_else(absent)?));

@@ -3,7 +3,9 @@
 
 pub mod process;
 pub mod proxy;
+pub mod records;
 pub mod s3;
+pub mod samples;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};

@@ -7,7 +7,7 @@ use crate::serve::order::Run;
 fn open(board: &mut Board, episodes: Range<u64>, now: Instant) -> mpsc::Receiver<Delivered> {
     let settings = [("method.algorithm".to_string(), "greedy-cost".into())].into_iter().collect();
     let job = Arc::new(Job::new(&Catalog::default(), &RunSpec { settings, seed: 1 }).unwrap());
-    let run = Arc::new(Run::new(job.spec.id(), &job));
+    let run = Arc::new(Run::new(job.ids(&[1]).remove(0), &job));
     let assignment = Assignment { job, purpose: Purpose::Evaluation, episodes, policy: None };
     let id = board.next_id();
     board.open(Order { id, run, assignment, traceparent: String::new() }, now)

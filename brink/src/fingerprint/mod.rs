@@ -1,0 +1,120 @@
+//! Tells builds apart by what they compute: see "The fingerprint" in `docs/architecture.md`.
+
+mod probe;
+#[cfg(test)]
+mod tests;
+mod toy;
+
+use std::collections::BTreeMap;
+
+use brink_common::data::{self, Sort};
+use brink_common::method::{ALGORITHMS, Choice};
+use brink_sim::keys::Table;
+use brink_sim::{Catalog, ScenarioKind};
+use brink_store::{Build, Probes};
+use rayon::prelude::*;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use probe::{Probe, short_hash};
+
+/// The contents of `probes.toml`.
+#[derive(Deserialize)]
+struct Suite {
+    /// By kind, and then by the probe's name.
+    scenarios: BTreeMap<String, BTreeMap<String, ScenarioProbe>>,
+    /// The text of each data file that a probe names.
+    data: BTreeMap<String, String>,
+    algorithms: BTreeMap<String, Table>,
+}
+
+#[derive(Clone, Deserialize)]
+struct ScenarioProbe {
+    metrics: usize,
+    keys: Table,
+}
+
+/// Runs every probe. It always uses the native back end, so that a build without torch can serve
+/// one with it.
+pub fn this_build(catalog: &Catalog) -> anyhow::Result<Build> {
+    let suite = Suite::read();
+    // The scenarios find their data for as long as this holds it.
+    let (suite, _datasets) = suite.with_data();
+    let mut planned = Vec::new();
+    for kind in catalog.kinds() {
+        planned.extend(suite.scenario_probes(kind));
+    }
+    for algorithm in ALGORITHMS {
+        let probe =
+            |(name, settings)| Probe::Algorithm { algorithm, name: String::clone(name), settings };
+        planned.extend(suite.algorithms.iter().map(probe));
+    }
+    let hashes: Vec<_> = planned.par_iter().map(Probe::run).collect::<anyhow::Result<_>>()?;
+
+    let mut probes = Probes::new();
+    for (probe, hash) in planned.iter().zip(hashes) {
+        let Some(hash) = hash else { continue };
+        probes.entry(probe.subject()).or_default().insert(probe.name().to_string(), hash);
+    }
+    let built_in = Catalog::default();
+    for kind in catalog.kinds().iter().filter(|kind| built_in.find(kind.name).is_err()) {
+        let source = short_hash(Sha256::new_with_prefix(catalog.source()));
+        probes.entry(kind.name.to_string()).or_default().insert("source".to_string(), source);
+    }
+    let fingerprint = hex::encode(&Sha256::digest(serde_json::to_vec(&probes)?)[..8]);
+    Ok(Build { version: env!("CARGO_PKG_VERSION").to_string(), fingerprint, probes })
+}
+
+impl Suite {
+    fn read() -> Self {
+        toml::from_str(include_str!("probes.toml")).expect("a test reads it")
+    }
+
+    /// Puts the name of each dataset in place of the word that stands for it.
+    fn with_data(mut self) -> (Self, Vec<std::sync::Arc<data::Dataset>>) {
+        let mut datasets = Vec::new();
+        let probes = self.scenarios.values_mut().flat_map(BTreeMap::values_mut);
+        for (key, value) in probes.flat_map(|probe| &mut probe.keys) {
+            let Some(sort) = Sort::of_key(&format!("scenario.{key}")) else { continue };
+            let text = &self.data[value.as_str().unwrap_or_default()];
+            let dataset = data::parse(sort, "probe.csv", text.as_bytes()).expect("a test reads it");
+            *value = dataset.name.as_str().into();
+            datasets.push(brink_sim::data::register(dataset));
+        }
+        (self, datasets)
+    }
+
+    /// A built-in kind has its listed probes, and so does a variant of it. A program's own kind is
+    /// also tried at its defaults, and at those that each algorithm gives it.
+    fn scenario_probes(&self, kind: &'static ScenarioKind) -> Vec<Probe<'_>> {
+        let own_keys: Vec<_> = (kind.keys)().iter().map(|key| key.name).collect();
+        let is_base =
+            |base: &&&ScenarioKind| (base.keys)().iter().all(|key| own_keys.contains(&key.name));
+        let built_in = Catalog::default();
+        let mut settings = BTreeMap::new();
+        for base in built_in.kinds().iter().filter(is_base) {
+            settings.extend(self.scenarios[base.name].clone());
+        }
+        if built_in.find(kind.name).is_err() {
+            let metrics = kind.figures.len();
+            settings.values_mut().for_each(|probe| probe.metrics = metrics);
+            settings.insert("defaults".to_string(), ScenarioProbe { metrics, keys: Table::new() });
+            for algorithm in ALGORITHMS {
+                let keys = Choice::Learned(algorithm).scenario_keys(kind);
+                let probe =
+                    Some(ScenarioProbe { metrics, keys }).filter(|probe| !probe.keys.is_empty());
+                settings.extend(probe.map(|probe| (algorithm.name.to_string(), probe)));
+            }
+        }
+        let policies = || kind.fixed_policies.iter().copied().map(Some).chain([None]);
+        let probes = settings.into_iter().flat_map(|(name, probe)| {
+            policies().map(move |policy| Probe::Scenario {
+                kind,
+                policy,
+                name: name.clone(),
+                probe: probe.clone(),
+            })
+        });
+        probes.collect()
+    }
+}

@@ -1,0 +1,168 @@
+//! One small job, and the hash of what it computes.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use brink_actor::{LocalRollouts, play_in_turn};
+use brink_common::experiment::ALGORITHM_KEY;
+use brink_common::method::Algorithm;
+use brink_common::{Assignment, Job, Purpose, RunSpec, Settings, Stop};
+use brink_learner::{Device, Training};
+use brink_sim::data::Split;
+use brink_sim::random::Rng;
+use brink_sim::{Catalog, Distribution, Scenario, ScenarioKind, Stance, View};
+use brink_store::Build;
+use sha2::{Digest, Sha256};
+
+use super::{ScenarioProbe, toy};
+
+/// The master is slow beside a step, so it is asked in only one slot of this many.
+const SLOTS_A_REFINEMENT: usize = 4;
+
+pub(super) enum Probe<'a> {
+    /// An episode of a fixed policy or, without one, all that a learner gets to see in random play.
+    Scenario {
+        kind: &'static ScenarioKind,
+        policy: Option<&'static str>,
+        name: String,
+        probe: ScenarioProbe,
+    },
+    /// A few updates in the toy scenario.
+    Algorithm { algorithm: &'static Algorithm, name: String, settings: &'a Settings },
+}
+
+pub(super) fn short_hash(hasher: Sha256) -> String {
+    hex::encode(&hasher.finalize()[..5])
+}
+
+impl Probe<'_> {
+    pub fn subject(&self) -> String {
+        match self {
+            Self::Scenario { kind, policy: None, .. } => kind.name.to_string(),
+            Self::Scenario { kind, policy: Some(policy), .. } => {
+                Build::policy_subject(kind.name, policy)
+            }
+            Self::Algorithm { algorithm, .. } => algorithm.name.to_string(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        let (Self::Scenario { name, .. } | Self::Algorithm { name, .. }) = self;
+        name
+    }
+
+    /// `None` if the algorithm cannot play the probe's scenario.
+    pub fn run(&self) -> anyhow::Result<Option<String>> {
+        let mut hasher = Sha256::new();
+        match self {
+            Self::Scenario { kind, policy, probe, .. } => {
+                // A user's code that fails on a probe has failed in a way that the hash records,
+                // and stops only the runs that meet the same fault.
+                let _ = catch_unwind(AssertUnwindSafe(|| match policy {
+                    Some(policy) => play_fixed(kind, policy, probe, &mut hasher),
+                    None => play_at_random(kind, probe, &mut hasher),
+                }));
+            }
+            Self::Algorithm { algorithm, settings, .. } => {
+                let Some(job) = toy_job(algorithm, settings)? else { return Ok(None) };
+                let mut training =
+                    Training::new(&job, job.learning().expect("it learns"), Device::Cpu);
+                while !training.is_done() {
+                    training.advance(&LocalRollouts, &Stop::default())?;
+                }
+                hasher.update(training.selected().0.parameter_bytes());
+                hasher.update(training.policy().parameter_bytes());
+            }
+        }
+        Ok(Some(short_hash(hasher)))
+    }
+}
+
+fn toy_job(algorithm: &'static Algorithm, settings: &Settings) -> anyhow::Result<Option<Arc<Job>>> {
+    let scenario_keys = settings.iter().filter_map(|(key, value)| {
+        Some((key.strip_prefix("scenario.")?.to_string(), value.clone()))
+    });
+    let shapes = (toy::KIND.build)(&scenario_keys.collect())?.shapes(algorithm.stance);
+    if algorithm.refusal(&toy::KIND, &shapes).is_some() {
+        return Ok(None);
+    }
+    let own_keys = algorithm.keys(&shapes);
+    let mut settings = settings.clone();
+    settings
+        .retain(|key, _| key.strip_prefix("method.").is_none_or(|name| own_keys.contains(&name)));
+    settings.insert(ALGORITHM_KEY.to_string(), algorithm.name.into());
+    // Without the algorithm's own defaults: a change of those shows in a run's settings.
+    let job = Job::restore(&Catalog::only(&toy::KIND), &RunSpec { settings, seed: 0 })?;
+    Ok(Some(Arc::new(job)))
+}
+
+fn play_fixed(
+    kind: &'static ScenarioKind,
+    policy: &str,
+    probe: &ScenarioProbe,
+    hasher: &mut Sha256,
+) -> Option<()> {
+    let keys = probe.keys.iter().map(|(key, value)| (format!("scenario.{key}"), value.clone()));
+    let settings = keys.chain([(ALGORITHM_KEY.to_string(), policy.into())]).collect();
+    let job = Arc::new(Job::restore(&Catalog::only(kind), &RunSpec { settings, seed: 0 }).ok()?);
+    let assignment = Assignment { job, purpose: Purpose::Evaluation, episodes: 0..1, policy: None };
+    let episode = play_in_turn(&assignment, &Stop::default()).ok()?.pop()?;
+    episode.figures[..probe.metrics].iter().for_each(|metric| hasher.update(metric.to_le_bytes()));
+    Some(())
+}
+
+fn play_at_random(kind: &ScenarioKind, probe: &ScenarioProbe, hasher: &mut Sha256) -> Option<()> {
+    let scenario = (kind.build)(&probe.keys).ok()?;
+    for stance in [Stance::Cooperative, Stance::Independent] {
+        let metrics = random_episode(kind, &*scenario, stance, hasher);
+        metrics[..probe.metrics].iter().for_each(|metric| hasher.update(metric.to_le_bytes()));
+    }
+    Some(())
+}
+
+/// Hashes what is observed, refined and earned in each slot, and returns the episode's metrics.
+fn random_episode(
+    kind: &ScenarioKind,
+    scenario: &dyn Scenario,
+    stance: Stance,
+    hasher: &mut Sha256,
+) -> Vec<f64> {
+    let shapes = scenario.shapes(stance);
+    let mut rng = Rng::new(&[stance as u64]);
+    let mut environment = scenario.environment(0, stance);
+    environment.set_split(Split::Training);
+    let agents = environment.reset(stance as u64);
+    let mut observations = vec![0.0; agents * shapes.observation];
+    let mut state = vec![0.0; if stance == Stance::Cooperative { shapes.state } else { 0 }];
+    let mut active = vec![false; agents];
+    let mut actions = vec![0.0; agents * shapes.action()];
+    let mut rewards = vec![0.0; agents];
+    let candidates: Vec<usize> = (0..kind.candidates.len()).collect();
+    let heads = shapes.heads.iter().map(|head| head.distribution);
+    let columns: Vec<_> = heads.flat_map(|head| vec![head; head.action_width()]).collect();
+    for slot in 0..shapes.slots {
+        environment.observe(View {
+            observations: &mut observations,
+            state: &mut state,
+            active: &mut active,
+        });
+        for (action, head) in actions.iter_mut().zip(columns.iter().cycle()) {
+            *action = match *head {
+                Distribution::Gaussian { .. } => rng.between([-1.2, 1.2]) as f32,
+                Distribution::Categorical { choices } => rng.below(choices) as f32,
+            };
+        }
+        if slot % SLOTS_A_REFINEMENT == 1 && !candidates.is_empty() {
+            environment.refine(&candidates, &mut actions);
+        }
+        let ending = environment.step(&actions, &mut rewards, None);
+        let numbers = [&observations, &state, &actions, &rewards].into_iter().flatten();
+        numbers.for_each(|number| hasher.update(number.to_le_bytes()));
+        hasher.update(Vec::from_iter(active.iter().map(|&is_active| u8::from(is_active))));
+        if let Some(ending) = ending {
+            hasher.update([ending as u8]);
+            break;
+        }
+    }
+    environment.figures()
+}

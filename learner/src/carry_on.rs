@@ -1,0 +1,47 @@
+//! Taking over the training of an earlier run that had another budget or evaluation.
+
+use std::collections::HashSet;
+
+use brink_common::experiment::{EPISODES_KEY, Origin};
+use brink_common::method::Learning;
+
+use crate::Training;
+use crate::training::MOST_CURVE_ROWS;
+
+/// Whether the origin's checkpoint after so many updates is also one of this run's.
+pub(crate) fn is_shared(learning: &Learning, origin: &Origin, updates: u64) -> bool {
+    let episodes = origin.changes.get(EPISODES_KEY).and_then(|episodes| episodes.as_u64());
+    learning.shares_updates(episodes.unwrap_or(learning.schedule.episodes), updates)
+}
+
+impl Training {
+    /// Makes the origin's history this run's own, as far as its evaluations allow.
+    pub(crate) fn take_over(&mut self, origin: &Origin) {
+        let updates_a_row = self.learning.schedule.updates().div_ceil(MOST_CURVE_ROWS);
+        self.history.curve.regroup(updates_a_row);
+        let updates = self.history.updates;
+        if self.job.evaluation.periodic_episodes == 0 {
+            self.history.periodic.retain(|_| false);
+            self.history.best = None;
+            self.best_policy = None;
+            self.history.is_best_exact = false;
+            return;
+        }
+        // The newest policy is at hand, so it is evaluated again under this run's keys.
+        self.history.periodic.retain(|then| then < updates);
+        let evaluated: HashSet<u64> =
+            self.history.periodic.marks.iter().map(|mark| mark.0).collect();
+        let scheduled: HashSet<u64> =
+            (0..updates).filter(|&then| self.is_scheduled(then)).collect();
+        let is_rescored = ["evaluation.periodic_episodes", "method.select_by"]
+            .iter()
+            .any(|key| origin.changes.contains_key(*key));
+        let is_complete = !is_rescored && scheduled.is_subset(&evaluated);
+        if is_complete {
+            self.history.periodic.retain(|then| scheduled.contains(&then));
+        }
+        let is_best_scheduled =
+            self.history.best.as_ref().is_some_and(|best| self.is_scheduled(best.updates));
+        self.history.is_best_exact &= is_complete && is_best_scheduled;
+    }
+}
