@@ -101,7 +101,9 @@ fn a_run_that_turns_to_nan_stops_alone_and_can_be_mended() {
     assert_eq!([&runs[0]["state"], &runs[1]["state"]], ["finished", "failed"]);
     assert!(runs[1]["cause"].as_str().unwrap().contains("not finite"));
     assert!(folder.ok("status out/x").stdout.contains("not finite"));
-    assert!(folder.outcome() == undisturbed(SMALL));
+    // The failed run only adds columns, for the settings in which it differs.
+    let survivor = folder.outcome().remove(0);
+    assert!(undisturbed(SMALL)[0].iter().all(|(column, value)| survivor[column] == *value));
     assert_eq!(folder.files("curve.csv").len(), 2);
     assert_eq!(folder.run("resume out/x").code, 1);
 

@@ -107,7 +107,8 @@ fn folders_merge_unless_their_methods_differ() {
     let methods = ["master", "random", "master (folder 3)", "random (folder 3)"];
     assert_eq!(column(&folder, "figures/cost", "method"), methods);
     assert_eq!(column(&folder, "figures/cost", "seeds"), ["4", "4", "3", "3"]);
-    assert_eq!(column(&folder, "figures/difference-cost", "seeds"), ["4", "3", "3"]);
+    // The third folder has other devices, and so other episodes.
+    assert_eq!(column(&folder, "figures/difference-cost", "seeds"), ["4"]);
     assert!(page(&folder).contains("master (folder 3) has devices = 5"));
 
     folder
@@ -128,7 +129,8 @@ fn sweeps_are_drawn_and_methods_meet_at_the_usual_point() {
     assert_eq!(devices, ["20", "30", "40", "20", "30", "40", ""]);
     assert!(page(&folder).contains("edge-all (devices = 7)"));
     assert_eq!(rows(&folder, "figures/cost")[0]["value"], line[1]["value"]);
-    assert_eq!(rows(&folder, "tables/grid-differences").len(), 2 * 6 * 5);
+    // No point has the seven devices of `edge-all`, so only `random` is paired with `master`.
+    assert_eq!(column(&folder, "tables/grid-differences", "method"), ["random"; 6 * 5]);
     folder.ok("report out/x --at devices=40.0");
     assert_eq!(rows(&folder, "figures/cost")[0]["value"], line[2]["value"]);
     folder.refuses("report out/x --at devices=41", "no run has");

@@ -61,7 +61,9 @@ pub fn this_build(catalog: &Catalog) -> anyhow::Result<Build> {
         let source = short_hash(Sha256::new_with_prefix(catalog.source()));
         probes.entry(kind.name.to_string()).or_default().insert("source".to_string(), source);
     }
-    let fingerprint = hex::encode(&Sha256::digest(serde_json::to_vec(&probes)?)[..8]);
+    let hasher = Sha256::new_with_prefix(catalog.source());
+    let hash = hasher.chain_update(serde_json::to_vec(&probes)?).finalize();
+    let fingerprint = hex::encode(&hash[..8]);
     Ok(Build { version: env!("CARGO_PKG_VERSION").to_string(), fingerprint, probes })
 }
 
