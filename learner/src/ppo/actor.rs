@@ -1,10 +1,11 @@
 //! The actor's batch and its loss.
 
-use brink_common::{Guidance, PolicyLayout};
+use brink_common::PolicyLayout;
 use brink_nn::{Array, Backend};
 
 use super::critic::Streams;
-use super::heads::{Choices, ChoicesBuilder, Distributions, Pulls};
+use super::decisions::{Decision, Decisions};
+use super::heads::{Choices, Distributions, Pulls};
 use super::minibatches::{Loss, Minibatch, RowsBySlot};
 
 /// Keeps the ratio finite when the master executes an action that the policy found very unlikely.
@@ -25,57 +26,29 @@ pub(super) struct ActorBatch<B: Backend> {
 
 impl<B: Backend> ActorBatch<B> {
     pub fn new(backend: &B, layout: &PolicyLayout, streams: &Streams<'_>) -> Self {
-        let (inputs, places) = (layout.architecture.inputs, layout.places());
-        let width = places.last().map_or(0, |place| place.action.end);
-        let is_guided = streams.paths.iter().any(|path| !path.teacher_actions.is_empty());
-        let decisions =
-            streams.paths.iter().flat_map(|path| &path.active).filter(|&&is| is).count();
-        let (mut executed, mut taught) =
-            (ChoicesBuilder::new(&places), ChoicesBuilder::new(&places));
-        let mut observations = Vec::with_capacity(decisions * inputs);
-        let (mut old, mut gates, mut stream_rows) = (Vec::new(), Vec::new(), Vec::new());
-        let mut rows = RowsBySlot::new(layout.networks);
-        let mut add = |seen: &[f32], action: &[f32], lesson: Option<&[f32]>, log_p, stream_row| {
-            observations.extend_from_slice(seen);
-            executed.push(action);
-            old.push(log_p);
-            stream_rows.push(stream_row as u32);
-            if is_guided {
-                gates.push(f32::from(lesson.is_some()));
-                taught.push(lesson.unwrap_or(action));
-            }
-            old.len() - 1
-        };
-        // Row 0 pads short minibatches with a share of 0, so it must exist even if nobody decided.
-        add(&vec![0.0; inputs], &vec![0.0; width], None, 0.0, 0);
-        for (episode, path) in streams.paths.iter().enumerate() {
-            let mut lessons = path.teacher_actions.chunks_exact(path.agents * width);
-            for (slot, guidance) in path.guidance.iter().enumerate() {
-                let lesson = (*guidance != Guidance::NotAsked).then(|| lessons.next()).flatten();
-                for agent in
-                    (0..path.agents).filter(|agent| path.active[slot * path.agents + agent])
-                {
-                    let at = slot * path.agents + agent;
-                    let row = add(
-                        &path.observations[at * inputs..][..inputs],
-                        &path.actions[at * width..][..width],
-                        lesson.map(|lesson| &lesson[agent * width..][..width]),
-                        path.log_probabilities[at],
-                        streams.row(episode, slot, agent),
-                    );
-                    rows.add(layout.network_of(agent), row);
-                }
-                rows.end_slot();
-            }
-        }
+        let inputs = layout.architecture.inputs;
+        let places = layout.places();
+        let decisions = Decisions::new(streams.paths, layout);
+        let observations =
+            decisions.table(inputs, |decision, row| row.copy_from_slice(decision.observation()));
+        let teacher = decisions.is_guided().then(|| {
+            let gates = decisions.column(|decision| f32::from(decision.teacher_action().is_some()));
+            let choices = Choices::new(backend, &places, &decisions, |decision| {
+                decision.teacher_action().unwrap_or_else(|| decision.action())
+            });
+            (backend.upload(gates, 1), choices)
+        });
+        let stream_rows = decisions.column(|decision| {
+            streams.row(decision.episode(), decision.slot(), decision.agent()) as u32
+        });
         Self {
-            len: old.len(),
+            len: decisions.len(),
             observations: backend.upload(observations, inputs),
-            executed: executed.upload(backend),
-            old_log_probabilities: backend.upload(old, 1),
-            teacher: is_guided.then(|| (backend.upload(gates, 1), taught.upload(backend))),
+            executed: Choices::new(backend, &places, &decisions, Decision::action),
+            old_log_probabilities: backend.upload(decisions.column(Decision::log_probability), 1),
+            teacher,
             stream_rows: backend.upload_indices(stream_rows),
-            rows,
+            rows: decisions.rows_by_slot(layout),
         }
     }
 }

@@ -4,7 +4,9 @@ use brink_common::method::PpoKeys;
 use brink_common::{Job, Trajectory};
 use brink_nn::{Array, Backend, Ensemble};
 use brink_sim::Stance;
+use rayon::prelude::*;
 
+use super::decisions::LEAST_ROWS_PER_JOB;
 use super::minibatches::{Loss, Minibatch, RowsBySlot};
 use super::siblings::less_siblings;
 
@@ -42,6 +44,33 @@ impl<'a> Streams<'a> {
     fn row_count(&self) -> usize {
         self.paths.len() * self.per_episode * self.length
     }
+
+    /// How many of an episode's streams are not padding.
+    fn used_by(&self, path: &Trajectory) -> usize {
+        if self.is_central { 1 } else { path.agents }
+    }
+
+    /// `[rows, width]`: the states or observations that the critics see.
+    fn inputs(&self) -> Vec<f32> {
+        let mut inputs = vec![0.0; self.row_count() * self.width];
+        let streams = inputs.par_chunks_exact_mut(self.length * self.width).enumerate();
+        // A state is about as long as the observations of all agents.
+        let rows_per_stream = self.length * if self.is_central { self.paths[0].agents } else { 1 };
+        let jobs = streams.with_min_len(LEAST_ROWS_PER_JOB.div_ceil(rows_per_stream));
+        jobs.for_each(|(stream, rows)| {
+            let path = &self.paths[stream % self.paths.len()];
+            let agent = stream / self.paths.len();
+            if agent >= self.used_by(path) {
+                return;
+            }
+            let views = if self.is_central { &path.states } else { &path.observations };
+            let slots = views.chunks_exact(self.used_by(path) * self.width);
+            for (row, slot) in rows.chunks_exact_mut(self.width).zip(slots) {
+                row.copy_from_slice(&slot[agent * self.width..][..self.width]);
+            }
+        });
+        inputs
+    }
 }
 
 /// Columns with a row for each row of the [`Streams`].
@@ -60,18 +89,10 @@ pub(super) struct CriticBatch<B: Backend> {
 impl<B: Backend> CriticBatch<B> {
     pub fn new(backend: &B, keys: &PpoKeys, streams: &Streams<'_>, critics: &Ensemble<B>) -> Self {
         let (count, length, width) = (streams.row_count(), streams.length, streams.width);
-        let mut inputs = vec![0.0; count * width];
         let [mut rewards, mut is_step, mut discounts] = [(); 3].map(|()| vec![0.0; count]);
         let mut rows = RowsBySlot::new(streams.critics);
         for (episode, path) in streams.paths.iter().enumerate() {
-            let (views, judges) = match streams.is_central {
-                true => (&path.states, 1),
-                false => (&path.observations, path.agents),
-            };
-            for (index, view) in views.chunks_exact(width).enumerate() {
-                let row = streams.row(episode, index / judges, index % judges);
-                inputs[row * width..][..width].copy_from_slice(view);
-            }
+            let judges = streams.used_by(path);
             for (slot, earned) in path.rewards.chunks_exact(path.agents).enumerate() {
                 // A central critic's one stream has the mean reward of all agents.
                 for (judge, earned) in earned.chunks_exact(path.agents / judges).enumerate() {
@@ -90,7 +111,7 @@ impl<B: Backend> CriticBatch<B> {
                 rows.end_slot();
             }
         }
-        let inputs = backend.upload(inputs, width);
+        let inputs = backend.upload(streams.inputs(), width);
         let [rewards, is_step, discounts] =
             [rewards, is_step, discounts].map(|column| backend.upload(column, length));
 

@@ -4,6 +4,7 @@ use brink_common::{GAUSSIAN_CONSTANT, HeadPlace};
 use brink_nn::{Array, Backend};
 use brink_sim::Distribution;
 
+use super::decisions::{Decision, Decisions};
 use super::minibatches::Minibatch;
 
 /// Actions in the form that losses use, head by head.
@@ -17,37 +18,30 @@ struct HeadChoices<B: Backend> {
     mask: Option<Array<B>>,
 }
 
-pub(super) struct ChoicesBuilder<'a>(Vec<(&'a HeadPlace, Vec<f32>, Vec<f32>)>);
-
-impl<'a> ChoicesBuilder<'a> {
-    pub fn new(places: &'a [HeadPlace]) -> Self {
-        Self(places.iter().map(|place| (place, Vec::new(), Vec::new())).collect())
-    }
-
-    pub fn push(&mut self, action: &[f32]) {
-        for (place, values, mask) in &mut self.0 {
-            let part = &action[place.action.clone()];
-            match place.head.distribution {
-                Distribution::Gaussian { .. } => values.extend_from_slice(part),
-                Distribution::Categorical { choices } => {
-                    values.extend((0..choices).map(|index| f32::from(index == part[0] as usize)));
-                }
-            }
-            mask.extend(place.head.used_when.map(|_| f32::from(place.head.is_used(action))));
-        }
-    }
-
-    pub fn upload<B: Backend>(self, backend: &B) -> Choices<B> {
-        let upload = |(place, values, mask): (&HeadPlace, _, _)| HeadChoices {
-            place: place.clone(),
-            values: backend.upload(values, place.output.len()),
-            mask: place.head.used_when.map(|_| backend.upload(mask, 1)),
-        };
-        Choices(self.0.into_iter().map(upload).collect())
-    }
-}
-
 impl<B: Backend> Choices<B> {
+    /// `action_of` gives the action of each decision.
+    pub fn new<'a>(
+        backend: &B,
+        places: &[HeadPlace],
+        decisions: &'a Decisions<'_>,
+        action_of: impl Fn(Decision<'a>) -> &'a [f32] + Sync,
+    ) -> Self {
+        let head = |place: &HeadPlace| {
+            let width = place.output.len();
+            let values = decisions.table(width, |decision, row| {
+                let part = &action_of(decision)[place.action.clone()];
+                match place.head.distribution {
+                    Distribution::Gaussian { .. } => row.copy_from_slice(part),
+                    Distribution::Categorical { .. } => row[part[0] as usize] = 1.0,
+                }
+            });
+            let is_used = |decision| f32::from(place.head.is_used(action_of(decision)));
+            let mask = place.head.used_when.map(|_| backend.upload(decisions.column(is_used), 1));
+            HeadChoices { place: place.clone(), values: backend.upload(values, width), mask }
+        };
+        Self(places.iter().map(head).collect())
+    }
+
     pub fn of(&self, minibatch: &Minibatch<'_, B>) -> Self {
         let gather = |head: &HeadChoices<B>| HeadChoices {
             place: head.place.clone(),

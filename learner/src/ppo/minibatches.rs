@@ -21,10 +21,18 @@ impl Plan {
         Self { orders, slots, per_epoch: keys.minibatches.min(slots) }
     }
 
+    pub fn epochs(&self) -> usize {
+        self.orders.len() / self.slots
+    }
+
     pub fn minibatches(&self) -> impl Iterator<Item = &[u32]> {
+        (0..self.epochs()).flat_map(|epoch| self.minibatches_of(epoch))
+    }
+
+    fn minibatches_of(&self, epoch: usize) -> impl Iterator<Item = &[u32]> {
+        let order = &self.orders[epoch * self.slots..][..self.slots];
         let edge = |part: usize| part * self.slots / self.per_epoch;
-        (0..self.orders.len() / self.slots * self.per_epoch)
-            .map(move |part| &self.orders[edge(part)..edge(part + 1)])
+        (0..self.per_epoch).map(move |part| &order[edge(part)..edge(part + 1)])
     }
 }
 
@@ -45,6 +53,10 @@ impl RowsBySlot {
 
     pub fn end_slot(&mut self) {
         self.networks.iter_mut().for_each(|(rows, ends)| ends.push(rows.len()));
+    }
+
+    fn count(&self, network: usize) -> usize {
+        self.networks[network].0.len()
     }
 
     fn of(&self, network: usize, slot: u32) -> &[u32] {
@@ -115,44 +127,45 @@ impl<B: Backend> Descent<'_, B> {
         rows: &RowsBySlot,
         loss: &impl Loss<B>,
     ) -> Result<Vec<f32>, Halt> {
-        let (indices, shares, parts) = self.deal(group.members.clone(), rows);
-        let (indices, shares) =
-            (self.backend.upload_indices(indices), self.backend.upload(shares, 1));
-        let last_epoch = parts.len() - self.plan.per_epoch;
+        let mut step = self.steps_before;
         let mut totals: Option<Array<B>> = None;
-        for (step, part) in parts.into_iter().enumerate() {
-            if self.stop.is_overdue() {
-                return Err(Halt::Stopped);
+        for epoch in 0..self.plan.epochs() {
+            // One epoch at a time, so that the host prepares the next while a GPU computes this one.
+            let Epoch { indices, shares, minibatches } = self.deal(epoch, &group.members, rows);
+            let is_last_epoch = epoch + 1 == self.plan.epochs();
+            for part in minibatches {
+                if self.stop.is_overdue() {
+                    return Err(Halt::Stopped);
+                }
+                let within = |rows: Range<usize>| part.start + rows.start..part.start + rows.end;
+                let judge = |rows, outputs| {
+                    let part = within(rows);
+                    let minibatch =
+                        Minibatch { indices: &indices, shares: shares.rows(part.clone()), part };
+                    let (by_outputs, figures) = loss.gradient(&minibatch, outputs, is_last_epoch);
+                    let sum = |figure: Array<B>| (figure * &minibatch.shares).sum();
+                    let sums = figures.map(|figures| Vec::from_iter(figures.into_iter().map(sum)));
+                    (by_outputs, sums.map(|sums| Array::side_by_side(&sums)))
+                };
+                let inputs_of = |rows| loss.inputs().gather(&indices, within(rows));
+                let sums = group.network.differentiate(part.len(), inputs_of, judge);
+                step += 1;
+                group.network.step(self.adam.step(step));
+                totals = totals
+                    .into_iter()
+                    .chain(sums.into_iter().flatten())
+                    .reduce(|all, more| more + &all);
             }
-            let within = |rows: Range<usize>| part.start + rows.start..part.start + rows.end;
-            let judge = |rows, outputs| {
-                let part = within(rows);
-                let minibatch =
-                    Minibatch { indices: &indices, shares: shares.rows(part.clone()), part };
-                let (by_outputs, figures) = loss.gradient(&minibatch, outputs, step >= last_epoch);
-                let sum = |figure: Array<B>| (figure * &minibatch.shares).sum();
-                let sums = figures.map(|figures| Vec::from_iter(figures.into_iter().map(sum)));
-                (by_outputs, sums.map(|sums| Array::side_by_side(&sums)))
-            };
-            let inputs_of = |rows| loss.inputs().gather(&indices, within(rows));
-            let sums = group.network.differentiate(part.len(), inputs_of, judge);
-            group.network.step(self.adam.step(self.steps_before + step as u64 + 1));
-            totals = totals
-                .into_iter()
-                .chain(sums.into_iter().flatten())
-                .reduce(|all, more| more + &all);
         }
         Ok(totals.map(|totals| totals.download()).unwrap_or_default())
     }
 
-    /// Every minibatch's row indices and shares, one after another, and where each lies.
-    fn deal(
-        &self,
-        networks: Range<usize>,
-        rows: &RowsBySlot,
-    ) -> (Vec<u32>, Vec<f32>, Vec<Range<usize>>) {
-        let (mut indices, mut shares, mut parts) = (Vec::new(), Vec::new(), Vec::new());
-        for slots in self.plan.minibatches() {
+    fn deal(&self, epoch: usize, networks: &Range<usize>, rows: &RowsBySlot) -> Epoch<B> {
+        let unpadded = networks.clone().map(|network| rows.count(network)).sum();
+        let mut indices = Vec::with_capacity(unpadded);
+        let mut shares = Vec::with_capacity(unpadded);
+        let mut minibatches = Vec::new();
+        for slots in self.plan.minibatches_of(epoch) {
             let count =
                 |network| slots.iter().map(|&slot| rows.of(network, slot).len()).sum::<usize>();
             let (start, block) = (indices.len(), networks.clone().map(count).fold(1, usize::max));
@@ -163,8 +176,20 @@ impl<B: Backend> Descent<'_, B> {
                 indices.resize(first + block, 0);
                 shares.resize(first + block, 0.0);
             }
-            parts.push(start..indices.len());
+            minibatches.push(start..indices.len());
         }
-        (indices, shares, parts)
+        Epoch {
+            indices: self.backend.upload_indices(indices),
+            shares: self.backend.upload(shares, 1),
+            minibatches,
+        }
     }
+}
+
+/// The row indices and shares of an epoch's minibatches, one after another.
+struct Epoch<B: Backend> {
+    indices: B::Indices,
+    shares: Array<B>,
+    /// Where each minibatch lies in those.
+    minibatches: Vec<Range<usize>>,
 }

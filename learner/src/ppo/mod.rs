@@ -3,6 +3,7 @@
 
 mod actor;
 mod critic;
+mod decisions;
 mod heads;
 mod minibatches;
 #[cfg(test)]
