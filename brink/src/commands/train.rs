@@ -1,7 +1,8 @@
 use std::process::ExitCode;
 
-use brink_actor::LocalRollouts;
+use brink_actor::{BackgroundRollouts, LocalRollouts};
 use brink_common::experiment::Submission;
+use brink_learner::Device;
 use brink_sim::Catalog;
 use brink_store::{Planner, Store};
 
@@ -83,7 +84,11 @@ impl Options {
             planner,
             file,
             shard: self.shard,
-            rollouts: &LocalRollouts,
+            // The native learner keeps every thread busy, so playing beside it would gain nothing.
+            rollouts: match self.computing.device == Device::Cpu {
+                true => &LocalRollouts,
+                false => &BackgroundRollouts,
+            },
             device: self.computing.device,
             checkpoint_every: self.computing.checkpoint_every,
             shows_progress: true,
