@@ -15,8 +15,8 @@ use crate::trainer::{Saved, Trainer};
 
 #[cfg(feature = "torch")]
 const OUT_OF_MEMORY: &str = "is out of memory: lower method.episodes_per_update (off-policy: \
-    method.batch_slots), method.actor_hidden or method.critic_hidden, raise method.minibatches, or \
-    train fewer runs at once with --threads or a learner's --runs";
+    method.batch_slots or method.replay_episodes), method.actor_hidden or method.critic_hidden, \
+    raise method.minibatches, or train fewer runs at once with --threads or a learner's --runs";
 
 /// Parsing tries the device, so one that exists can be trained on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

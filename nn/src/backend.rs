@@ -48,6 +48,9 @@ pub trait Backend: Clone + Send + Sync + 'static {
     type Indices: Send + Sync;
     type Network: Network<Self>;
 
+    /// Whether an upload takes the vector as it is, and so costs nothing.
+    const UPLOADS_ARE_FREE: bool;
+
     /// How many of `networks` equal networks one [`Network`] should hold.
     fn group_size(&self, networks: usize) -> usize;
 
@@ -68,6 +71,10 @@ pub trait Backend: Clone + Send + Sync + 'static {
     fn upload(&self, values: Vec<f32>, columns: usize) -> Array<Self>;
     fn upload_indices(&self, indices: Vec<u32>) -> Self::Indices;
     fn download(data: &Self::Data) -> Vec<f32>;
+
+    fn zeros(&self, rows: usize, columns: usize) -> Self::Data;
+    /// Writes `rows` over those from `first_row` on. Only a [`crate::Table`] is written to.
+    fn overwrite(data: &mut Self::Data, first_row: usize, rows: &Self::Data);
 
     /// Rows and columns.
     fn shape(data: &Self::Data) -> (usize, usize);

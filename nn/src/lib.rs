@@ -9,6 +9,7 @@ mod buffer;
 mod ensemble;
 mod init;
 mod native;
+mod table;
 #[cfg(feature = "torch")]
 mod torch;
 mod weights;
@@ -19,6 +20,7 @@ pub use array::Array;
 pub use backend::{Backend, Binary, Network, Part, Unary};
 pub use ensemble::{Ensemble, Group, Snapshot};
 pub use native::{Native, all_finite, exp_all, tanh_all};
+pub use table::Table;
 #[cfg(feature = "torch")]
 pub use torch::Torch;
 pub use weights::Weights;

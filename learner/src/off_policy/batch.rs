@@ -4,10 +4,14 @@ use brink_common::{PolicyLayout, Trajectory};
 use brink_nn::{Array, Backend};
 use brink_sim::random::Rng;
 
+use super::rows::RowId;
+
 /// The start of one slot of an episode, or the view after its last.
 #[derive(Clone, Copy)]
 pub(super) struct Moment<'a> {
     pub path: &'a Trajectory,
+    /// The place of `path` in the buffer, the oldest being 0.
+    pub episode: usize,
     pub slot: usize,
 }
 
@@ -19,7 +23,10 @@ impl<'a> Moment<'a> {
         count: usize,
         rng: &mut Rng,
     ) -> Vec<Self> {
-        let any = || Self { path: &paths[rng.below(paths.len())], slot: rng.below(most_slots) };
+        let any = || {
+            let episode = rng.below(paths.len());
+            Self { path: &paths[episode], episode, slot: rng.below(most_slots) }
+        };
         std::iter::repeat_with(any).filter(|at| at.slot < at.path.slots).take(count).collect()
     }
 
@@ -68,7 +75,9 @@ pub(super) struct Decisions<'a, B> {
 
 impl<'a, B: Backend> Decisions<'a, B> {
     pub fn new(backend: &'a B, layout: &PolicyLayout, moments: &'a [Moment<'a>]) -> Self {
-        let mut blocks = vec![Vec::new(); layout.networks];
+        let most_rows = moments.iter().map(|moment| moment.path.agents).sum::<usize>();
+        let empty_block = |_| Vec::with_capacity(most_rows / layout.networks);
+        let mut blocks: Vec<_> = (0..layout.networks).map(empty_block).collect();
         for (index, moment) in moments.iter().enumerate() {
             for agent in moment.active_agents() {
                 blocks[layout.network_of(agent)].push(Some((index, agent)));
@@ -77,33 +86,24 @@ impl<'a, B: Backend> Decisions<'a, B> {
         let (count, size) =
             (blocks.iter().map(Vec::len).sum(), blocks.iter().map(Vec::len).fold(1, usize::max));
         blocks.iter_mut().for_each(|block| block.resize(size, None));
-        Self { backend, moments, rows: blocks.concat(), count }
+        let rows = if blocks.len() == 1 { blocks.remove(0) } else { blocks.concat() };
+        Self { backend, moments, rows, count }
     }
 
-    /// `fill` writes a decision's row, which starts as zeros.
-    pub fn table(
-        &self,
-        width: usize,
-        mut fill: impl FnMut(Moment<'a>, usize, &mut [f32]),
-    ) -> Array<B> {
-        let mut values = vec![0.0; self.rows.len() * width];
-        for (row, decision) in values.chunks_exact_mut(width).zip(&self.rows) {
-            if let &Some((moment, agent)) = decision {
-                fill(self.moments[moment], agent, row);
-            }
-        }
-        self.backend.upload(values, width)
+    /// Each row's place in the buffer; `None` for padding.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = Option<RowId<'a>>> {
+        let id = |(moment, agent): (usize, usize)| RowId { moment: self.moments[moment], agent };
+        self.rows.iter().map(move |decision| decision.map(id))
     }
 
-    pub fn observations(&self, width: usize) -> Array<B> {
-        self.table(width, |moment, agent, row| {
-            row.copy_from_slice(moment.observation(agent, width))
-        })
+    /// `[rows, 1]`, with 0 for padding.
+    pub fn column(&self, value: impl Fn(RowId<'a>) -> f32) -> Array<B> {
+        self.backend.upload(self.ids().map(|id| id.map_or(0.0, &value)).collect(), 1)
     }
 
     /// `[rows, 1]`: each row's share of a mean over the decisions.
     pub fn shares(&self) -> Array<B> {
-        self.table(1, |_, _, share| share[0] = 1.0 / self.count as f32)
+        self.column(|_| 1.0 / self.count as f32)
     }
 
     /// From `[rows, width]` to `[moments, agents · width]`, with zeros for the idle.

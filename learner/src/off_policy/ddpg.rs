@@ -6,7 +6,8 @@ use brink_nn::{Array, Backend, Network};
 use brink_sim::random::Rng;
 
 use super::batch::{Decisions, Moment};
-use super::heads::{Relaxed, encode, target_actions};
+use super::heads::{Relaxed, target_actions};
+use super::rows::{Field, RowId};
 use super::{Replayer, regress};
 
 impl<B: Backend> Replayer<B> {
@@ -67,8 +68,10 @@ impl<B: Backend> Replayer<B> {
         }
         let next: Vec<_> = moments.iter().map(|moment| moment.next()).collect();
         let decisions = Decisions::new(backend, layout, &next);
-        let outputs =
-            self.actors.target.predict(backend, &decisions.observations(shapes.observation));
+        let outputs = self
+            .actors
+            .target
+            .predict(backend, &self.replay.gather(Field::Observation, decisions.ids()));
         let actions = target_actions(backend, (&layout.places(), &outputs), td3, rng);
         let inputs =
             Array::side_by_side([&self.states(&next), &decisions.join(&actions, shapes.agents)]);
@@ -88,10 +91,11 @@ impl<B: Backend> Replayer<B> {
         rng: &mut Rng,
     ) -> Array<B> {
         let by_values = self.column(moments, |_| -1.0 / moments.len() as f64);
-        let Self { backend, layout, shapes, actors, critics, .. } = self;
+        let Self { backend, layout, shapes, actors, critics, replay, .. } = self;
         let (backend, places) = (&*backend, layout.places());
         let decisions = Decisions::new(backend, layout, moments);
-        let outputs = actors.online.forward(backend, decisions.observations(shapes.observation));
+        let outputs =
+            actors.online.forward(backend, replay.gather(Field::Observation, decisions.ids()));
         let relaxed = Relaxed::new(backend, (&places, &outputs), keys.temperature as f32, rng);
 
         let critic = &mut critics[0].online.groups[0].network;
@@ -105,27 +109,23 @@ impl<B: Backend> Replayer<B> {
 
         let numbers = decisions.count.max(1) * layout.architecture.outputs;
         let by_penalty = outputs * (2.0 * keys.output_penalty / numbers as f64) as f32;
-        (by_outputs + &by_penalty) * &decisions.table(1, |_, _, is_decision| is_decision[0] = 1.0)
+        (by_outputs + &by_penalty) * &decisions.column(|_| 1.0)
     }
 
     fn states(&self, moments: &[Moment<'_>]) -> Array<B> {
-        let rows: Vec<_> = moments.iter().map(|moment| moment.state(self.shapes.state)).collect();
-        self.backend.upload(rows.concat(), self.shapes.state)
+        let ids = moments.iter().map(|&moment| Some(RowId { moment, agent: 0 }));
+        self.replay.gather(Field::State, ids)
     }
 
     /// The joint actions that were played, with zeros for the idle.
     fn executed(&self, moments: &[Moment<'_>]) -> Array<B> {
-        let (places, width) = (self.layout.places(), self.layout.architecture.outputs);
-        let (joint_width, action_width) = (self.shapes.agents * width, self.shapes.action());
-        let mut values = vec![0.0; moments.len() * joint_width];
-        for (joint, moment) in values.chunks_exact_mut(joint_width).zip(moments) {
-            for agent in moment.active_agents() {
-                let (action, row) =
-                    (moment.action(agent, action_width), &mut joint[agent * width..]);
-                places.iter().for_each(|place| encode(place, action, row));
-            }
-        }
-        self.backend.upload(values, joint_width)
+        let agents = self.shapes.agents;
+        let ids = moments.iter().flat_map(|&moment| {
+            let acts = move |agent| agent < moment.path.agents && moment.is_active(agent);
+            (0..agents).map(move |agent| acts(agent).then_some(RowId { moment, agent }))
+        });
+        let actions = self.replay.gather_counted(Field::Action, moments.len() * agents, ids);
+        actions.reshape(agents * self.layout.architecture.outputs)
     }
 
     fn column(&self, moments: &[Moment<'_>], value: impl Fn(Moment<'_>) -> f64) -> Array<B> {

@@ -7,8 +7,39 @@ use brink_common::method::DqnKeys;
 use brink_nn::{Array, Backend};
 
 use super::batch::{Decisions, Moment};
-use super::heads::{best, encode};
+use super::heads::best;
+use super::rows::{Field, RowId};
 use super::{Replayer, regress};
+
+/// From one decision of an agent to its next. The idle slots between count toward the first.
+struct Transition<'a> {
+    /// The discounted sum over those slots.
+    reward: f64,
+    /// The factor on the next decision's value, which is 0 if the agent's life has terminated.
+    discount: f64,
+    next: RowId<'a>,
+}
+
+impl<'a> Transition<'a> {
+    #[inline]
+    fn after(RowId { mut moment, agent }: RowId<'a>, gamma: f64) -> Self {
+        let life = moment.path.life(agent);
+        let mut reward = 0.0;
+        let mut discount = 1.0;
+        loop {
+            reward += discount * f64::from(moment.rewards()[agent]);
+            discount *= gamma;
+            moment = moment.next();
+            if moment.slot == life.slots.end || moment.is_active(agent) {
+                break;
+            }
+        }
+        if life.terminated && moment.slot == life.slots.end {
+            discount = 0.0;
+        }
+        Self { reward, discount, next: RowId { moment, agent } }
+    }
+}
 
 impl<B: Backend> Replayer<B> {
     /// Descends the mean over decisions of (Q(o, a) − y)², and returns the figures.
@@ -16,8 +47,8 @@ impl<B: Backend> Replayer<B> {
         let backend = &self.backend.clone();
         let decisions = Decisions::new(backend, &self.layout, moments);
         let targets = self.own_targets(&decisions, keys);
-        let outputs =
-            self.actors.online.forward(backend, decisions.observations(self.shapes.observation));
+        let observations = self.replay.gather(Field::Observation, decisions.ids());
+        let outputs = self.actors.online.forward(backend, observations);
         let slopes = self.slopes(&decisions, &outputs);
         let (by_values, figures) =
             regress((outputs * &slopes).row_sums(), &targets, &decisions.shares());
@@ -29,13 +60,11 @@ impl<B: Backend> Replayer<B> {
     /// ∂Q(o, a)/∂outputs, which is also the weight of each output in Q(o, a).
     fn slopes(&self, decisions: &Decisions<'_, B>, outputs: &Array<B>) -> Array<B> {
         let (places, width) = (self.layout.places(), self.shapes.action());
-        let chosen = decisions.table(outputs.column_count(), |moment, agent, row| {
-            places.iter().for_each(|place| encode(place, moment.action(agent, width), row));
-        });
+        let chosen = self.replay.gather(Field::Action, decisions.ids());
         let mut parts = vec![chosen.columns(places[0].output.clone())];
         for place in &places[1..] {
-            let is_used = decisions.table(1, |moment, agent, is_used| {
-                is_used[0] = place.head.is_used(moment.action(agent, width)).into();
+            let is_used = decisions.column(|RowId { moment, agent }| {
+                place.head.is_used(moment.action(agent, width)).into()
             });
             let [chosen, own] = [&chosen, outputs].map(|all| all.columns(place.output.clone()));
             parts.push((chosen - &best(own)) * &is_used);
@@ -44,38 +73,28 @@ impl<B: Backend> Replayer<B> {
     }
 
     /// y = r + γ·Q′(o′, a′), with a′ the target network's best action. If double, the learning
-    /// network picks its first head. The slots in which an agent is idle count toward its last
-    /// decision.
+    /// network picks its first head.
     fn own_targets(&self, decisions: &Decisions<'_, B>, dqn: &DqnKeys) -> Array<B> {
-        let (keys, width) = (&self.method.keys, self.shapes.observation);
-        let table = decisions.table(2 + width, |mut moment, agent, row| {
-            let (mut earned, mut discount, life) = (0.0, 1.0, moment.path.life(agent));
-            loop {
-                earned += discount * f64::from(moment.rewards()[agent]);
-                (moment, discount) = (moment.next(), discount * keys.gamma);
-                if moment.slot == life.slots.end || moment.is_active(agent) {
-                    break;
-                }
-            }
-            row[0] = (keys.reward_scale * earned) as f32;
-            row[1] = if life.terminated && moment.slot == life.slots.end {
-                0.0
-            } else {
-                discount as f32
-            };
-            row[2..].copy_from_slice(moment.observation(agent, width));
+        let keys = &self.method.keys;
+        let mut rewards = vec![0.0; decisions.rows.len()];
+        let mut discounts = vec![0.0; decisions.rows.len()];
+        let next_ids = decisions.ids().enumerate().map(|(row, id)| {
+            let transition = Transition::after(id?, keys.gamma);
+            rewards[row] = (keys.reward_scale * transition.reward) as f32;
+            discounts[row] = transition.discount as f32;
+            Some(transition.next)
         });
-        let rewards = table.columns(0..1);
+        let next = self.replay.gather(Field::Observation, next_ids);
+        let rewards = self.backend.upload(rewards, 1);
         if keys.gamma == 0.0 {
             return rewards;
         }
-        let (next, first) =
-            (table.columns(2..2 + width), self.layout.places().swap_remove(0).output);
+        let first = self.layout.places().swap_remove(0).output;
         let values = self.actors.target.predict(&self.backend, &next).columns(first.clone());
         let scores = match dqn.double_q {
             true => self.actors.online.predict(&self.backend, &next).columns(first),
             false => values.clone(),
         };
-        (values * &best(scores)).row_sums() * &table.columns(1..2) + &rewards
+        (values * &best(scores)).row_sums() * &self.backend.upload(discounts, 1) + &rewards
     }
 }

@@ -7,6 +7,7 @@ use brink_nn::{Array, Backend};
 use brink_sim::random::Rng;
 
 /// Writes one head of an executed action into a row of zeros.
+#[inline]
 pub(super) fn encode(place: &HeadPlace, action: &[f32], row: &mut [f32]) {
     let (part, own) = (&action[place.action.clone()], &mut row[place.output.clone()]);
     match place.is_continuous() {

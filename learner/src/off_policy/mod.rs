@@ -5,11 +5,12 @@ mod batch;
 mod ddpg;
 mod dqn;
 mod heads;
+mod rows;
 #[cfg(test)]
 mod tests;
 mod tracked;
 
-use brink_common::method::{Learning, OffPolicy, Values};
+use brink_common::method::{Learning, OffPolicy, Schedule, Values};
 use brink_common::tensors::ReadError;
 use brink_common::{Halt, Job, PolicyLayout, Stop, Trajectory, seeding};
 use brink_nn::{Array, Backend, Part, Weights};
@@ -17,6 +18,7 @@ use brink_sim::Shapes;
 
 use crate::trainer::{Saved, Trainer};
 use batch::Moment;
+use rows::ReplayRows;
 use tracked::Tracked;
 
 pub(crate) struct Replayer<B: Backend> {
@@ -25,6 +27,8 @@ pub(crate) struct Replayer<B: Backend> {
     shapes: Shapes,
     layout: PolicyLayout,
     method: OffPolicy,
+    schedule: Schedule,
+    replay: ReplayRows<B>,
     /// IQL's are its Q-networks.
     actors: Tracked<B>,
     critics: Vec<Tracked<B>>,
@@ -64,6 +68,10 @@ impl<B: Backend> Replayer<B> {
             .map(|name| load(name, (&critic, 1), keys.critic_learning_rate));
         let warmup_updates =
             method.warmup_episodes(schedule).div_ceil(schedule.episodes_per_update);
+        let mut replay = ReplayRows::new(&backend, job, &layout);
+        if !B::UPLOADS_ARE_FREE {
+            replay.keep_on_device(method.keys.replay_episodes.min(schedule.episodes));
+        }
         Ok(Self {
             actors: load(
                 "actor",
@@ -76,6 +84,8 @@ impl<B: Backend> Replayer<B> {
             shapes: job.shapes.clone(),
             layout: layout.clone(),
             method: method.clone(),
+            schedule: schedule.clone(),
+            replay,
             warmup_steps: warmup_updates * method.keys.steps_per_update,
             steps: saved.steps,
         })
@@ -102,6 +112,7 @@ impl<B: Backend> Trainer for Replayer<B> {
     fn update(&mut self, index: u64, paths: &[Trajectory], stop: &Stop) -> Result<Vec<f64>, Halt> {
         let OffPolicy { keys, values } = self.method.clone();
         let rng = &mut seeding::update(self.seed, index);
+        self.replay.catch_up(paths, self.schedule.episodes_after(index + 1));
         let mut totals = self.backend.upload(vec![0.0; 2], 2);
         for _ in 0..keys.steps_per_update {
             if stop.is_overdue() {

@@ -141,7 +141,11 @@ fn episodes(heads: &[Distribution]) -> [Trajectory; 2] {
 }
 
 fn every_slot(paths: &[Trajectory]) -> Vec<Moment<'_>> {
-    paths.iter().flat_map(|path| (0..path.slots).map(move |slot| Moment { path, slot })).collect()
+    let mut moments = Vec::new();
+    for (episode, path) in paths.iter().enumerate() {
+        moments.extend((0..path.slots).map(|slot| Moment { path, episode, slot }));
+    }
+    moments
 }
 
 fn seen(moment: Moment<'_>, agent: usize) -> Vec<f64> {
@@ -173,6 +177,7 @@ fn check_ddpg<B: Backend>(backend: &B, heads: &[Distribution], actor: &str, td3:
     let (mut it, paths) = (trainer(backend, heads, &method), episodes(heads));
     let (moments, keys) = (every_slot(&paths), DdpgKeys { output_penalty: 0.3, temperature: 0.7 });
     it.steps = 2;
+    it.replay.catch_up(&paths, paths.len() as u64);
     let figures = it.ddpg_step(&moments, &keys, td3, &mut Rng::new(&[4])).download();
 
     let (what, rng) = (format!("{method} {heads:?}"), &mut Rng::new(&[4]));
@@ -268,6 +273,7 @@ fn check_dqn<B: Backend>(backend: &B, actor: &str, double_q: bool) {
     paths.push(Trajectory { active, lives, ..paths[0].clone() });
     let moments = every_slot(&paths);
     it.steps = 1;
+    it.replay.catch_up(&paths, paths.len() as u64);
     it.dqn_step(&moments, &brink_common::method::DqnKeys { double_q });
 
     let [start, target] =
@@ -340,6 +346,31 @@ fn the_actor_waits_for_the_warm_up_and_then_for_every_third_step_as_the_targets_
         }
     }
     assert_eq!(changed_at, [vec![6, 9], vec![3, 6, 9], (1..=9).collect(), vec![3, 6, 9]]);
+}
+
+#[test]
+fn a_copy_of_the_buffer_on_the_device_changes_no_bit_as_it_turns_over() {
+    const CAPACITY: u64 = 5;
+    for (algorithm, heads) in [("matd3", [CATEGORICAL, GAUSSIAN]), ("iql", [CATEGORICAL; 2])] {
+        let method =
+            json!({"algorithm": algorithm, "actor_learning_rate": 0.01, "episodes_per_update": 3});
+        let [mut plain, mut copied] = [(); 2].map(|()| trainer(&Native, &heads, &method));
+        copied.replay.keep_on_device(CAPACITY);
+        // A short episode comes to overwrite a long one, and no two are alike.
+        let mut paths: Vec<_> = episodes(&heads).into_iter().cycle().take(21).collect();
+        for (path, shift) in paths.iter_mut().zip(0..) {
+            path.observations.rotate_left(shift);
+            path.states.iter_mut().for_each(|number| *number += shift as f32);
+        }
+        // The first update finds a full buffer, as it does after a resume.
+        for update in 2..7 {
+            let end = 3 * (update + 1);
+            let buffer = &paths[(end - CAPACITY) as usize..end as usize];
+            let [wanted, found] = [&mut plain, &mut copied]
+                .map(|it| (it.update(update, buffer, &Stop::default()).unwrap(), it.actor()));
+            assert_eq!(found, wanted, "{algorithm}, update {update}");
+        }
+    }
 }
 
 #[test]

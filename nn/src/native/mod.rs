@@ -33,6 +33,8 @@ impl Backend for Native {
     type Indices = Vec<u32>;
     type Network = network::Dense;
 
+    const UPLOADS_ARE_FREE: bool = true;
+
     fn group_size(&self, _networks: usize) -> usize {
         1
     }
@@ -63,6 +65,15 @@ impl Backend for Native {
 
     fn download(data: &Matrix) -> Vec<f32> {
         data.values.to_vec()
+    }
+
+    fn zeros(&self, rows: usize, columns: usize) -> Matrix {
+        Matrix { values: vec![0.0; rows * columns].into(), columns }
+    }
+
+    fn overwrite(data: &mut Matrix, first_row: usize, rows: &Matrix) {
+        assert_eq!(data.columns, rows.columns);
+        data.values[first_row * data.columns..][..rows.values.len()].copy_from_slice(&rows.values);
     }
 
     fn shape(data: &Matrix) -> (usize, usize) {

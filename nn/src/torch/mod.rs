@@ -41,6 +41,8 @@ impl Backend for Torch {
     type Indices = Shared;
     type Network = network::Stack;
 
+    const UPLOADS_ARE_FREE: bool = false;
+
     fn group_size(&self, networks: usize) -> usize {
         networks
     }
@@ -75,6 +77,15 @@ impl Backend for Torch {
         let mut values = vec![0.0; data.numel()];
         data.copy_data(&mut values, data.numel());
         values
+    }
+
+    fn zeros(&self, rows: usize, columns: usize) -> Shared {
+        Shared::new(Tensor::zeros([rows as i64, columns as i64], (Kind::Float, self.device)))
+    }
+
+    fn overwrite(data: &mut Shared, first_row: usize, rows: &Shared) {
+        let (count, _) = Self::shape(rows);
+        slice(data, 0, first_row..first_row + count).copy_(rows);
     }
 
     fn shape(data: &Shared) -> (usize, usize) {

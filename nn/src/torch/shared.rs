@@ -8,7 +8,7 @@ pub struct Shared(Tensor);
 
 // SAFETY: libtorch counts references atomically and lets threads read a tensor at once. `tch` leaves
 // `Sync` out because a view made through `&Tensor` can be written to. This module writes only to
-// tensors that it has just made, and to a network's own through `&mut` of that network.
+// tensors that it has just made, and to a network's or a table's own through `&mut` of it.
 #[allow(unsafe_code)]
 unsafe impl Sync for Shared {}
 
