@@ -1,5 +1,8 @@
 //! Where updates are computed.
 
+#[cfg(feature = "torch")]
+mod torch;
+
 use std::sync::Arc;
 
 use brink_common::method::{Family, Learning};
@@ -74,7 +77,9 @@ impl Device {
         match self {
             Self::Cpu => trainer_on(Native, job, learning, saved),
             #[cfg(feature = "torch")]
-            Self::Torch(torch) => trainer_on(torch, job, learning, saved),
+            Self::Torch(torch) => {
+                Ok(Box::new(torch::TorchTrainer::load(torch, job, learning, saved)?))
+            }
         }
     }
 

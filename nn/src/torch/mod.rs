@@ -1,14 +1,17 @@
 //! The libtorch back end, for the CPU or a CUDA GPU. Gradients are derived by hand, as on the
 //! native one, and a whole stack of networks is one batched product.
 //!
-//! Nothing here waits for a GPU except uploads and downloads.
+//! Nothing here waits for a GPU except downloads.
 
 mod context;
 mod network;
 mod shared;
+mod stream;
 
 use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use tch::kind::Element;
 use tch::{Device, Kind, Tensor};
 
 use crate::array::Array;
@@ -16,12 +19,18 @@ use crate::backend::{Backend, Binary, Unary};
 use crate::ensemble::Snapshot;
 use crate::native::Native;
 use shared::Shared;
+pub use stream::{Stream, Transfers};
 
 /// A device that has been seen to work. When libtorch fails, for want of memory above all, the
 /// call panics: see [`Torch::cause_in`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Torch {
     device: Device,
+}
+
+/// libtorch's failures are panics, and they leave nothing half changed behind these locks.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn slice(tensor: &Tensor, dimension: i64, range: Range<usize>) -> Tensor {
@@ -31,7 +40,30 @@ fn slice(tensor: &Tensor, dimension: i64, range: Range<usize>) -> Tensor {
 impl Torch {
     fn matrix(self, values: &[f32], columns: usize) -> Tensor {
         let shape = [values.len() / columns, columns].map(|size| size as i64);
-        Tensor::from_slice(values).view(shape).to(self.device)
+        self.send(values).view(shape)
+    }
+
+    /// A copy from ordinary memory would wait for all that the GPU has queued, so the numbers go by
+    /// way of pinned memory, which libtorch holds on to until they have arrived.
+    fn send<T: Element>(self, values: &[T]) -> Tensor {
+        Stream::count(|transfers| {
+            transfers.uploads += 1;
+            transfers.uploaded_numbers += values.len();
+        });
+        if !self.is_cuda() {
+            return Tensor::from_slice(values);
+        }
+        let length = [values.len() as i64];
+        #[allow(unsafe_code)]
+        // SAFETY: the tensor covers exactly `values`, is only read, and is dropped before they are.
+        let borrowed = unsafe {
+            Tensor::from_blob(values.as_ptr().cast(), &length, &[1], T::KIND, Device::Cpu)
+        };
+        // `pin_memory` does the same, but warns of the device that `tch` always passes to it.
+        let pinned = borrowed.internal_pin_memory(self.device);
+        let non_blocking = true;
+        let copy = false;
+        pinned.to_device_(self.device, T::KIND, non_blocking, copy)
     }
 }
 
@@ -51,17 +83,19 @@ impl Backend for Torch {
         network::Stack::new(*self, &snapshot)
     }
 
-    /// On a GPU both jobs feed the one default stream, and their work on the host overlaps.
+    /// On a GPU both jobs feed the caller's stream, and their work on the host overlaps.
     fn join<A: Send, B: Send>(
         &self,
         first: impl FnOnce() -> A + Send,
         second: impl FnOnce() -> B + Send,
     ) -> (A, B) {
-        Native.join(first, second)
+        let stream = Stream::current(*self);
+        Native.join(|| stream.enter(first), || stream.enter(second))
     }
 
     fn map<T: Send, R: Send>(&self, items: Vec<T>, job: impl Fn(T) -> R + Send + Sync) -> Vec<R> {
-        Native.map(items, job)
+        let stream = Stream::current(*self);
+        Native.map(items, |item| stream.enter(|| job(item)))
     }
 
     fn upload(&self, values: Vec<f32>, columns: usize) -> Array<Self> {
@@ -70,10 +104,11 @@ impl Backend for Torch {
 
     fn upload_indices(&self, indices: Vec<u32>) -> Shared {
         // An index past 2³¹ would turn negative, which `index_select` refuses.
-        Shared::new(Tensor::from_slice::<i32>(bytemuck::cast_slice(&indices)).to(self.device))
+        Shared::new(self.send::<i32>(bytemuck::cast_slice(&indices)))
     }
 
     fn download(data: &Shared) -> Vec<f32> {
+        Stream::count(|transfers| transfers.downloads += 1);
         let mut values = vec![0.0; data.numel()];
         data.copy_data(&mut values, data.numel());
         values
