@@ -137,7 +137,7 @@ impl Threads {
 pub struct Computing {
     #[command(flatten)]
     pub threads: Threads,
-    /// Where updates are computed: cpu, or in a build with torch, torch-cpu or cuda[:N]
+    /// Where updates are computed: cpu, or in a build with torch, torch-cpu, cuda[:N] or cuda-tf32[:N]
     #[arg(long, env = "BRINK_DEVICE", default_value = "cpu")]
     pub device: brink_learner::Device,
     /// Time between a run's checkpoints

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use brink_common::method::{Family, Learning};
 use brink_common::tensors::ReadError;
 use brink_common::{Halt, Job};
-#[cfg(feature = "torch")]
-use brink_nn::Torch;
 use brink_nn::{Backend, Native};
+#[cfg(feature = "torch")]
+use brink_nn::{Precision, Torch};
 
 use crate::off_policy::Replayer;
 use crate::ppo::Ppo;
@@ -35,36 +35,49 @@ impl std::str::FromStr for Device {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match (text, text.strip_prefix("cuda:").map(str::parse)) {
-            ("cpu", _) => Ok(Self::Cpu),
-            ("torch-cpu", _) => Self::torch(None),
-            ("cuda", _) => Self::torch(Some(0)),
-            (_, Some(Ok(index))) => Self::torch(Some(index)),
-            _ => Err("use cpu, torch-cpu, cuda or cuda:N".to_string()),
+        let (name, gpu) = match text.split_once(':') {
+            Some((name, number)) => (name, number.parse().ok()),
+            None => (text, Some(0)),
+        };
+        match (text, name, gpu) {
+            ("cpu", ..) => Ok(Self::Cpu),
+            ("torch-cpu", ..) => Self::torch_cpu(),
+            (_, "cuda" | "cuda-tf32", Some(gpu)) => Self::cuda(gpu, name == "cuda-tf32"),
+            _ => Err("use cpu, torch-cpu, cuda[:N] or cuda-tf32[:N]".to_string()),
         }
     }
 }
 
+#[cfg(feature = "torch")]
 impl Device {
-    #[cfg(feature = "torch")]
-    fn torch(gpu: Option<usize>) -> Result<Self, String> {
-        gpu.map_or_else(|| Ok(Torch::cpu()), Torch::cuda).map(Self::Torch)
+    fn torch_cpu() -> Result<Self, String> {
+        Ok(Self::Torch(Torch::cpu()))
     }
 
-    #[cfg(not(feature = "torch"))]
-    fn torch(gpu: Option<usize>) -> Result<Self, String> {
-        let flavour = if gpu.is_some() { "cuda" } else { "cpu" };
-        Err(format!("this build has no torch back end: run `scripts/build-torch {flavour}`"))
+    fn cuda(gpu: usize, uses_tf32: bool) -> Result<Self, String> {
+        let precision = if uses_tf32 { Precision::Tf32 } else { Precision::Float32 };
+        Torch::cuda(gpu, precision).map(Self::Torch)
+    }
+}
+
+#[cfg(not(feature = "torch"))]
+impl Device {
+    fn torch_cpu() -> Result<Self, String> {
+        Err("this build has no torch back end: run `scripts/build-torch cpu`".to_string())
     }
 
+    fn cuda(_gpu: usize, _uses_tf32: bool) -> Result<Self, String> {
+        Err("this build has no torch back end: run `scripts/build-torch cuda`".to_string())
+    }
+}
+
+impl Device {
     /// As results record it. Which of a machine's GPUs it was is left out.
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
             #[cfg(feature = "torch")]
-            Self::Torch(torch) if torch.is_cuda() => "cuda",
-            #[cfg(feature = "torch")]
-            Self::Torch(_) => "torch-cpu",
+            Self::Torch(torch) => torch.name(),
         }
     }
 

@@ -22,5 +22,5 @@ pub use ensemble::{Ensemble, Group, Snapshot};
 pub use native::{Native, all_finite, exp_all, tanh_all};
 pub use table::Table;
 #[cfg(feature = "torch")]
-pub use torch::{Stream, Torch, Transfers};
+pub use torch::{Precision, Stream, Torch, Transfers};
 pub use weights::Weights;

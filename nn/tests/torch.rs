@@ -22,7 +22,7 @@ fn assert_agree(case: &str, native: Findings, on: impl Fn(&Torch) -> Findings) {
                 worst = worst.max(error);
             }
         }
-        println!("parity: {case} on {torch:?}: {worst:.1e}");
+        println!("parity: {case} on {}: {worst:.1e}", torch.name());
     }
 }
 

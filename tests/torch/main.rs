@@ -32,13 +32,14 @@ fn assert_refused(device: &str, advice: &str) {
 
 #[test]
 fn a_device_that_cannot_be_used_is_refused_with_what_to_do() {
-    for unknown in ["gpu", "cuda:-1"] {
-        assert_refused(unknown, "use cpu, torch-cpu, cuda or cuda:N");
+    for unknown in ["gpu", "cuda:-1", "cpu:0"] {
+        assert_refused(unknown, "use cpu, torch-cpu, cuda[:N] or cuda-tf32[:N]");
     }
     let libraries = std::path::Path::new(env!("LIBTORCH")).join("lib");
     if cfg!(feature = "torch") && libraries.join("libtorch_cuda.so").exists() {
         // Had the linker dropped that library, the advice would be the one below.
         assert_refused("cuda", "no GPU was found");
+        assert_refused("cuda-tf32:1", "no GPU was found");
     } else {
         assert_refused("cuda:1", "run `scripts/build-torch cuda`");
     }

@@ -71,6 +71,23 @@ fn threads_change_no_bit_of_a_result() {
 }
 
 #[test]
+fn tf32_is_recorded_and_changes_the_bits_but_not_the_cost() {
+    if !torch_devices().any(|device| device == "cuda") {
+        let refusal = "cuda-tf32".parse::<Device>().unwrap_err();
+        return assert!(refusal.contains("no GPU") || refusal.contains("no CUDA"), "{refusal}");
+    }
+    let [full, tf32] =
+        ["cuda", "cuda-tf32"].map(|device| train(LEARNING, &format!("--device {device}")));
+    assert!(tf32.iter().all(|row| row["device"] == "cuda-tf32"));
+    assert_ne!(tf32[0]["weights_sha256"], full[0]["weights_sha256"]);
+    assert_eq!(tf32, train(LEARNING, "--device cuda-tf32 --threads 1"));
+    let (wanted, spread) = cost(&full);
+    let (found, _) = cost(&tf32);
+    println!("parity: training on cuda-tf32: {found:.3}, cuda {wanted:.3} ± {spread:.3}");
+    assert!((found - wanted).abs() < spread);
+}
+
+#[test]
 fn a_run_begun_on_one_back_end_is_resumed_on_the_other() {
     let experiment = "seeds = [1]\n[[method]]\nalgorithm = 'mr-mappo'\nepisodes = 1500\n\
         guidance_episodes = 0\npolicy_lag = 1\nepochs = 1\nminibatches = 1\nactor_hidden = [8]\n\

@@ -1,11 +1,20 @@
 //! libtorch's process-wide settings, and whether a device can be used.
 
 use std::ffi::c_void;
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
 use tch::{Cuda, Device, Kind, Tensor};
 
 use super::Torch;
+
+/// How a GPU multiplies matrices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    #[default]
+    Float32,
+    /// On the tensor cores, which round each factor to ten bits and sum in single precision.
+    Tf32,
+}
 
 // `tch` wraps none of these, so they go by their C++ names (ATen/Context.h). A libtorch that changed
 // their parameters would fail to link.
@@ -32,9 +41,6 @@ fn configure() {
             set_deterministic(context, true, false);
             // Determinism would otherwise fill every result with NaN before it is computed.
             set_fills_new_memory(context, false);
-            // Off by default, but TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=1 turns it on, as NVIDIA's
-            // containers do.
-            set_allows_tf32(context, false);
         }
         // Runs already go side by side, and more threads would change the order of the sums.
         tch::set_num_threads(1);
@@ -54,6 +60,23 @@ fn configure() {
     });
 }
 
+/// libtorch has one precision for all GPUs and threads, so the first choice stands.
+#[allow(unsafe_code)]
+fn choose(precision: Precision) -> Result<(), String> {
+    static CHOSEN: OnceLock<Precision> = OnceLock::new();
+    let chosen = *CHOSEN.get_or_init(|| {
+        // It is set either way, because TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=1 turns TF32 on, as
+        // NVIDIA's containers do.
+        // SAFETY: the call only stores flags, and nothing has computed on a GPU yet.
+        unsafe { set_allows_tf32(global_context(), precision == Precision::Tf32) };
+        precision
+    });
+    match chosen == precision {
+        true => Ok(()),
+        false => Err("one process cannot use both cuda and cuda-tf32".to_string()),
+    }
+}
+
 /// MKL keeps a thread count for each thread, which libtorch sets only when first asked for it.
 pub(super) fn configure_thread() {
     tch::get_num_threads();
@@ -62,11 +85,11 @@ pub(super) fn configure_thread() {
 impl Torch {
     pub fn cpu() -> Self {
         configure();
-        Self { device: Device::Cpu }
+        Self { device: Device::Cpu, precision: Precision::Float32 }
     }
 
     /// The error says what to do.
-    pub fn cuda(index: usize) -> Result<Self, String> {
+    pub fn cuda(index: usize, precision: Precision) -> Result<Self, String> {
         configure();
         // Unlike `has_cuda`, this holds whenever libtorch_cuda.so is loaded, GPU or not.
         if !tch::utils::has_cudart() {
@@ -77,18 +100,30 @@ impl Torch {
                       later, and that CUDA_VISIBLE_DEVICES does not hide it"
                 .to_string()),
             count if index >= count => Err(format!("the last GPU here is cuda:{}", count - 1)),
-            _ => Self { device: Device::Cuda(index) }.tried(),
+            _ => {
+                choose(precision)?;
+                Self { device: Device::Cuda(index), precision }.tried()
+            }
         }
     }
 
     /// The CPU, then the first GPU if libtorch sees one: what the tests run on.
     pub fn all() -> Result<Vec<Self>, String> {
-        let gpu = Cuda::is_available().then(|| Self::cuda(0)).transpose()?;
+        let gpu = Cuda::is_available().then(|| Self::cuda(0, Precision::Float32)).transpose()?;
         Ok([Self::cpu()].into_iter().chain(gpu).collect())
     }
 
     pub fn is_cuda(self) -> bool {
         self.device.is_cuda()
+    }
+
+    /// As `--device` takes it, less the number of the GPU.
+    pub fn name(self) -> &'static str {
+        match (self.is_cuda(), self.precision) {
+            (false, _) => "torch-cpu",
+            (true, Precision::Float32) => "cuda",
+            (true, Precision::Tf32) => "cuda-tf32",
+        }
     }
 
     /// A GPU that is full, or too old for libtorch's kernels, shows it only when it has to compute.

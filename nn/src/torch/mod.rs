@@ -18,6 +18,7 @@ use crate::array::Array;
 use crate::backend::{Backend, Binary, Unary};
 use crate::ensemble::Snapshot;
 use crate::native::Native;
+pub use context::Precision;
 use shared::Shared;
 pub use stream::{Stream, Transfers};
 
@@ -26,6 +27,7 @@ pub use stream::{Stream, Transfers};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Torch {
     device: Device,
+    precision: Precision,
 }
 
 /// libtorch's failures are panics, and they leave nothing half changed behind these locks.

@@ -166,9 +166,11 @@ fn assert_close(what: &str, error_in: impl Fn(&Case) -> f64) {
 
 #[test]
 fn every_loss_has_the_gradient_that_autograd_finds() {
-    assert_close("loss gradients on Native", |case| case.gradient_error(Native));
+    assert_close("loss gradients on cpu", |case| case.gradient_error(Native));
     for torch in Torch::all().unwrap() {
-        assert_close(&format!("loss gradients on {torch:?}"), |case| case.gradient_error(torch));
+        assert_close(&format!("loss gradients on {}", torch.name()), |case| {
+            case.gradient_error(torch)
+        });
     }
 }
 
@@ -186,7 +188,7 @@ fn an_update_of_twenty_steps_agrees_with_native() {
             .collect()
     }
     for torch in Torch::all().unwrap() {
-        assert_close(&format!("an update of 20 steps on {torch:?}"), |case| {
+        assert_close(&format!("an update of 20 steps on {}", torch.name()), |case| {
             let pairs = outcome(case, torch).into_iter().zip(outcome(case, Native));
             pairs.map(|(found, wanted)| error(&found, &wanted)).fold(0.0, f64::max)
         });
