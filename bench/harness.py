@@ -74,10 +74,11 @@ def train(
 
 
 def baseline(
-    platform: str = "cpu", cores: int = 1, /, *more: str, **options: object
+    platform: str = "cpu", cores: int = 1, /, *more: str, tf32: bool = False, **options: object
 ) -> dict[str, float]:
-    """Runs the JAX baseline on the cores that `train` uses, in full single precision: no TF32."""
-    variables = ["env", f"JAX_PLATFORMS={platform}", "JAX_DEFAULT_MATMUL_PRECISION=highest"]
+    """Runs the JAX baseline on the cores that `train` uses, by default in full single precision."""
+    precision = "tensorfloat32" if tf32 else "highest"
+    variables = ["env", f"JAX_PLATFORMS={platform}", f"JAX_DEFAULT_MATMUL_PRECISION={precision}"]
     arguments = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     script = ROOT / "bench/jax_mr_mappo.py"
     usage = measure([*variables, *more, sys.executable, script, *arguments], cores)

@@ -1,13 +1,13 @@
 //! Whole runs of `brink train`.
 
 use std::path::Path;
-use std::process::Command;
 
 use brink_learner::Device;
 use brink_nn::Torch;
 use tempfile::TempDir;
 
-use crate::rig::process::{Process, wait_until};
+use crate::bare_command;
+use crate::rig::process::{Process, brink_path, wait_until};
 use crate::rig::{Results, brink, results};
 
 const SEEDS: usize = 4;
@@ -121,8 +121,8 @@ fn a_want_of_memory_names_the_keys_to_lower_and_spares_the_other_runs() {
     );
     // The hidden layer takes 16 GB, and the process may have 8.
     let script = "ulimit -d 8000000 && exec \"$0\" train it.toml --device torch-cpu --threads 2";
-    let mut shell = Command::new("sh");
-    shell.args(["-c", script, env!("CARGO_BIN_EXE_brink")]).env_clear().current_dir(&folder);
+    let mut shell = bare_command("sh");
+    shell.args(["-c", script]).arg(brink_path()).current_dir(&folder);
     let output = shell.output().unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert_eq!(output.status.code(), Some(1), "{said}");

@@ -16,7 +16,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use process::{Process, server, wait_for, wait_until};
+use process::{Process, brink_path, server, wait_for, wait_until};
 use proxy::{Proxy, Target};
 
 pub const PASSWORD: &str = "password-of-redis";
@@ -51,7 +51,7 @@ pub fn results(table: &[u8]) -> Results {
 
 /// The binary, with none of the caller's settings.
 pub fn brink() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_brink"));
+    let mut command = Command::new(brink_path());
     for (name, _) in std::env::vars() {
         if ["BRINK_", "OTEL_", "AWS_"].iter().any(|prefix| name.starts_with(prefix)) {
             command.env_remove(name);

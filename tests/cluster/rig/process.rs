@@ -25,11 +25,21 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
-/// A server from PATH or from `scripts/install-servers`.
+/// The program beside this test's own executable, where `scripts/bundle-gpu-bench` puts it.
+pub fn bundled(program: &str) -> Option<PathBuf> {
+    Some(std::env::current_exe().unwrap().with_file_name(program)).filter(|path| path.exists())
+}
+
+pub fn brink_path() -> PathBuf {
+    bundled("brink").unwrap_or_else(|| env!("CARGO_BIN_EXE_brink").into())
+}
+
+/// A server from a bundle, from `scripts/install-servers` or from PATH.
 pub fn server(program: &str) -> Command {
     let installed =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../.tools/servers/bin").join(program);
-    Command::new(if installed.exists() { installed } else { program.into() })
+    let path = bundled(program).or(installed.exists().then_some(installed));
+    Command::new(path.unwrap_or_else(|| program.into()))
 }
 
 /// A port that was free a moment ago.
