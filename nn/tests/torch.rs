@@ -155,6 +155,45 @@ fn a_batch_too_large_to_predict_at_once_keeps_its_order() {
 }
 
 #[test]
+fn a_policy_predicts_the_native_bits_on_a_gpu() {
+    let predict = |weights: &Weights, inputs: &[f32]| {
+        let shape = weights.architecture();
+        let mut outputs = vec![f32::NAN; inputs.len() / shape.inputs * shape.width()];
+        weights.predict(0, inputs, &mut outputs);
+        outputs
+    };
+    let mut rng = Rng::new(&[5]);
+    for torch in Torch::all().unwrap() {
+        // Odd widths, sums longer than one chain, heads that are summed in either order, a layer
+        // for which fewer rows fit in a block, and a sum of two terms, which stays on the CPU.
+        for (inputs, hidden, activation, outputs, constants, suits_gpu) in [
+            (6, &[512, 512, 512][..], Activation::Tanh, 3, 3, true),
+            (37, &[200, 250], Activation::Relu, 8, 0, true),
+            (700, &[301, 1100], Activation::Tanh, 21, 2, true),
+            (3, &[4096, 70], Activation::Relu, 1, 1, true),
+            (2, &[512, 512], Activation::Tanh, 3, 3, false),
+        ] {
+            let hidden = hidden.to_vec();
+            let shape = Architecture { inputs, hidden, activation, outputs, constants };
+            let mut native = untrained(&shape, 1, &mut rng).weights;
+            let mut offloaded = native.clone();
+            assert_eq!(torch.offload_predictions(&mut offloaded), suits_gpu && torch.is_cuda());
+            let batch: Vec<_> = (0..600 * inputs).map(|_| 3.0 * rng.normal() as f32).collect();
+            for rows in [256, 1, 9, 12, 13, 141, 257, 600] {
+                let batch = &batch[..rows * inputs];
+                let is_equal = predict(&offloaded, batch) == predict(&native, batch);
+                assert!(is_equal, "{rows} rows of {shape:?}");
+            }
+            // The GPU's copy must not outlive a change to the weights.
+            for weights in [&mut native, &mut offloaded] {
+                weights.parameters_mut(0).reverse();
+            }
+            assert!(predict(&offloaded, &batch) == predict(&native, &batch), "{shape:?}");
+        }
+    }
+}
+
+#[test]
 fn a_snapshot_comes_back_bit_for_bit() {
     let (mut rng, activation) = (Rng::new(&[4]), Activation::Tanh);
     let shape = Architecture { inputs: 5, hidden: vec![7], activation, outputs: 3, constants: 2 };

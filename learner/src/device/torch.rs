@@ -10,10 +10,11 @@ use brink_nn::{Stream, Torch, Weights};
 use super::trainer_on;
 use crate::trainer::{Saved, Trainer};
 
-/// A trainer that works in a stream of its own.
+/// A trainer that works in a stream of its own, and whose actor may run on the GPU in rollouts.
 pub(super) struct TorchTrainer {
     trainer: Box<dyn Trainer>,
     stream: Stream,
+    torch: Torch,
 }
 
 impl TorchTrainer {
@@ -25,7 +26,7 @@ impl TorchTrainer {
     ) -> Result<Self, ReadError> {
         let stream = Stream::new(torch);
         let trainer = stream.enter(|| trainer_on(torch, job, learning, saved))?;
-        Ok(Self { trainer, stream })
+        Ok(Self { trainer, stream, torch })
     }
 }
 
@@ -39,7 +40,9 @@ impl Trainer for TorchTrainer {
     }
 
     fn actor(&self) -> Weights {
-        self.stream.enter(|| self.trainer.actor())
+        let mut weights = self.stream.enter(|| self.trainer.actor());
+        self.torch.offload_predictions(&mut weights);
+        weights
     }
 
     fn save(&self) -> Saved {

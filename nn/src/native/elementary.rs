@@ -21,14 +21,18 @@ fn horner<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     coefficients[1..].iter().fold(coefficients[0], |sum, &next| sum.mul_add(x, next))
 }
 
+/// Up to this bound, tanh(x)/x is a minimax fit: a ratio of two quartics in x².
+pub(crate) const TANH_BOUND: f32 = 9.0;
+pub(crate) const TANH_ABOVE: [f32; 5] =
+    [1.341_982_35e-8, 2.066_126_4e-5, 3.498_996_1e-3, 0.133_839_8, 1.0];
+pub(crate) const TANH_BELOW: [f32; 5] =
+    [7.804_73e-7, 3.291_038_4e-4, 2.589_020_7e-2, 0.467_173, 1.0];
+
 #[inline(always)]
 pub(super) fn tanh(x: f32) -> f32 {
-    // A minimax fit of tanh(x)/x on [0, 9], as a ratio of quartics in x².
-    const ABOVE: [f32; 5] = [1.341_982_35e-8, 2.066_126_4e-5, 3.498_996_1e-3, 0.133_839_8, 1.0];
-    const BELOW: [f32; 5] = [7.804_73e-7, 3.291_038_4e-4, 2.589_020_7e-2, 0.467_173, 1.0];
-    let x = x.clamp(-9.0, 9.0);
+    let x = x.clamp(-TANH_BOUND, TANH_BOUND);
     let square = x * x;
-    (x * horner(square, ABOVE) / horner(square, BELOW)).clamp(-1.0, 1.0)
+    (x * horner(square, TANH_ABOVE) / horner(square, TANH_BELOW)).clamp(-1.0, 1.0)
 }
 
 /// Zero below −87.7, and infinite above 88.3.

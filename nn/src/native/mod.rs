@@ -1,13 +1,14 @@
 //! The default back end: hand-derived gradients on the `gemm` crate and vectorised loops.
 //!
 //! Every sum here runs in an order that the data's size alone decides, so threads, vector widths
-//! and cache sizes do not change a bit of any result.
+//! and cache sizes do not change a bit of any result. `torch/inference/predict.cu` repeats the
+//! forward pass in the same order, and has to follow any change to it.
 
-mod elementary;
+pub(crate) mod elementary;
 mod matrix;
 mod network;
-mod passes;
-mod product;
+pub(crate) mod passes;
+pub(crate) mod product;
 mod row;
 mod vector;
 

@@ -186,6 +186,6 @@ impl Network<Native> for Dense {
             Part::FirstMoment => &self.moments[0],
             Part::SecondMoment => &self.moments[1],
         };
-        Weights { architecture: self.architecture.clone(), networks: vec![values.clone()] }
+        Weights::new(&self.architecture, vec![values.clone()])
     }
 }

@@ -7,7 +7,7 @@ use crate::architecture::{Activation, Architecture};
 use crate::buffer::Buffer;
 
 /// Rows that go through all layers together, so that their activations stay in the cache.
-pub(super) const BLOCK_ROWS: usize = 256;
+pub(crate) const BLOCK_ROWS: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Passes<'a> {

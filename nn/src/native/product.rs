@@ -11,7 +11,7 @@ use super::row::multiply_row;
 use super::vector::dot_in_lanes;
 use crate::buffer::Buffer;
 
-const DEPTH: usize = 512;
+pub(crate) const DEPTH: usize = 512;
 /// `gemm` sums across a register up to this many results.
 const FEW_RESULTS: usize = 256;
 /// With a side this short, dot products beat transposing the other operand.
@@ -57,13 +57,18 @@ pub(super) enum Write {
     Add,
 }
 
+/// Whether a product of rows by rows, with a result of this shape, is taken as dot products.
+pub(crate) fn sums_in_lanes(rows: usize, columns: usize) -> bool {
+    rows.min(columns) <= THIN || rows * columns <= FEW_RESULTS
+}
+
 /// Writes `a · b` to the first columns of `target`'s rows, of which there is at least one.
 pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Operand<'_>) {
     let (rows, depth, columns) = (a.rows, a.columns, b.columns);
     let stride = target.len() / rows;
     assert!(depth == b.rows && depth > 0 && columns <= stride);
     let rows_by_rows = a.column_stride == 1 && b.row_stride == 1;
-    if rows_by_rows && (rows.min(columns) <= THIN || rows * columns <= FEW_RESULTS) {
+    if rows_by_rows && sums_in_lanes(rows, columns) {
         return pulp::Arch::new().dispatch(Dots { target, write, a, b });
     }
     if b.column_stride != 1 {

@@ -4,6 +4,7 @@
 //! Nothing here waits for a GPU except downloads.
 
 mod context;
+mod inference;
 mod network;
 mod shared;
 mod stream;
@@ -19,6 +20,7 @@ use crate::backend::{Backend, Binary, Unary};
 use crate::ensemble::Snapshot;
 use crate::native::Native;
 pub use context::Precision;
+pub(crate) use inference::GpuWeights;
 use shared::Shared;
 pub use stream::{Stream, Transfers};
 

@@ -195,6 +195,6 @@ impl Network<Torch> for Stack {
         });
         let rows = values.chunks_exact(values.len() / self.networks);
         let networks = rows.map(|row| row[..self.architecture.parameters()].into()).collect();
-        Weights { architecture: self.architecture.clone(), networks }
+        Weights::new(&self.architecture, networks)
     }
 }
