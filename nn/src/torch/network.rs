@@ -96,7 +96,7 @@ impl Stack {
                     Activation::Relu => units.relu_(),
                 };
             }
-            let sums = biases.baddbmm(&units, weights, 1.0, 1.0);
+            let sums = self.weighted_sums(&units, weights, biases);
             keep(std::mem::replace(&mut units, sums));
         }
         if self.architecture.constants == 0 {
@@ -104,6 +104,15 @@ impl Stack {
         }
         let constants = constants.expand([-1, units.size()[1], -1], false);
         Tensor::cat(&[units, constants], 2)
+    }
+
+    fn weighted_sums(&self, units: &Tensor, weights: &Tensor, biases: &Tensor) -> Tensor {
+        if self.networks > 1 {
+            return biases.baddbmm(units, weights, 1.0, 1.0);
+        }
+        // For one network cuBLAS adds the biases as it multiplies. The batched form first copies
+        // them to every row, which takes two more passes over the result.
+        biases.view([-1]).addmm(&units.get(0), &weights.get(0)).unsqueeze(0)
     }
 
     /// From the head down, shows `visit` the gradient by each layer's weighted sums. Returns the
