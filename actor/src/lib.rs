@@ -3,9 +3,7 @@
 mod decision;
 mod local;
 mod player;
-mod worker;
 
 pub use decision::Decider;
 pub use local::{LocalRollouts, play_in_turn};
 pub use player::{Player, TraceSink};
-pub use worker::Worker;

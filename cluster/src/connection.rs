@@ -61,11 +61,11 @@ impl Redis {
 
     /// The same server over another connection, so that bulky calls delay no others.
     #[must_use]
-    pub fn separate(&self) -> Self {
+    pub(crate) fn separate(&self) -> Self {
         Self { connection: Arc::default(), ..self.clone() }
     }
 
-    pub fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         self.client.get_connection_info().addr().to_string()
     }
 

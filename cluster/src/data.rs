@@ -13,18 +13,18 @@ const LIFE_S: i64 = 300;
 
 impl Redis {
     /// Sends the dataset, unless Redis has it.
-    pub async fn offer_data(&self, dataset: &Arc<Dataset>) -> Result<(), RedisError> {
+    pub(crate) async fn offer_data(&self, dataset: &Arc<Dataset>) -> Result<(), RedisError> {
         let owned = dataset.clone();
         self.offer(&dataset.name, move || data::to_csv(&owned.content)).await
     }
 
-    pub async fn offer_policy(&self, policy: &Arc<InitialPolicy>) -> Result<(), RedisError> {
+    pub(crate) async fn offer_policy(&self, policy: &Arc<InitialPolicy>) -> Result<(), RedisError> {
         let owned = policy.clone();
         self.offer(&policy.name, move || owned.bytes.clone()).await
     }
 
     /// Makes the dataset known to this process, fetching it only if it is not yet.
-    pub async fn fetch_data(&self, name: &str) -> Result<Arc<Dataset>, RedisError> {
+    pub(crate) async fn fetch_data(&self, name: &str) -> Result<Arc<Dataset>, RedisError> {
         if let Some(dataset) = data::find(name) {
             return Ok(dataset);
         }
@@ -33,7 +33,7 @@ impl Redis {
         Ok(dataset)
     }
 
-    pub async fn fetch_policy(&self, name: &str) -> Result<InitialPolicy, RedisError> {
+    pub(crate) async fn fetch_policy(&self, name: &str) -> Result<InitialPolicy, RedisError> {
         self.fetch(name, InitialPolicy::restore).await
     }
 

@@ -1,4 +1,4 @@
-//! What a cluster's processes tell each other through Redis, and what they tell their operator.
+//! A cluster's learners and actors, what they tell each other through Redis, and their telemetry.
 //!
 //! Redis holds nothing that cannot be rebuilt, and every key expires. After the prefix:
 //!
@@ -13,8 +13,10 @@
 //! turn:REQUEST:WHEN                 held by the learner that writes `results.csv`
 //! ```
 
+mod actor;
 mod connection;
 mod data;
+mod learner;
 mod queue;
 mod registry;
 mod requests;
@@ -24,15 +26,20 @@ pub mod telemetry;
 mod trouble;
 mod weights;
 
+pub use actor::Worker;
 pub use connection::{Redis, RedisError};
-pub use queue::{Lease, Listing, RunEntry, Standing, Summary};
+pub use learner::{Door, Learner};
+pub use queue::{Lease, RunEntry, Standing, Summary};
 pub use registry::{ActorEntry, LearnerEntry, Member, RunProgress, unique_name};
 pub use requests::{Reply, Request, Wish};
 pub use secret::Secret;
-pub use tally::{Pace, Tally, Window};
+pub use tally::Pace;
 pub use trouble::Trouble;
 
+use queue::Listing;
+use tally::{Tally, Window};
+
 /// Locks a mutex whose contents stay sound even if a holder panicked.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

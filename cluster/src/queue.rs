@@ -42,7 +42,7 @@ pub struct RunEntry {
 
 /// An experiment as one request left it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Listing {
+pub(crate) struct Listing {
     /// Empty for an experiment that is to be forgotten.
     pub request: String,
     pub submitted_unix_s: u64,
@@ -78,12 +78,12 @@ impl RunEntry {
 
 impl Redis {
     /// Renews the experiment's keys. Returns the request that they reflect, or "" for none.
-    pub async fn keep(&self, name: &str) -> Result<String, RedisError> {
+    pub(crate) async fn keep(&self, name: &str) -> Result<String, RedisError> {
         Ok(self.run::<Option<String>>(script!("keep"), name).await?.unwrap_or_default())
     }
 
     /// Does nothing, and returns false, if `expected` is no longer what [`Self::keep`] returns.
-    pub async fn publish(
+    pub(crate) async fn publish(
         &self,
         name: &str,
         expected: &str,
@@ -112,13 +112,17 @@ impl Redis {
         Ok(runs)
     }
 
-    pub async fn lease(&self, learner: &str, life: Duration) -> Result<Option<Lease>, RedisError> {
+    pub(crate) async fn lease(
+        &self,
+        learner: &str,
+        life: Duration,
+    ) -> Result<Option<Lease>, RedisError> {
         let lease: Option<String> = self.run(script!("lease"), (learner, millis(life))).await?;
         lease.map(|lease| self.decode(&lease)).transpose()
     }
 
     /// False if another learner has the run, or if it is no longer wanted.
-    pub async fn renew(
+    pub(crate) async fn renew(
         &self,
         lease: &Lease,
         learner: &str,
@@ -129,7 +133,7 @@ impl Redis {
     }
 
     /// `news` is where the run stands, and the request by which that was judged.
-    pub async fn release(
+    pub(crate) async fn release(
         &self,
         lease: &Lease,
         learner: &str,
@@ -141,7 +145,7 @@ impl Redis {
 
     /// Whether this learner, and no other for the length of `turn`, should write the results
     /// that the summary describes.
-    pub async fn take_results_turn(
+    pub(crate) async fn take_results_turn(
         &self,
         summary: &Summary,
         turn: Duration,
@@ -153,7 +157,7 @@ impl Redis {
         self.query(&commands, 0).await.map(|(is_mine,)| is_mine)
     }
 
-    pub async fn note_results_written(&self, summary: &Summary) -> Result<(), RedisError> {
+    pub(crate) async fn note_results_written(&self, summary: &Summary) -> Result<(), RedisError> {
         self.run(script!("tabled"), (&summary.name, &summary.request, summary.finished)).await
     }
 }

@@ -80,7 +80,7 @@ pub fn unique_name(stem: &str) -> String {
 
 impl Redis {
     /// Returns whether Redis did not know the member.
-    pub async fn announce<M: Member>(
+    pub(crate) async fn announce<M: Member>(
         &self,
         member: &M,
         life: Duration,

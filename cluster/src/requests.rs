@@ -72,12 +72,12 @@ impl Redis {
     }
 
     /// A request that no other learner is given for the length of `turn`.
-    pub async fn take_request(&self, turn: Duration) -> Result<Option<Request>, RedisError> {
+    pub(crate) async fn take_request(&self, turn: Duration) -> Result<Option<Request>, RedisError> {
         let request: Option<String> = self.run(script!("take_request"), millis(turn)).await?;
         request.map(|request| self.decode(&request)).transpose()
     }
 
-    pub async fn reply(&self, id: &str, reply: &Reply) -> Result<(), RedisError> {
+    pub(crate) async fn reply(&self, id: &str, reply: &Reply) -> Result<(), RedisError> {
         let mut commands = redis::pipe();
         commands.set_ex(self.key(format!("reply:{id}")), encode(reply), REPLY_LIFE_S);
         self.query(commands.unlink(self.key(format!("request:{id}"))), 0).await

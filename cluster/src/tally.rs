@@ -12,7 +12,7 @@ const WINDOW: Duration = Duration::from_secs(5);
 
 /// A count that only grows, exported as the metric of its name.
 #[derive(Clone, Debug)]
-pub struct Tally {
+pub(crate) struct Tally {
     count: Arc<AtomicU64>,
     unit: f64,
 }
@@ -67,7 +67,7 @@ pub struct Pace {
 
 /// Turns `N` totals into their rates over the last few seconds.
 #[derive(Debug, Default)]
-pub struct Window<const N: usize>(VecDeque<(Instant, [f64; N])>);
+pub(crate) struct Window<const N: usize>(VecDeque<(Instant, [f64; N])>);
 
 impl<const N: usize> Window<N> {
     pub fn rates(&mut self, totals: [f64; N]) -> [f64; N] {

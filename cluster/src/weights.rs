@@ -9,7 +9,7 @@ const LIFE_S: u64 = 120;
 
 impl Redis {
     /// Also announces them as `RUN SHA256`, and deletes the run's `retired` weights.
-    pub async fn publish_weights(
+    pub(crate) async fn publish_weights(
         &self,
         run: &RunId,
         policy: &Policy,
@@ -21,12 +21,16 @@ impl Redis {
         self.query(&commands, bytes.len()).await
     }
 
-    pub async fn delete_weights(&self, run: &RunId, retired: &[String]) -> Result<(), RedisError> {
+    pub(crate) async fn delete_weights(
+        &self,
+        run: &RunId,
+        retired: &[String],
+    ) -> Result<(), RedisError> {
         self.query(&self.deleting(run, retired), 0).await
     }
 
     /// `None` if they are missing, or are not what their name says.
-    pub async fn weights(
+    pub(crate) async fn weights(
         &self,
         run: &RunId,
         sha256: &str,

@@ -9,7 +9,6 @@ mod keeping;
 mod off_policy;
 mod ppo;
 mod replay;
-pub mod serve;
 mod session;
 mod trainer;
 mod training;

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brink_actor::Worker;
-use brink_cluster::ActorEntry;
+use brink_cluster::{ActorEntry, Worker};
 use brink_sim::Catalog;
 
 use clap::Args;

@@ -4,9 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use brink_cluster::{Door, Learner};
 use brink_common::BadInput;
-
-use brink_learner::serve::{Door, Learner};
 use brink_sim::Catalog;
 use brink_store::Store;
 use clap::builder::RangedU64ValueParser;
@@ -83,7 +82,6 @@ impl LearnerCommand {
                 threads,
                 runs: self.runs.unwrap_or(2 * threads),
                 local_actors: self.local_actors,
-                play: brink_actor::play_in_turn,
                 checkpoint_every: self.computing.checkpoint_every,
                 lease: Duration::from_secs(self.lease),
                 max_attempts: self.max_attempts,

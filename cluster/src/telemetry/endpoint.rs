@@ -26,13 +26,13 @@ pub struct Health {
 }
 
 impl Health {
-    pub async fn set_ready(&self, is_ready: bool) {
+    pub(crate) async fn set_ready(&self, is_ready: bool) {
         self.is_ready.store(is_ready, Relaxed);
         let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
         self.reporter.set_service_status(READY, status).await;
     }
 
-    pub fn routes(&self) -> Routes {
+    pub(crate) fn routes(&self) -> Routes {
         Routes::new(HealthServer::new(HealthService::from_health_reporter(self.reporter.clone())))
     }
 }

@@ -108,7 +108,7 @@ impl Telemetry {
 }
 
 /// Exports a level that can rise and fall.
-pub fn gauge(
+pub(crate) fn gauge(
     name: &'static str,
     description: &'static str,
     read: impl Fn() -> usize + Send + Sync + 'static,
@@ -120,14 +120,14 @@ pub fn gauge(
 }
 
 /// The current span as W3C trace context; empty when tracing is off.
-pub fn traceparent() -> String {
+pub(crate) fn traceparent() -> String {
     let mut headers = HashMap::new();
     TraceContextPropagator::new().inject_context(&Span::current().context(), &mut headers);
     headers.remove(TRACEPARENT).unwrap_or_default()
 }
 
 /// Makes a new span part of another process's trace.
-pub fn join_trace(span: &Span, traceparent: &str) {
+pub(crate) fn join_trace(span: &Span, traceparent: &str) {
     let headers = HashMap::from([(TRACEPARENT.to_string(), traceparent.to_string())]);
     // This fails only when tracing is off.
     let _ = span.set_parent(TraceContextPropagator::new().extract(&headers));

@@ -2,7 +2,7 @@ use brink_common::{Assignment, Job, Purpose, RunSpec};
 use brink_sim::Catalog;
 
 use super::*;
-use crate::serve::order::Run;
+use crate::learner::order::Run;
 
 fn open(board: &mut Board, episodes: Range<u64>, now: Instant) -> mpsc::Receiver<Delivered> {
     let settings = [("method.algorithm".to_string(), "greedy-cost".into())].into_iter().collect();

@@ -14,9 +14,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
-use brink_cluster::telemetry::Health;
-use brink_cluster::{LearnerEntry, Redis, Secret, Tally, Trouble, unique_name};
 use brink_common::BadInput;
+use brink_learner::Device;
 use brink_proto::wire::learner_server::LearnerServer;
 use brink_proto::{CHUNK_BYTES, PING_EVERY, WINDOW_BYTES};
 use brink_sim::Catalog;
@@ -26,9 +25,9 @@ use tokio::sync::Notify;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Server, ServerTlsConfig};
 
-use crate::Device;
+use crate::telemetry::Health;
+use crate::{LearnerEntry, Redis, Secret, Tally, Trouble, unique_name};
 use dispatch::Dispatcher;
-pub use dispatch::Play;
 use grpc::Gate;
 use ledger::Ledger;
 use supervisor::Supervisor;
@@ -44,7 +43,6 @@ pub struct Learner {
     /// Trained at once.
     pub runs: usize,
     pub local_actors: usize,
-    pub play: Play,
     pub checkpoint_every: Duration,
     /// How long its runs stay its own after it falls silent.
     pub lease: Duration,
@@ -186,9 +184,9 @@ impl Shared {
         });
         tokio::spawn(shared.dispatcher.clone().keep_time());
         for _ in 0..shared.learner.local_actors {
-            let (dispatcher, play) = (shared.dispatcher.clone(), shared.learner.play);
+            let dispatcher = shared.dispatcher.clone();
             let seat = dispatcher.board().join(1, std::time::Instant::now());
-            std::thread::spawn(move || dispatcher.play_locally(seat, play));
+            std::thread::spawn(move || dispatcher.play_locally(seat));
         }
         for chore in [Self::keep_books, Self::keep_results] {
             let shared = shared.clone();

@@ -6,14 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use brink_cluster::{
-    LearnerEntry, Lease, Pace, RedisError, RunProgress, Trouble, Window, lock, telemetry,
-};
 use brink_common::{BadInput, Stop};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::tenure::Tenure;
 use super::{Shared, check_store};
+use crate::{LearnerEntry, Lease, Pace, RedisError, RunProgress, Trouble, Window, lock, telemetry};
 
 const BEAT: Duration = Duration::from_millis(250);
 /// Time for others to renew their leases in a Redis that has lost them.

@@ -3,16 +3,16 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brink_cluster::{Lease, Standing, lock};
 use brink_common::experiment::Row;
 use brink_common::{Job, Progress, Stop};
+use brink_learner::{Observer, Outcome, Session};
 use brink_store::{Attempt, Claim, StoreError};
 
 use super::Shared;
 use super::dispatch::RunRollouts;
 use super::ledger::Book;
 use super::order::Run;
-use crate::{Observer, Outcome, Session};
+use crate::{Lease, Standing, lock};
 
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 

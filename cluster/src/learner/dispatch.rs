@@ -4,18 +4,16 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use brink_cluster::{Tally, lock, telemetry};
+use brink_actor::play_in_turn;
 use brink_common::{Assignment, Delivery, Episode, Halt, Rollouts, Stop};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::board::{Board, Delivered};
 use super::order::{Order, Piece, Run};
+use crate::{Tally, lock, telemetry};
 
 /// Episodes wake a waiting run at once; a stop is noticed this often.
 const NOTICE_STOP: Duration = Duration::from_millis(50);
-
-/// Plays an assignment on the calling thread.
-pub type Play = fn(&Assignment, &Stop) -> Result<Vec<Episode>, Halt>;
 
 pub struct Dispatcher {
     board: Mutex<Board>,
@@ -89,13 +87,13 @@ impl Dispatcher {
     }
 
     /// Makes the calling thread an actor, for ever. It needs neither gRPC nor Redis.
-    pub fn play_locally(&self, (seat, mut pieces): (u64, UnboundedReceiver<Piece>), play: Play) {
+    pub fn play_locally(&self, (seat, mut pieces): (u64, UnboundedReceiver<Piece>)) {
         while let Some(piece) = pieces.blocking_recv() {
             let (episodes, start) = (piece.episodes.clone(), Instant::now());
             let span = tracing::debug_span!("play", run = %piece.order.run.id);
             telemetry::join_trace(&span, &piece.order.traceparent);
             let assignment = Assignment { episodes, ..piece.order.assignment.clone() };
-            match span.in_scope(|| play(&assignment, &Stop::default())) {
+            match span.in_scope(|| play_in_turn(&assignment, &Stop::default())) {
                 Ok(episodes) => self.deliver(seat, &piece, episodes, start.elapsed()),
                 Err(halt) => {
                     self.board().decline(seat, &piece, Some(halt.to_string()), Instant::now())

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use brink_cluster::{Listing, Redis, RunEntry, Standing, lock};
 use brink_common::RunId;
 use brink_common::experiment::{Experiment, Origin, Row};
 use brink_store::{RunState, Shelf, Store, StoreError, StoredRequest, Survey};
 use tokio::runtime::Handle;
+
+use crate::{Listing, Redis, RunEntry, Standing, lock};
 
 /// An experiment as its latest request and revision leave it.
 pub struct Book {

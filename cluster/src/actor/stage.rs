@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use brink_cluster::{Redis, Tally, lock, telemetry};
+use brink_actor::play_in_turn;
 use brink_common::{Assignment, Episode, Job, Policy, Stop, data};
 use brink_proto::{Answer, Task, wire};
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use tokio::sync::{OnceCell, oneshot};
 
 use super::Worker;
 use super::recent::Recent;
-use crate::play_in_turn;
+use crate::{Redis, Tally, lock, telemetry};
 
 #[derive(Default)]
 struct Run {

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use brink_cluster::LearnerEntry;
 use brink_common::Stop;
 use brink_proto::wire::learner_client::LearnerClient;
 use brink_proto::{AUTHORIZATION, PING_EVERY, TASKS_PER_THREAD, bearer, wire};
@@ -16,6 +15,7 @@ use tonic::{Code, Request, Status};
 
 use super::Worker;
 use super::stage::Stage;
+use crate::LearnerEntry;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LinkError {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use brink_cluster::{Reply, Request, Summary, Trouble, Wish, lock};
 use brink_common::data::Dataset;
 use brink_common::experiment::Submission;
 use brink_store::{Choices, Planner, Store, StoreError};
 
 use super::Shared;
+use crate::{Reply, Request, Summary, Trouble, Wish, lock};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const CHECK_STORE_EVERY: Duration = Duration::from_secs(2);

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use brink_cluster::{Redis, Secret, Trouble, lock};
 use brink_proto::wire::from_actor::Message;
 use brink_proto::wire::learner_server::Learner;
 use brink_proto::{AUTHORIZATION, Answer, Assembler, PING_EVERY, bearer, wire};
@@ -15,6 +14,7 @@ use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::dispatch::Dispatcher;
 use super::order::Piece;
+use crate::{Redis, Secret, Trouble, lock};
 
 const MOST_THREADS: u32 = 4096;
 const LONGEST_PLAY: Duration = Duration::from_secs(86_400);

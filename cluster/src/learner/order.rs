@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use brink_cluster::{Redis, RedisError};
 use brink_common::data::{self, Dataset};
 use brink_common::{Assignment, Episode, Job, Policy, Purpose, RunId};
 use brink_proto::{Answer, Task};
 use bytes::Bytes;
+
+use crate::{Redis, RedisError};
 
 /// Long enough that messages cost little, and short enough that actors finish together.
 const TASK_TIME: Duration = Duration::from_millis(10);

@@ -9,14 +9,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brink_cluster::telemetry::Health;
-use brink_cluster::{ActorEntry, LearnerEntry, Pace, Redis, Secret, Trouble, Window};
 use brink_common::BadInput;
 use brink_sim::Catalog;
 use futures::FutureExt;
 use tokio::task::JoinHandle;
 use tonic::transport::ClientTlsConfig;
 
+use crate::telemetry::Health;
+use crate::{ActorEntry, LearnerEntry, Pace, Redis, Secret, Trouble, Window};
 use link::LinkError;
 use stage::Stage;
 
