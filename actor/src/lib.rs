@@ -4,10 +4,8 @@ mod background;
 mod decision;
 mod local;
 mod player;
-mod worker;
 
 pub use background::BackgroundRollouts;
 pub use decision::Decider;
 pub use local::{LocalRollouts, play_in_turn};
 pub use player::{Player, TraceSink};
-pub use worker::Worker;
