@@ -2,43 +2,52 @@
 
 use csv::StringRecord;
 
-use super::cells::{Mark, bare, word};
+use super::cells::{DecimalMark, normalise_name, trim_cell};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is among this many rows, and within this many bytes.
-const TOP_ROWS: usize = 100;
-const TOP_BYTES: usize = 1 << 20;
+const HEADER_SEARCH_ROWS: usize = 100;
+const HEADER_SEARCH_BYTES: usize = 1 << 20;
 
-/// A row that may be the header.
+/// A row that may be the header, with its names normalised.
 pub struct Header(Vec<String>);
 
 #[derive(Clone, Copy)]
 pub struct Column {
     index: usize,
-    /// Which of the names that were asked for it has.
-    pub name: usize,
+    /// The position of its name among the aliases that were looked for.
+    pub alias_index: usize,
 }
 
-/// Why a row is not the header.
-pub struct Lack {
-    /// Columns that it does have: the row with the most is the one to complain of.
-    pub found: usize,
+/// The range that a quantity must lie in, ends included.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub low: f64,
+    pub high: f64,
+    pub unit: &'static str,
+}
+
+/// The reason why a row is not the header.
+pub struct HeaderMismatch {
+    /// The number of wanted columns that it has. The row with the most is the one reported.
+    pub columns_found: usize,
     pub reason: String,
 }
 
 impl Header {
-    /// The column with the earliest of `names` that any has.
+    /// Finds the column with one of these names. An earlier alias wins over a later one.
     pub fn column<'a>(
         &self,
-        names: impl IntoIterator<Item = &'a str>,
-    ) -> Result<Option<Column>, Lack> {
-        for (name, text) in names.into_iter().enumerate() {
-            let wanted = word(text);
-            let mut places = (0..self.0.len()).filter(|&index| self.0[index] == wanted);
-            match (places.next(), places.next()) {
-                (Some(index), None) => return Ok(Some(Column { index, name })),
+        aliases: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Option<Column>, HeaderMismatch> {
+        for (alias_index, alias) in aliases.into_iter().enumerate() {
+            let wanted = normalise_name(alias);
+            let mut matches = (0..self.0.len()).filter(|&index| self.0[index] == wanted);
+            match (matches.next(), matches.next()) {
+                (Some(index), None) => return Ok(Some(Column { index, alias_index })),
                 (Some(_), _) => {
-                    return Err(Lack { found: usize::MAX, reason: format!("has `{text}` twice") });
+                    let reason = format!("has `{alias}` twice");
+                    return Err(HeaderMismatch { columns_found: usize::MAX, reason });
                 }
                 _ => {}
             }
@@ -51,73 +60,91 @@ pub struct Sheet<'a> {
     text: &'a str,
     delimiter: u8,
     header: StringRecord,
-    /// `None` while nothing has shown which it is.
-    mark: Option<Mark>,
+    /// This is `None` while no cell has shown which mark the file uses.
+    decimal_mark: Option<DecimalMark>,
 }
 
 impl<'a> Sheet<'a> {
-    /// The header is the first row, by any delimiter, in which `columns` finds what it needs.
+    /// The header is the first row, by any delimiter, in which `find_columns` succeeds.
     pub fn open<C>(
         text: &'a str,
-        columns: impl Fn(&Header) -> Result<C, Lack>,
+        find_columns: impl Fn(&Header) -> Result<C, HeaderMismatch>,
     ) -> Result<(Self, C), String> {
-        let (top, mut nearest) = (&text[..text.floor_char_boundary(TOP_BYTES)], None);
+        struct Candidate {
+            record: StringRecord,
+            mismatch: HeaderMismatch,
+        }
+        let top = &text[..text.floor_char_boundary(HEADER_SEARCH_BYTES)];
+        let mut closest: Option<Candidate> = None;
         for delimiter in DELIMITERS {
-            for header in reader(top, delimiter).into_records().take(TOP_ROWS).flatten() {
-                match columns(&Header(header.iter().map(word).collect())) {
-                    Ok(found) => return Ok((Self { text, delimiter, header, mark: None }, found)),
-                    Err(Lack { found, reason }) => {
-                        if nearest.as_ref().is_none_or(|(most, _, _)| found > *most) {
-                            nearest = Some((found, header, reason));
+            for header in reader(top, delimiter).into_records().take(HEADER_SEARCH_ROWS).flatten() {
+                match find_columns(&Header(header.iter().map(normalise_name).collect())) {
+                    Ok(columns) => {
+                        return Ok((Self { text, delimiter, header, decimal_mark: None }, columns));
+                    }
+                    Err(mismatch) => {
+                        let most_found = closest.as_ref().map(|best| best.mismatch.columns_found);
+                        if most_found.is_none_or(|most| mismatch.columns_found > most) {
+                            closest = Some(Candidate { record: header, mismatch });
                         }
                     }
                 }
             }
         }
-        Err(match nearest.filter(|_| !top.trim().is_empty()) {
+        Err(match closest.filter(|_| !top.trim().is_empty()) {
             None => "is empty".to_string(),
             Some(_) if top.contains('\0') => "is not text: save it as CSV in UTF-8".to_string(),
-            Some((_, row, reason)) => format!("row {}: the header {reason}", row_number(top, &row)),
+            Some(Candidate { record, mismatch }) => {
+                format!("row {}: the header {}", row_number(top, &record), mismatch.reason)
+            }
         })
     }
 
     /// Takes the decimal mark from the first cell of `columns` that can be read in only one way.
-    /// A reading beyond `largest` is none.
-    pub fn settle_mark(&mut self, columns: &[Column], largest: f64) {
-        let mut settled = None;
-        let _ = self.each_row(|row| {
+    /// A reading whose magnitude exceeds `max_magnitude` does not count.
+    pub fn detect_decimal_mark(&mut self, columns: &[Column], max_magnitude: f64) {
+        let mut detected = None;
+        // A malformed row is reported later, when the rows are read.
+        let _ = self.for_each_row(|row| {
             for &column in columns {
-                let fits =
-                    |mark: Mark| mark.read(row.text(column)).is_some_and(|x| x.abs() <= largest);
-                if let [point, comma] = Mark::BOTH.map(fits)
-                    && point != comma
-                {
-                    settled = Some(Mark::BOTH[usize::from(comma)]);
+                let is_readable = |mark: DecimalMark| {
+                    mark.parse(row.text(column)).is_some_and(|number| number.abs() <= max_magnitude)
+                };
+                let is_point = is_readable(DecimalMark::Point);
+                let is_comma = is_readable(DecimalMark::Comma);
+                if is_point != is_comma {
+                    detected = Some(if is_comma { DecimalMark::Comma } else { DecimalMark::Point });
+                    // The error only ends the search.
                     return Err(String::new());
                 }
             }
             Ok(())
         });
-        self.mark = settled;
+        self.decimal_mark = detected;
     }
 
-    /// Visits the rows below the header, less empty ones, comments and repeats of the header.
-    pub fn each_row(
+    /// Visits the rows below the header, except empty ones, comments and repeats of the header.
+    pub fn for_each_row(
         &self,
         mut visit: impl FnMut(&Row<'_>) -> Result<(), String>,
     ) -> Result<(), String> {
-        let (mut reader, mut record) = (reader(self.text, self.delimiter), StringRecord::new());
+        let mut reader = reader(self.text, self.delimiter);
+        let mut record = StringRecord::new();
         while reader.read_record(&mut record).map_err(|error| error.to_string())? {
-            let mut filled = record.iter().map(bare).filter(|cell| !cell.is_empty());
-            let is_remark =
-                filled.next().is_none_or(|c| c.starts_with('#') && filled.next().is_none());
-            let is_repeat = record.iter().map(bare).eq(self.header.iter().map(bare));
-            if is_remark || is_repeat || offset(&record) <= offset(&self.header) {
+            let mut filled_cells = record.iter().map(trim_cell).filter(|cell| !cell.is_empty());
+            let is_blank_or_comment = filled_cells
+                .next()
+                .is_none_or(|c| c.starts_with('#') && filled_cells.next().is_none());
+            let is_repeated_header =
+                record.iter().map(trim_cell).eq(self.header.iter().map(trim_cell));
+            if is_blank_or_comment || is_repeated_header || offset(&record) <= offset(&self.header)
+            {
                 continue;
             }
-            let (row, width) = (Row { sheet: self, record: &record }, self.header.len());
-            if record.iter().skip(width).any(|cell| !bare(cell).is_empty()) {
-                return Err(row.blame_row(format!(
+            let row = Row { sheet: self, record: &record };
+            let width = self.header.len();
+            if record.iter().skip(width).any(|cell| !trim_cell(cell).is_empty()) {
+                return Err(row.row_error(format!(
                     "has {} cells, and the header has {width}; put a cell that holds {:?} in quotes",
                     record.len(),
                     char::from(self.delimiter),
@@ -136,51 +163,59 @@ pub struct Row<'a> {
 
 impl Row<'_> {
     pub fn text(&self, column: Column) -> &str {
-        bare(self.record.get(column.index).unwrap_or_default())
+        trim_cell(self.record.get(column.index).unwrap_or_default())
     }
 
     pub fn number(&self, column: Column) -> Result<f64, String> {
-        let (text, sheet) = (self.text(column), self.sheet);
-        if let Some(number) = sheet.mark.and_then(|mark| mark.read(text)) {
+        let text = self.text(column);
+        let sheet = self.sheet;
+        if let Some(number) = sheet.decimal_mark.and_then(|mark| mark.parse(text)) {
             return Ok(number);
         }
-        let reason = match (Mark::BOTH.map(|mark| mark.read(text)), sheet.mark) {
-            ([None, None], _) => "is not a number".to_string(),
-            (_, Some(_)) => "has another decimal mark than the numbers before it".to_string(),
-            // Where commas part the cells, a point is a decimal point.
-            ([Some(point), _], _) if sheet.delimiter == b',' && !text.contains(',') => {
+        let with_point = DecimalMark::Point.parse(text);
+        let with_comma = DecimalMark::Comma.parse(text);
+        let reason = match (with_point, with_comma) {
+            (None, None) => "is not a number".to_string(),
+            _ if sheet.decimal_mark.is_some() => {
+                "has another decimal mark than the numbers before it".to_string()
+            }
+            // Where commas separate the cells, a point is a decimal point.
+            (Some(point), _) if sheet.delimiter == b',' && !text.contains(',') => {
                 return Ok(point);
             }
-            ([Some(point), Some(comma)], _) if point != comma => {
+            (Some(point), Some(comma)) if point != comma => {
                 format!(
                     "may mean {point} or {comma}: save the numbers without separators of \
                      thousands, and with other than three decimals"
                 )
             }
-            ([Some(number), _] | [_, Some(number)], _) => return Ok(number),
+            (Some(number), _) | (_, Some(number)) => return Ok(number),
         };
-        Err(self.blame(column, reason))
+        Err(self.cell_error(column, reason))
     }
 
-    /// The number, converted. It must then lie within the bounds, which come with their unit.
+    /// Reads a number, converts it to the unit of `bounds`, and checks it against them.
     pub fn quantity(
         &self,
         column: Column,
         convert: impl Fn(f64) -> f64,
-        ([low, high], unit): ([f64; 2], &str),
+        bounds: Bounds,
     ) -> Result<f64, String> {
+        let Bounds { low, high, unit } = bounds;
         let value = convert(self.number(column)?);
         match (low..=high).contains(&value) {
             true => Ok(value),
-            false => Err(self.blame(column, format!("is not between {low} and {high} {unit}"))),
+            false => {
+                Err(self.cell_error(column, format!("is not between {low} and {high} {unit}")))
+            }
         }
     }
 
-    /// `reason` reads on from the cell's text.
-    pub fn blame(&self, column: Column, reason: impl std::fmt::Display) -> String {
-        let short = |text: &str| text.chars().take(40).collect::<String>();
-        let (name, text) =
-            (short(bare(&self.sheet.header[column.index])), short(self.text(column)));
+    /// Returns a message that locates the cell. `reason` is worded to follow the cell's text.
+    pub fn cell_error(&self, column: Column, reason: impl std::fmt::Display) -> String {
+        let truncate = |text: &str| text.chars().take(40).collect::<String>();
+        let name = truncate(trim_cell(&self.sheet.header[column.index]));
+        let text = truncate(self.text(column));
         let cell = if text.is_empty() { "an empty cell".to_string() } else { format!("{text:?}") };
         let row = row_number(self.sheet.text, self.record);
         format!(
@@ -190,7 +225,7 @@ impl Row<'_> {
         )
     }
 
-    pub fn blame_row(&self, reason: impl std::fmt::Display) -> String {
+    pub fn row_error(&self, reason: impl std::fmt::Display) -> String {
         format!("row {} {reason}", row_number(self.sheet.text, self.record))
     }
 }
@@ -204,9 +239,11 @@ fn offset(record: &StringRecord) -> usize {
     record.position().map_or(0, |position| position.byte() as usize)
 }
 
-/// The line on which the record begins, from 1. The reader's own count stops before empty lines.
+/// Returns the line on which the record begins, counted from 1. The reader's own position lies
+/// before any empty lines that precede the record.
 fn row_number(text: &str, record: &StringRecord) -> usize {
-    let (bytes, start) = (text.as_bytes(), offset(record));
+    let bytes = text.as_bytes();
+    let start = offset(record);
     let breaks = bytes.iter().skip(start).take_while(|byte| b"\r\n".contains(byte)).count();
     let ends_line =
         |&at: &usize| bytes[at] == b'\n' || bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n');

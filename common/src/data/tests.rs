@@ -89,7 +89,7 @@ fn degrees_become_metres_even_across_the_date_line() {
 #[test]
 fn a_mistake_is_named_by_row_and_column() {
     let tasks = |rows: &str| (Sort::Tasks, format!("Title\r\n\r\nslot,user,Size MB\r\n\r\n{rows}"));
-    let places = |text: &str| (Sort::Positions, text.to_string());
+    let positions = |text: &str| (Sort::Positions, text.to_string());
     for ((sort, text), message) in [
         (tasks("0,a,1\r\n\r\n1,a,big"), "row 7, column 3 (`Size MB`): \"big\" is not a number"),
         (tasks("0,a"), "row 5, column 3 (`Size MB`): an empty cell is not a number"),
@@ -115,18 +115,24 @@ fn a_mistake_is_named_by_row_and_column() {
             (Sort::Tasks, "time,bytes\n01/02/2024 10:00,2".into()),
             "is not a time such as 2024-03-01",
         ),
-        (places("x;y\n1.234;5"), "row 2, column 1 (`x`): \"1.234\" may mean 1.234 or 1234"),
-        (places("type,x,y\ndrone,1,2"), "row 2, column 1 (`type`): \"drone\" is none of user,"),
-        (places("id,x,y\n7,1,2\n07,3,4"), "row 3, column 1 (`id`): \"07\" is an earlier user's id"),
-        (places("lat,lon\n144.9,-37.8"), "row 2, column 1 (`lat`): \"144.9\" is not between -90"),
-        (places("lat,lon\n48,11\n0,0"), "row 3 is over 250 km from the first"),
-        (places("X,Y\n11.57,48.13\n11.58,48.14"), "spans less than a metre"),
-        (places("x,y,X\n1,2,3"), "row 1: the header has `x` twice"),
-        (places("PK\x03\x04"), "is a workbook or an archive: save it as CSV"),
-        (places(" \n"), "is empty"),
+        (positions("x;y\n1.234;5"), "row 2, column 1 (`x`): \"1.234\" may mean 1.234 or 1234"),
+        (positions("type,x,y\ndrone,1,2"), "row 2, column 1 (`type`): \"drone\" is none of user,"),
+        (
+            positions("id,x,y\n7,1,2\n07,3,4"),
+            "row 3, column 1 (`id`): \"07\" is an earlier user's id",
+        ),
+        (
+            positions("lat,lon\n144.9,-37.8"),
+            "row 2, column 1 (`lat`): \"144.9\" is not between -90",
+        ),
+        (positions("lat,lon\n48,11\n0,0"), "row 3 is over 250 km from the first"),
+        (positions("X,Y\n11.57,48.13\n11.58,48.14"), "spans less than a metre"),
+        (positions("x,y,X\n1,2,3"), "row 1: the header has `x` twice"),
+        (positions("PK\x03\x04"), "is a workbook or an archive: save it as CSV"),
+        (positions(" \n"), "is empty"),
     ] {
-        let refusal = read(sort, &text).unwrap_err();
-        assert!(refusal.contains(message), "{text:?}: {refusal}");
+        let error = read(sort, &text).unwrap_err();
+        assert!(error.contains(message), "{text:?}: {error}");
     }
     let many = format!("x,y\n{}", "1,2\n".repeat(200_001));
     assert_eq!(
