@@ -1,4 +1,4 @@
-//! Keys that name data files: each path gives way to the name of what the file holds.
+//! Keys that name data files: each path is replaced by the name of the file's dataset.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,8 @@ use crate::data::{self, Dataset, Sort};
 use crate::{BadInput, InitialPolicy};
 
 impl Given {
-    /// Its text, or a sweep's list of texts, each with its origin. Empty text unsets a key.
+    /// Returns its text, or a sweep's list of texts, each with its origin. Empty text unsets a key,
+    /// so it is left out.
     pub(super) fn texts(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
         let values = match &mut self.value {
             Value::Array(values) => &mut values[..],
@@ -25,12 +26,22 @@ impl Given {
     }
 }
 
+/// One value of a key that names a data file.
+struct DataReference<'a> {
+    key: &'a String,
+    sort: Sort,
+    origin: &'a str,
+    /// The file's path, or the name of a stored dataset.
+    text: &'a mut String,
+}
+
 impl Block {
-    /// The texts under data keys.
-    fn data_texts(&mut self) -> impl Iterator<Item = (&String, Sort, &str, &mut String)> {
+    fn data_references(&mut self) -> impl Iterator<Item = DataReference<'_>> {
         self.keys.iter_mut().flat_map(|(key, given)| {
             let sort = Sort::of_key(key);
-            given.texts().filter_map(move |(origin, text)| Some((key, sort?, origin, text)))
+            given.texts().filter_map(move |(origin, text)| {
+                Some(DataReference { key, sort: sort?, origin, text })
+            })
         })
     }
 }
@@ -41,9 +52,9 @@ impl Draft {
     }
 
     /// Takes the paths so far to be relative to `file`, unlike those of later flags.
-    pub(super) fn anchor_at(&mut self, file: &str) {
+    pub(super) fn resolve_paths_against(&mut self, file: &str) {
         let folder = folder_of(file);
-        for (.., text) in self.blocks().flat_map(Block::data_texts) {
+        for DataReference { text, .. } in self.blocks().flat_map(Block::data_references) {
             if Sort::of_name(text).is_none() {
                 *text = folder.join(&text).display().to_string();
             }
@@ -56,33 +67,36 @@ impl Draft {
         self.folder = folder;
     }
 
-    /// Reads each file once.
-    pub(super) fn with_data(&self) -> Result<Self, BadInput> {
+    /// Returns a copy with each data file's path replaced by its dataset's name. Each file is read
+    /// once.
+    pub(super) fn with_data_loaded(&self) -> Result<Self, BadInput> {
         let mut draft = self.clone();
-        let mut read = HashMap::<_, Arc<Dataset>>::new();
-        let mut decided = Vec::new();
-        for (key, sort, origin, text) in draft.blocks().flat_map(Block::data_texts) {
+        let mut datasets = HashMap::<_, Arc<Dataset>>::new();
+        let mut keys_set_by_data = Vec::new();
+        for DataReference { key, sort, origin, text } in
+            draft.blocks().flat_map(Block::data_references)
+        {
             let dataset = if Sort::of_name(text).is_some() {
                 let missing = |reason| BadInput(format!("{origin}: `{key}` {reason}"));
                 data::find_near(text, &self.folder).map_err(missing)?
-            } else if let Some(dataset) = read.get(&(key, text.clone())) {
+            } else if let Some(dataset) = datasets.get(&(key, text.clone())) {
                 dataset.clone()
             } else {
                 let refuse = |why| BadInput(format!("{origin}: {} {why}", text.escape_debug()));
                 let dataset = data::read_file(sort, Path::new(text)).map_err(refuse)?;
-                read.insert((key, text.clone()), dataset.clone());
+                datasets.insert((key, text.clone()), dataset.clone());
                 dataset
             };
             if !self.top.is_inherited(origin) {
-                decided
+                keys_set_by_data
                     .extend(dataset.content.decides().iter().map(|key| format!("scenario.{key}")));
             }
             text.clone_from(&dataset.name);
         }
-        draft
-            .top
-            .keys
-            .retain(|key, given| !self.top.is_inherited(&given.origin) || !decided.contains(key));
+        // Where the user gives new data, its values replace those inherited from a stored run.
+        draft.top.keys.retain(|key, given| {
+            !self.top.is_inherited(&given.origin) || !keys_set_by_data.contains(key)
+        });
         Ok(draft)
     }
 }

@@ -1,4 +1,4 @@
-//! Methods × sweep points × seeds, each point validated.
+//! Expands a draft into methods × sweep points × seeds, and validates each point.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -15,12 +15,12 @@ use crate::{BadInput, InitialPolicy, Job, data, method};
 
 const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
 
-/// A `[[method]]` over the file's own settings.
-pub(super) struct Base {
+/// A `[[method]]` block merged over the file's top-level settings, before any sweep applies.
+pub(super) struct MethodBase {
     pub name: String,
     block: Block,
-    /// Scenario keys that the method sets, which no sweep moves.
-    pinned: Vec<String>,
+    /// The scenario keys that the method sets, which no sweep overrides.
+    pinned_keys: Vec<String>,
     /// The `method.*` keys that its algorithm declares, without that prefix.
     own_keys: Vec<&'static str>,
 }
@@ -31,7 +31,7 @@ struct Resolver<'a> {
     seeds: &'a [u64],
     policies: &'a InitialPolicies,
     effects: Effects,
-    /// By method, the keys that the user has set.
+    /// The keys that the user has set, by method.
     given_keys: BTreeMap<String, BTreeSet<String>>,
     notes: BTreeSet<String>,
     figures: Vec<String>,
@@ -55,9 +55,9 @@ pub(super) fn expand(
         }
         sweeps.push(sweep);
     }
-    let covering = |index| sweeps.iter().filter(move |sweep| sweep.methods.contains(&index));
-    let points = |index| covering(index).map(Sweep::size).sum::<f64>().max(1.0);
-    let runs = (0..bases.len()).map(points).sum::<f64>() * seeds.len() as f64;
+    let sweeps_covering = |index| sweeps.iter().filter(move |sweep| sweep.methods.contains(&index));
+    let point_count = |index| sweeps_covering(index).map(Sweep::point_count).sum::<f64>().max(1.0);
+    let runs = (0..bases.len()).map(point_count).sum::<f64>() * seeds.len() as f64;
     if runs > MOST_RUNS as f64 {
         let file = &draft.top.origin;
         return Err(BadInput(format!("{file}: it has {runs} runs, and the limit is {MOST_RUNS}")));
@@ -72,9 +72,9 @@ pub(super) fn expand(
         figures: Vec::new(),
         main_figures: Vec::new(),
     };
-    let plan = |(index, base)| resolver.plan(base, covering(index).collect());
+    let plan = |(index, base)| resolver.plan(base, sweeps_covering(index).collect());
     let methods = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
-    let keys = |sweep: &Sweep| sweep.axes.iter().map(|(key, _)| key.clone()).collect();
+    let keys = |sweep: &Sweep| sweep.axes.iter().map(|axis| axis.key.clone()).collect();
     let sweeps = sweeps.iter().map(|sweep| (sweep.name.clone(), keys(sweep))).collect();
     let Resolver { effects, given_keys, notes, figures, main_figures, .. } = resolver;
     Ok(Submission {
@@ -100,16 +100,16 @@ fn check_seeds(seeds: &Vec<u64>) -> Result<(), String> {
     }
 }
 
-fn read_bases(draft: &Draft, catalog: &Catalog) -> Result<Vec<Base>, BadInput> {
+fn read_bases(draft: &Draft, catalog: &Catalog) -> Result<Vec<MethodBase>, BadInput> {
     if draft.methods.is_empty() {
         let file = &draft.top.origin;
         return Err(BadInput(format!(
             "{file}: it has no [[method]]; `brink init` prints an example"
         )));
     }
-    let mut bases: Vec<Base> = Vec::new();
+    let mut bases: Vec<MethodBase> = Vec::new();
     for method in &draft.methods {
-        let base = Base::read(draft, method, catalog)?;
+        let base = MethodBase::read(draft, method, catalog)?;
         if bases.iter().any(|other| other.name.eq_ignore_ascii_case(&base.name)) {
             let reason =
                 format!("{:?} is taken by another method: give this one its own", base.name);
@@ -118,20 +118,21 @@ fn read_bases(draft: &Draft, catalog: &Catalog) -> Result<Vec<Base>, BadInput> {
         bases.push(base);
     }
     for (key, given) in draft.method_overrides.keys.iter().chain(&draft.top.keys) {
-        check_reach(key, given, bases.iter())?;
+        check_key_applies(key, given, bases.iter())?;
     }
     Ok(bases)
 }
 
 /// Refuses a key that each of the methods lacks or sets for itself.
-pub(super) fn check_reach<'a>(
+pub(super) fn check_key_applies<'a>(
     key: &str,
     given: &Given,
-    mut bases: impl Iterator<Item = &'a Base>,
+    mut bases: impl Iterator<Item = &'a MethodBase>,
 ) -> Result<(), BadInput> {
-    let (name, known) = (experiment::short_key(key), method::all_keys());
+    let name = experiment::short_key(key);
+    let known = method::all_keys();
     match name {
-        _ if bases.any(|base| base.takes(key)) => Ok(()),
+        _ if bases.any(|base| base.accepts(key)) => Ok(()),
         "algorithm" | "name" => Err(given.blame(key, "can only be set in a [[method]] block")),
         _ if known.contains(&name) || key.starts_with("scenario.") => {
             Err(given.blame(key, "has no effect on any of these methods"))
@@ -140,16 +141,16 @@ pub(super) fn check_reach<'a>(
     }
 }
 
-impl Base {
+impl MethodBase {
     fn read(draft: &Draft, method: &Block, catalog: &Catalog) -> Result<Self, BadInput> {
         let mut block =
             Block { origin: method.origin.clone(), ..draft.top.without(&["name", "seeds"]) };
-        let mut pinned = Vec::new();
+        let mut pinned_keys = Vec::new();
         for (key, given) in method.without(&["name"]).keys {
             if key == "scenario.kind" {
                 return Err(given.blame(&key, "can only be set in [scenario]"));
             } else if key.starts_with("scenario.") {
-                pinned.push(key.clone());
+                pinned_keys.push(key.clone());
                 block.keys.insert(key, given);
             } else {
                 block.keys.insert(format!("method.{key}"), given);
@@ -168,42 +169,45 @@ impl Base {
         let name = method.read("name", |name: &String| check_label(name))?;
         let name = name.unwrap_or(choice.name(kind).to_string());
         let own_keys = choice.declared_keys().iter().map(|key| key.name).collect();
-        let mut base = Self { name, block, pinned, own_keys };
-        base.block = base.with(draft.method_overrides.keys.iter());
+        let mut base = Self { name, block, pinned_keys, own_keys };
+        base.block = base.block_with(draft.method_overrides.keys.iter());
         Ok(base)
     }
 
-    fn takes(&self, key: &str) -> bool {
+    /// Returns whether a sweep or a flag can set this key for the method.
+    fn accepts(&self, key: &str) -> bool {
         match key.strip_prefix("method.") {
             Some(name) => self.own_keys.contains(&name),
-            None => !self.pinned.iter().any(|pinned| pinned == key),
+            None => !self.pinned_keys.iter().any(|pinned| pinned == key),
         }
     }
 
-    fn with<'a>(&self, values: impl Iterator<Item = (&'a String, &'a Given)>) -> Block {
+    /// Returns the method's block with those of `values` that it accepts.
+    fn block_with<'a>(&self, values: impl Iterator<Item = (&'a String, &'a Given)>) -> Block {
         let mut block = self.block.clone();
-        let taken = values.filter(|(key, _)| self.takes(key));
-        block.keys.extend(taken.map(|(key, given)| (key.clone(), given.clone())));
+        let accepted = values.filter(|(key, _)| self.accepts(key));
+        block.keys.extend(accepted.map(|(key, given)| (key.clone(), given.clone())));
         block
     }
 }
 
 impl Resolver<'_> {
-    fn plan(&mut self, base: &Base, sweeps: Vec<&Sweep>) -> Result<MethodPlan, BadInput> {
+    /// Resolves every point of a method. A point that several sweeps share is listed once.
+    fn plan(&mut self, base: &MethodBase, sweeps: Vec<&Sweep>) -> Result<MethodPlan, BadInput> {
         let mut plan = MethodPlan { name: base.name.clone(), ..MethodPlan::default() };
-        let mut places = HashMap::new();
+        let mut point_indices = HashMap::new();
         let mut add = |block: Block, sweep: Option<&String>| {
             let job = self.job(block, &mut plan)?;
             if plan.points.is_empty() {
                 plan.settings = job.spec.settings.clone();
             }
             let changes = experiment::changes(&plan.settings, &job.spec.settings);
-            let place = *places.entry(changes.clone()).or_insert_with(|| {
+            let point_index = *point_indices.entry(changes.clone()).or_insert_with(|| {
                 let runs = self.seeds.iter().copied().zip(job.ids(self.seeds)).collect();
                 plan.points.push(Point { sweeps: Vec::new(), changes, effort: job.effort(), runs });
                 plan.points.len() - 1
             });
-            let names = &mut plan.points[place].sweeps;
+            let names = &mut plan.points[point_index].sweeps;
             names.extend(sweep.filter(|name| !names.contains(name)).cloned());
             Ok(())
         };
@@ -211,14 +215,14 @@ impl Resolver<'_> {
             add(base.block.clone(), None)?;
         }
         for sweep in sweeps {
-            for index in 0..sweep.size() as usize {
-                add(base.with(sweep.point(index)), Some(&sweep.name))?;
+            for index in 0..sweep.point_count() as usize {
+                add(base.block_with(sweep.point(index)), Some(&sweep.name))?;
             }
         }
         Ok(plan)
     }
 
-    /// Also tells `plan` the files that the job's data and policy came from.
+    /// Builds the block's job, and records in `plan` the files that its data and policy came from.
     fn job(&mut self, mut block: Block, plan: &mut MethodPlan) -> Result<Job, BadInput> {
         let policy = block.adopt_policy(self.policies);
         let given_keys = self.given_keys.entry(plan.name.clone()).or_default();
@@ -232,15 +236,15 @@ impl Resolver<'_> {
             plan.files.insert(policy.name.clone(), data::label_of(path.as_ref()));
         }
         let datasets = data::named_in(&job.spec.settings).filter_map(data::find);
-        plan.files.extend(datasets.map(|read| (read.name.clone(), read.label.clone())));
+        plan.files.extend(datasets.map(|dataset| (dataset.name.clone(), dataset.label.clone())));
         self.notes.extend(job.scenario.notes().iter().cloned());
-        add_new(&mut self.figures, job.kind.figures);
-        add_new(&mut self.main_figures, &job.main_figures());
+        extend_unique(&mut self.figures, job.kind.figures);
+        extend_unique(&mut self.main_figures, &job.main_figures());
         Ok(job)
     }
 }
 
-fn add_new(list: &mut Vec<String>, names: &[&str]) {
+fn extend_unique(list: &mut Vec<String>, names: &[&str]) {
     for name in names {
         if !list.iter().any(|known| known == name) {
             list.push(name.to_string());

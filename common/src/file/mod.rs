@@ -32,7 +32,7 @@ struct Given {
     origin: String,
 }
 
-/// What was written under one header, by dotted key.
+/// The keys that were written under one header, by their dotted names.
 #[derive(Clone, Debug, Default)]
 struct Block {
     origin: String,
@@ -43,13 +43,13 @@ struct Block {
 #[derive(Clone, Debug, Default)]
 pub struct Draft {
     default_name: String,
-    /// Of the file that it came from. Stored data is looked for from here upwards.
+    /// The folder of the file that it came from. Stored data is looked for from here upwards.
     folder: PathBuf,
-    /// `name`, `seeds`, `scenario.*` and `evaluation.*`.
+    /// The keys `name`, `seeds`, `scenario.*` and `evaluation.*`.
     top: Block,
     methods: Vec<Block>,
     sweeps: Vec<Block>,
-    /// `method.*` from flags, for every method that has the key.
+    /// The `method.*` keys from flags, which apply to every method that has the key.
     method_overrides: Block,
 }
 
@@ -58,14 +58,14 @@ impl Draft {
         Ok(self.submission(catalog)?.experiment)
     }
 
-    /// The experiment, with what a folder needs to know of the file to take it in.
+    /// Returns the experiment, with what a store needs to merge it into the one that it holds.
     pub fn submission(&self, catalog: &Catalog) -> Result<Submission, BadInput> {
-        let mut draft = self.with_data()?;
+        let mut draft = self.with_data_loaded()?;
         let policies = draft.read_policies()?;
         expand::expand(&draft, policies, catalog)
     }
 
-    /// Whether [`Self::from_scenario`] made it with this origin.
+    /// Returns whether [`Self::from_scenario`] made this draft with this origin.
     pub(crate) fn is_scenario_of(&self, origin: &str) -> bool {
         self.top.is_inherited(origin)
     }
@@ -74,7 +74,7 @@ impl Draft {
         self.top.keys.contains_key(key)
     }
 
-    /// A draft that holds only the scenario of `settings`, said to come from `origin`.
+    /// Makes a draft of only the scenario of `settings`. Messages name `origin` as its source.
     pub fn from_scenario(settings: &Settings, origin: &str) -> Self {
         let scenario = settings.iter().filter(|(key, _)| key.starts_with("scenario."));
         let given = |value: &Value| Given { value: value.clone(), origin: origin.to_string() };
@@ -83,17 +83,17 @@ impl Draft {
         Self { top, folder: data::folder_of(origin), ..Self::default() }
     }
 
-    /// One run in the draft's scenario, leaving its methods and sweeps aside. `more` adds
-    /// settings, each with the flag that it came from.
+    /// Builds one run in the draft's scenario, leaving its methods and sweeps aside. Each of
+    /// `extra_settings` is a key, its value and the flag that it came from.
     pub fn job(
         &self,
         catalog: &Catalog,
-        more: &[(&str, Value, &str)],
+        extra_settings: &[(&str, Value, &str)],
         seed: u64,
     ) -> Result<Job, BadInput> {
-        let alone = Self { methods: Vec::new(), sweeps: Vec::new(), ..self.clone() };
-        let mut block = alone.with_data()?.top.without(&["name", "seeds"]);
-        for (key, value, origin) in more {
+        let scenario_only = Self { methods: Vec::new(), sweeps: Vec::new(), ..self.clone() };
+        let mut block = scenario_only.with_data_loaded()?.top.without(&["name", "seeds"]);
+        for (key, value, origin) in extra_settings {
             let given = Given { value: value.clone(), origin: origin.to_string() };
             block.keys.insert(key.to_string(), given);
         }
@@ -106,6 +106,7 @@ impl Given {
         self.origin.starts_with(overrides::FLAG)
     }
 
+    /// Returns an error that points at where this value was written.
     fn blame(&self, key: &str, reason: impl std::fmt::Display) -> BadInput {
         BadInput(format!("{}: `{}` {reason}", self.origin, key.escape_debug()))
     }
@@ -144,11 +145,12 @@ impl Block {
         block
     }
 
-    /// Points at where the key was written, or else one of those related to it.
+    /// Returns an error that points at where the key was written, or else at a related key.
     fn blame(&self, error: KeyError) -> BadInput {
-        let mut suspects = std::iter::once(&error.key).chain(&error.related);
-        let origin =
-            suspects.find_map(|key| self.keys.get(key)).map_or(&self.origin, |g| &g.origin);
+        let mut candidate_keys = std::iter::once(&error.key).chain(&error.related);
+        let origin = candidate_keys
+            .find_map(|key| self.keys.get(key))
+            .map_or(&self.origin, |given| &given.origin);
         Given { value: Value::Null, origin: origin.clone() }.blame(&error.key, error.reason)
     }
 

@@ -1,4 +1,4 @@
-//! `--set KEY=VALUE`.
+//! Overriding an experiment file's keys with `--set KEY=VALUE`.
 
 use brink_sim::keys::{Keys, Value, suggestion};
 
@@ -15,7 +15,8 @@ impl Draft {
         let Some((key, text)) = assignment.split_once('=') else {
             return Err(BadInput(format!("{origin}: write KEY=VALUE, as in method.episodes=100")));
         };
-        let (key, text) = (key.trim(), text.trim());
+        let key = key.trim();
+        let text = text.trim();
         let given = Given::new(key, text.parse().unwrap_or_else(|_| text.into()), origin)?;
         for swept in self.sweeps.iter_mut().filter_map(|sweep| sweep.keys.get_mut(key)) {
             if key != "name" {
@@ -26,15 +27,15 @@ impl Draft {
             Some(("method", _)) => &mut self.method_overrides,
             Some(("scenario" | "evaluation", _)) => &mut self.top,
             None if key == "name" || key == "seeds" => &mut self.top,
-            _ => return Err(given.blame(key, misplaced(key, &["name", "seeds"]))),
+            _ => return Err(given.blame(key, misplaced_key_reason(key, &["name", "seeds"]))),
         };
         block.keys.insert(key.to_string(), given);
         Ok(())
     }
 }
 
-/// Why a key that lacks a known section is refused, with the likeliest fix.
-pub(super) fn misplaced(key: &str, others: &[&str]) -> String {
+/// Explains why a key that lacks a known section is refused, with the likeliest fix.
+pub(super) fn misplaced_key_reason(key: &str, valid_keys: &[&str]) -> String {
     let name = crate::experiment::short_key(key).escape_debug().to_string();
     let section = match name.as_str() {
         name if method::all_keys().contains(&name) => "method",
@@ -42,9 +43,10 @@ pub(super) fn misplaced(key: &str, others: &[&str]) -> String {
         _ => "scenario",
     };
     let dotted = format!("{section}.{name}");
-    let near = others.iter().find(|other| other.starts_with(key) || key.starts_with(**other));
+    let similar =
+        valid_keys.iter().find(|other| other.starts_with(key) || key.starts_with(**other));
     format!(
         "is not a key here; {}",
-        suggestion(near.unwrap_or(&&*dotted), &[others, &[&dotted]].concat())
+        suggestion(similar.unwrap_or(&&*dotted), &[valid_keys, &[&dotted]].concat())
     )
 }

@@ -1,4 +1,4 @@
-//! TOML text to blocks of dotted keys that remember their lines.
+//! Parses TOML text into blocks of dotted keys that remember their lines.
 
 use brink_sim::keys::{KeyError, Value};
 use serde::Deserialize;
@@ -11,6 +11,7 @@ use crate::BadInput;
 
 const TOP_KEYS: &[&str] = &["name", "seeds", "scenario", "method", "sweep", "evaluation"];
 
+/// Maps byte offsets in a file to the lines that messages name.
 struct Source<'a> {
     file: &'a str,
     line_ends: Vec<usize>,
@@ -45,7 +46,7 @@ impl Draft {
                 _ => return Err(here.blame(&key, KeyError::unknown(&key, TOP_KEYS).reason)),
             }
         }
-        draft.anchor_at(file);
+        draft.resolve_paths_against(file);
         Ok(draft)
     }
 }
@@ -59,7 +60,7 @@ impl Source<'_> {
         format!("{}:{}", self.file, self.line(offset))
     }
 
-    /// The blocks of `[[name]]`; a lone `[name]` counts as one.
+    /// Reads the blocks of `[[name]]`; a lone `[name]` counts as one.
     fn blocks(&self, name: &str, value: Spanned<DeValue<'_>>) -> Result<Vec<Block>, BadInput> {
         let tables = value.get_ref().as_array().map(|tables| tables.to_vec());
         let block = |table: Spanned<DeValue<'_>>| {
@@ -76,6 +77,7 @@ impl Source<'_> {
         tables.unwrap_or(vec![value]).into_iter().map(block).collect()
     }
 
+    /// Adds a value to the block, or each value of a table under its dotted key.
     fn flatten(
         &self,
         key: String,
@@ -101,21 +103,21 @@ impl Source<'_> {
 impl Given {
     pub(super) fn new(key: &str, value: toml::Value, origin: String) -> Result<Self, BadInput> {
         let here = Self { value: Value::Null, origin };
-        match plain(value) {
+        match to_setting_value(value) {
             Ok(value) => Ok(Self { value, ..here }),
             Err(reason) => Err(here.blame(key, reason)),
         }
     }
 }
 
-fn plain(value: toml::Value) -> Result<Value, String> {
+fn to_setting_value(value: toml::Value) -> Result<Value, String> {
     match value {
         toml::Value::String(text) => Ok(text.into()),
         toml::Value::Integer(number) => Ok(number.into()),
         toml::Value::Float(number) if number.is_finite() => Ok(number.into()),
         toml::Value::Float(_) => Err(format!("must be a finite number, not {value}")),
-        toml::Value::Boolean(truth) => Ok(truth.into()),
-        toml::Value::Array(items) => items.into_iter().map(plain).collect(),
+        toml::Value::Boolean(boolean) => Ok(boolean.into()),
+        toml::Value::Array(items) => items.into_iter().map(to_setting_value).collect(),
         toml::Value::Datetime(_) | toml::Value::Table(_) => {
             Err(format!("cannot hold a {}", value.type_str()))
         }

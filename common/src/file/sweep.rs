@@ -2,21 +2,27 @@
 
 use brink_sim::keys::{Value, each, pick};
 
-use super::expand::{Base, check_reach};
-use super::overrides::misplaced;
+use super::expand::{MethodBase, check_key_applies};
+use super::overrides::misplaced_key_reason;
 use super::{Block, Given};
 use crate::BadInput;
 use crate::experiment::{self, MOST_RUNS, check_label};
 
 pub(super) struct Sweep {
     pub name: String,
-    /// Indices of the methods that it covers.
+    /// The indices of the methods that it covers.
     pub methods: Vec<usize>,
-    pub axes: Vec<(String, Vec<Given>)>,
+    pub axes: Vec<SweepAxis>,
+}
+
+/// A swept key and the values to try.
+pub(super) struct SweepAxis {
+    pub key: String,
+    values: Vec<Given>,
 }
 
 impl Sweep {
-    pub fn read(block: &Block, bases: &[Base]) -> Result<Self, BadInput> {
+    pub fn read(block: &Block, bases: &[MethodBase]) -> Result<Self, BadInput> {
         let names: Vec<&str> = bases.iter().map(|base| base.name.as_str()).collect();
         let check = each(MOST_RUNS, |name: &String| pick(name, &names).map(drop));
         let methods: Vec<usize> = match block.read("methods", check)? {
@@ -28,14 +34,17 @@ impl Sweep {
             match key.split_once('.') {
                 Some(("scenario", "kind")) => return Err(given.blame(&key, "cannot be swept")),
                 Some(("scenario" | "method" | "evaluation", _)) => {
-                    check_reach(&key, &given, methods.iter().map(|&m| &bases[m]))?
+                    check_key_applies(&key, &given, methods.iter().map(|&index| &bases[index]))?
                 }
-                _ => return Err(given.blame(&key, misplaced(&key, &["name", "methods"]))),
+                _ => {
+                    return Err(given.blame(&key, misplaced_key_reason(&key, &["name", "methods"])));
+                }
             }
             let values = (given.value.as_array().filter(|values| !values.is_empty()))
                 .ok_or_else(|| given.blame(&key, "must be a list of the values to try"))?;
-            let one = |value: &Value| Given { value: value.clone(), origin: given.origin.clone() };
-            axes.push((key, values.iter().map(one).collect()));
+            let to_given =
+                |value: &Value| Given { value: value.clone(), origin: given.origin.clone() };
+            axes.push(SweepAxis { key, values: values.iter().map(to_given).collect() });
         }
         if axes.is_empty() {
             let example = "\"scenario.devices\" = [20, 30]";
@@ -44,22 +53,23 @@ impl Sweep {
                 block.origin
             )));
         }
-        let by_keys = || {
-            let keys: Vec<_> = axes.iter().map(|(key, _)| experiment::short_key(key)).collect();
+        let default_name = || {
+            let keys: Vec<_> = axes.iter().map(|axis| experiment::short_key(&axis.key)).collect();
             format!("by-{}", keys.join("-"))
         };
-        let name = block.read("name", |name: &String| check_label(name))?.unwrap_or_else(by_keys);
+        let name =
+            block.read("name", |name: &String| check_label(name))?.unwrap_or_else(default_name);
         Ok(Self { name, methods, axes })
     }
 
-    /// A float, since a cross product can overflow before it is refused.
-    pub fn size(&self) -> f64 {
-        self.axes.iter().map(|(_, values)| values.len() as f64).product()
+    /// The count is a float, since a cross product can overflow an integer before it is refused.
+    pub fn point_count(&self) -> f64 {
+        self.axes.iter().map(|axis| axis.values.len() as f64).product()
     }
 
-    /// The last key varies fastest.
+    /// Returns each key's value at one point. The last key varies fastest.
     pub fn point(&self, mut index: usize) -> impl Iterator<Item = (&String, &Given)> {
-        self.axes.iter().rev().map(move |(key, values)| {
+        self.axes.iter().rev().map(move |SweepAxis { key, values }| {
             let value = &values[index % values.len()];
             index /= values.len();
             (key, value)

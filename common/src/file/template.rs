@@ -6,13 +6,13 @@ use brink_sim::keys::{KeyDoc, Keys};
 use crate::EvaluationKeys;
 use crate::method::{algorithms_for, key_docs};
 
-/// Every key appears at its default, commented out.
+/// Returns a valid experiment file in which every key appears at its default, commented out.
 pub fn template(kind: &ScenarioKind) -> String {
     let algorithms = algorithms_for(kind);
     let method_keys = key_docs(kind, algorithms[0]);
     let scenario_keys = (kind.keys)();
     let names: Vec<_> = algorithms.iter().map(|algorithm| algorithm.name).collect();
-    let fixed =
+    let fixed_blocks =
         kind.fixed_policies.iter().map(|name| format!("[[method]]\nalgorithm = \"{name}\"\n\n"));
     format!(
         "# Run this file with `brink train FILE`. Keys that are commented out show their defaults.\n\
@@ -30,7 +30,7 @@ pub fn template(kind: &ScenarioKind) -> String {
         learned = names.join(", "),
         first = names[0],
         method = commented(&method_keys),
-        fixed = fixed.collect::<String>(),
+        fixed = fixed_blocks.collect::<String>(),
         swept = scenario_keys[0].name,
         value = scenario_keys[0].default,
         evaluation = commented(&EvaluationKeys::docs()),

@@ -150,8 +150,8 @@ fn oversized_experiments_are_refused_before_they_are_expanded() {
     let values = format!("{:?}", (1..=1000).collect::<Vec<_>>());
     let keys = ["scenario.devices", "scenario.slots", "method.epochs", "method.episodes"];
     let sweep: String = keys.map(|key| format!("{key} = {values}\n")).concat();
-    let refusal = resolve(&format!("{METHODS}[[sweep]]\n{sweep}"), &[]).unwrap_err();
-    assert!(refusal.ends_with("runs, and the limit is 100000"), "{refusal}");
+    let error = resolve(&format!("{METHODS}[[sweep]]\n{sweep}"), &[]).unwrap_err();
+    assert!(error.ends_with("runs, and the limit is 100000"), "{error}");
     let flags =
         ["method.episodes=100000", "method.episodes_per_update=100000", "scenario.devices=1000"];
     assert!(resolve(METHODS, &flags).unwrap_err().contains("is too large for this scenario"));
@@ -186,15 +186,15 @@ fn a_method_key_reaches_just_the_sweep_points_that_have_it() {
     let temperatures =
         in_the_file.points().map(|(method, point)| method.text_at(point, "method.temperature"));
     assert_eq!(Vec::from_iter(temperatures), ["", "7"]);
-    let refusal = resolve(swept, &["method.temperature=7", "scenario.servers=1"]).unwrap_err();
-    assert!(refusal.ends_with("has no effect on maddpg here: remove it"), "{refusal}");
+    let error = resolve(swept, &["method.temperature=7", "scenario.servers=1"]).unwrap_err();
+    assert!(error.ends_with("has no effect on maddpg here: remove it"), "{error}");
 }
 
 #[test]
 fn a_scenario_key_that_every_method_sets_for_itself_cannot_be_varied() {
     let pinned = "[[method]]\nalgorithm = 'random'\nscenario.devices = 3\n";
     let swept = format!("{pinned}[[sweep]]\nscenario.devices = [5, 6]");
-    for refusal in [resolve(pinned, &["scenario.devices=9"]), resolve(&swept, &[])] {
-        assert!(refusal.unwrap_err().ends_with("has no effect on any of these methods"));
+    for error in [resolve(pinned, &["scenario.devices=9"]), resolve(&swept, &[])] {
+        assert!(error.unwrap_err().ends_with("has no effect on any of these methods"));
     }
 }
