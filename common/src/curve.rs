@@ -1,4 +1,4 @@
-//! Figures over the course of training.
+//! Metrics over the course of training.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,8 @@ pub struct Curve {
     pub names: Vec<String>,
     /// For each row, the updates and the training episodes done by its end.
     pub marks: Vec<(u64, u64)>,
-    /// `[marks, names]`. Left out of JSON, since checkpoints keep it as a tensor.
+    /// The values have the shape `[marks, names]`. They are left out of JSON, since checkpoints
+    /// keep them as a tensor.
     #[serde(skip)]
     pub values: Vec<f32>,
 }
@@ -19,8 +20,8 @@ impl Curve {
         Self { names, ..Self::default() }
     }
 
-    /// This curve's columns of a row with these names. A curve lacks any metric that a user's
-    /// scenario has gained since the run began.
+    /// Selects this curve's columns from a row with these names. A curve lacks any metric that a
+    /// user's scenario has gained since the run began.
     pub fn columns_of(&self, names: &[String], row: Vec<f64>) -> Vec<f64> {
         if self.names.len() == names.len() {
             return row;
@@ -44,15 +45,16 @@ impl Curve {
         }
     }
 
-    /// Makes each row the mean of `updates_a_row` updates, as if they had been recorded so. That is
-    /// exact for a curve that had a row for each update.
-    pub fn regroup(&mut self, updates_a_row: u64) {
+    /// Makes each row the mean of `updates_per_row` updates, as if they had been recorded so. That
+    /// is exact for a curve that had a row for each update.
+    pub fn regroup(&mut self, updates_per_row: u64) {
         let mut regrouped = Self::new(self.names.clone());
         let mut last_group = None;
         let mut count = 0;
         for (mark, values) in self.rows() {
             let values: Vec<f64> = values.iter().copied().map(f64::from).collect();
-            let group = Some(mark.0.saturating_sub(1) / updates_a_row);
+            let (updates, _) = mark;
+            let group = Some(updates.saturating_sub(1) / updates_per_row);
             count = if group == last_group { count + 1 } else { 1 };
             last_group = group;
             match count {
@@ -75,14 +77,15 @@ impl Curve {
         self.names.iter().cloned().zip(row.iter().copied()).collect()
     }
 
-    /// Empty if there is no row.
+    /// Returns the last row by metric, or an empty map if there is no row.
     pub fn last_row(&self) -> BTreeMap<String, f32> {
         self.rows().next_back().map(|(_, row)| self.named(row)).unwrap_or_default()
     }
 
     pub fn latest(&self, name: &str) -> Option<f64> {
         let column = self.names.iter().position(|own| own == name)?;
-        Some(self.rows().next_back()?.1[column].into())
+        let (_, last_row) = self.rows().next_back()?;
+        Some(last_row[column].into())
     }
 
     pub fn rows(&self) -> impl DoubleEndedIterator<Item = ((u64, u64), &[f32])> {

@@ -8,15 +8,15 @@ use brink_sim::{Distribution, Head, Shapes, Stance};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// ½·ln 2π, of a Gaussian head's log-density: the same where it is played and where it is learned.
+/// The constant ½·ln 2π in a Gaussian's log-density. Rollouts and updates must use the same one.
 pub const GAUSSIAN_CONSTANT: f32 = 0.918_938_5;
 
-/// A network's row holds each head's means (before tanh) or logits, then each Gaussian's log σ
-/// if the policy learns one.
+/// The shape of a policy. A network's output row holds each head's means (before tanh) or logits,
+/// then each Gaussian's log σ if the policy learns one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PolicyLayout {
     pub architecture: Architecture,
-    /// One that all agents share, or one for each.
+    /// The number of networks: one that all agents share, or one for each agent.
     pub networks: usize,
     pub heads: Vec<Head>,
     pub stance: Stance,
@@ -43,7 +43,7 @@ impl PolicyLayout {
         Self { architecture, networks, heads: shapes.heads.clone(), stance }
     }
 
-    /// The same with no log σ, for a policy whose noise comes from outside.
+    /// Returns the same layout with no log σ, for a policy whose noise comes from outside.
     #[must_use]
     pub fn without_spread(mut self) -> Self {
         self.architecture.constants = 0;
@@ -54,17 +54,23 @@ impl PolicyLayout {
         if self.networks == 1 { 0 } else { agent }
     }
 
-    /// Where each head sits in an action and in a network's row.
+    /// Returns the columns that each head has in an action and in a network's output row.
     pub fn places(&self) -> Vec<HeadPlace> {
-        let (mut action, mut output, mut log_std) = (0, 0, self.architecture.outputs);
-        let take = |next: &mut usize, width| std::mem::replace(next, *next + width)..*next;
+        let mut next_action = 0;
+        let mut next_output = 0;
+        let mut next_log_std = self.architecture.outputs;
+        let take = |next: &mut usize, width| {
+            let start = *next;
+            *next += width;
+            start..*next
+        };
         let place = |&head: &Head| HeadPlace {
             head,
-            action: take(&mut action, head.distribution.action_width()),
-            output: take(&mut output, head.distribution.output_width()),
+            action: take(&mut next_action, head.distribution.action_width()),
+            output: take(&mut next_output, head.distribution.output_width()),
             log_std: match head.distribution {
                 Distribution::Gaussian { size } if self.architecture.constants > 0 => {
-                    take(&mut log_std, size)
+                    take(&mut next_log_std, size)
                 }
                 _ => 0..0,
             },
@@ -72,7 +78,7 @@ impl PolicyLayout {
         self.heads.iter().map(place).collect()
     }
 
-    /// Whether a layout that was read from outside describes one network, and can be computed with.
+    /// Returns whether a layout that was read from outside is consistent and safe to compute with.
     pub(crate) fn is_sound(&self) -> bool {
         let Architecture { outputs, constants, .. } = self.architecture;
         let widths = self.heads.iter().map(|head| head.distribution.output_width());
@@ -84,23 +90,27 @@ impl PolicyLayout {
             return false;
         }
         let places = self.places();
-        places.iter().map(|place| place.log_std.len()).sum::<usize>() == constants
-            && places
-                .iter()
-                .all(|at| at.head.used_when.is_none_or(|when| when.column < at.action.start))
+        let log_stds: usize = places.iter().map(|place| place.log_std.len()).sum();
+        // A head's mask may depend only on the actions of the heads before it.
+        let has_valid_mask = |place: &HeadPlace| {
+            place.head.used_when.is_none_or(|when| when.column < place.action.start)
+        };
+        log_stds == constants && places.iter().all(has_valid_mask)
     }
 
-    /// Why the policy cannot play a scenario with these shapes.
+    /// Checks that the policy can play a scenario with these shapes, and says why if it cannot.
     pub fn check_fit(&self, shapes: &Shapes) -> Result<(), String> {
         let Self { architecture, networks, .. } = self;
         if architecture.inputs != shapes.observation {
-            let (own, other) = (architecture.inputs, shapes.observation);
-            return Err(format!("it observes {own} numbers, and the scenario gives {other}"));
+            let inputs = architecture.inputs;
+            let observed = shapes.observation;
+            return Err(format!("it observes {inputs} numbers, and the scenario gives {observed}"));
         }
-        let fitting =
+        let expected =
             Self::new(shapes, self.stance, 1, &architecture.hidden, architecture.activation);
-        let fitting = if architecture.constants == 0 { fitting.without_spread() } else { fitting };
-        if self.heads != shapes.heads || *architecture != fitting.architecture {
+        let expected =
+            if architecture.constants == 0 { expected.without_spread() } else { expected };
+        if self.heads != shapes.heads || *architecture != expected.architecture {
             return Err("the scenario's actions are not those that it was trained on".to_string());
         }
         if *networks != 1 && *networks != shapes.agents {
@@ -111,12 +121,13 @@ impl PolicyLayout {
     }
 }
 
+/// The columns of one action head, in an action and in a network's output row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HeadPlace {
     pub head: Head,
     pub action: std::ops::Range<usize>,
     pub output: std::ops::Range<usize>,
-    /// Empty unless the head is Gaussian and the policy learns its σ.
+    /// This range is empty unless the head is Gaussian and the policy learns its σ.
     pub log_std: std::ops::Range<usize>,
 }
 
@@ -129,7 +140,8 @@ impl HeadPlace {
 #[derive(Debug)]
 pub struct Policy {
     pub layout: PolicyLayout,
-    /// If it must be shown other scales than the scenario's: for each input, its own and that.
+    /// For each input, the scaling that the policy was trained on and then the scenario's. It is
+    /// empty unless observations must be rescaled from the one to the other.
     pub rereading: Vec<[Input; 2]>,
     weights: Weights,
     sha256: OnceLock<String>,
@@ -146,7 +158,7 @@ impl Policy {
         &self.weights
     }
 
-    /// Every network's parameters in turn, as little-endian `f32`.
+    /// Returns every network's parameters in turn, as little-endian `f32`.
     pub fn parameter_bytes(&self) -> Vec<u8> {
         self.parameter_slices().collect::<Vec<_>>().concat()
     }
@@ -163,7 +175,7 @@ impl Policy {
         Ok(Self::new(layout, weights))
     }
 
-    /// Of [`Self::parameter_bytes`], in hexadecimal.
+    /// Returns the hash of [`Self::parameter_bytes`], in hexadecimal.
     pub fn sha256(&self) -> &str {
         self.sha256.get_or_init(|| {
             hex::encode(

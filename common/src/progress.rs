@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
-    /// Episodes trained on; for a fixed policy, evaluated.
+    /// The number of episodes trained on, or for a fixed policy evaluated.
     pub episodes_done: u64,
     pub episodes: u64,
     /// The update that this attempt started from.
     pub resumed_at: u64,
-    /// The headline figure of the latest periodic evaluation, or else training episodes.
+    /// The headline metric of the latest periodic evaluation, or else of the training episodes.
     pub figure: Option<f64>,
     pub seconds_left: Option<f64>,
     /// Whether more than one build has trained it.

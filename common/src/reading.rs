@@ -14,17 +14,17 @@ pub fn stored_near(stored_path: &str, folder: &Path) -> Result<PathBuf, String> 
     })
 }
 
-/// The error reads on from the file's name.
-pub fn bytes_of(path: &Path, most: u64) -> Result<Vec<u8>, String> {
-    let too_large = || format!("is over the limit of {} MiB", most >> 20);
+/// Reads a file of at most `max_bytes`. The error is worded to follow the file's name.
+pub fn bytes_of(path: &Path, max_bytes: u64) -> Result<Vec<u8>, String> {
+    let too_large = || format!("is over the limit of {} MiB", max_bytes >> 20);
     let unreadable = |error| format!("cannot be read: {error}");
     let file = std::fs::File::open(path).map_err(unreadable)?;
     let size = file.metadata().map_err(unreadable)?.len();
-    if size > most {
+    if size > max_bytes {
         return Err(too_large());
     }
     // A pipe does not tell its size.
     let mut bytes = Vec::with_capacity(size as usize);
-    file.take(most + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > most { Err(too_large()) } else { Ok(bytes) }
+    file.take(max_bytes + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > max_bytes { Err(too_large()) } else { Ok(bytes) }
 }

@@ -14,26 +14,27 @@ enum Stream {
     Update = 5,
 }
 
-/// The seed of an episode's world, which is the same for every method.
+/// Returns the seed of an episode's environment, which is the same for every method.
 pub fn world(seed: u64, purpose: Purpose, episode: u64) -> u64 {
     derive_seed(&[seed, Stream::World as u64, purpose as u64, episode])
 }
 
-/// A policy's own draws in an episode.
+/// Returns the stream from which a policy samples its actions in an episode.
 pub fn acting(seed: u64, purpose: Purpose, episode: u64) -> Rng {
     Rng::new(&[seed, Stream::Acting as u64, purpose as u64, episode])
 }
 
-/// Whether the master is asked, slot by slot, in a training episode.
+/// Returns the stream that decides, slot by slot, whether a training episode asks the master.
 pub fn gate(seed: u64, episode: u64) -> Rng {
     Rng::new(&[seed, Stream::Gate as u64, episode])
 }
 
+/// Returns the stream from which the networks' initial weights are drawn.
 pub fn initialisation(seed: u64) -> Rng {
     Rng::new(&[seed, Stream::Initialisation as u64])
 }
 
-/// An update's minibatches.
+/// Returns the stream from which an update draws its minibatches.
 pub fn update(seed: u64, update: u64) -> Rng {
     Rng::new(&[seed, Stream::Update as u64, update])
 }

@@ -4,7 +4,7 @@ use brink_sim::keys::{Table, Value};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// Values by dotted key: `scenario.devices`, `method.episodes`, `evaluation.episodes`.
+/// A run's values by dotted key: `scenario.devices`, `method.episodes`, `evaluation.episodes`.
 pub type Settings = Table;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,7 +13,8 @@ pub struct RunSpec {
     pub seed: u64,
 }
 
-/// `algorithm-seed-hash`: letters, digits and hyphens, so it is safe in paths and keys.
+/// A run's id is `algorithm-seed-hash`. It has only letters, digits and hyphens, so it is safe in
+/// paths and keys.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct RunId(String);
@@ -23,7 +24,7 @@ impl RunSpec {
         self.settings.get(key).and_then(Value::as_str)
     }
 
-    /// An experiment file that holds just this run.
+    /// Returns an experiment file that holds just this run.
     pub fn to_toml(&self) -> String {
         let mut file = format!("seeds = [{}]\n", self.seed);
         for (header, name) in
@@ -37,7 +38,8 @@ impl RunSpec {
 }
 
 impl RunId {
-    /// Hashes exactly these settings. [`crate::Job::ids`] says which belong to a job.
+    /// Returns an id for each seed, from exactly these settings. [`crate::Job::ids`] says which
+    /// settings belong to a job.
     pub fn all(settings: &Settings, seeds: &[u64]) -> Vec<Self> {
         let algorithm = settings.get("method.algorithm").and_then(Value::as_str).unwrap_or("run");
         let label = algorithm.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
@@ -73,10 +75,10 @@ impl std::fmt::Display for RunId {
     }
 }
 
-/// The keys under `name.`, without that prefix.
+/// Returns the keys under `name.`, without that prefix.
 pub(crate) fn section(settings: &Settings, name: &str) -> Table {
-    let within = |(key, value): (&String, &Value)| {
+    let strip_section = |(key, value): (&String, &Value)| {
         Some((key.strip_prefix(name)?.strip_prefix('.')?.to_string(), value.clone()))
     };
-    settings.iter().filter_map(within).collect()
+    settings.iter().filter_map(strip_section).collect()
 }

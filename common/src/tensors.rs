@@ -12,7 +12,8 @@ use sha2::{Digest, Sha256};
 const METADATA_KEY: &str = "brink";
 const CHECKSUM: &str = "sha256";
 
-/// What a file holds, and the version of its layout that this build reads and writes.
+/// The kind of thing that a file holds, and the version of its layout that this build reads and
+/// writes.
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
     pub kind: &'static str,
@@ -42,33 +43,43 @@ struct Envelope<H> {
     header: H,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+struct Tensor {
+    shape: Vec<usize>,
+    values: Vec<f32>,
+}
+
+/// The tensors of one file, by name.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tensors(BTreeMap<String, (Vec<usize>, Vec<f32>)>);
+pub struct Tensors(BTreeMap<String, Tensor>);
 
 impl Tensors {
     pub fn insert(&mut self, name: impl Into<String>, shape: Vec<usize>, values: Vec<f32>) {
-        self.0.insert(name.into(), (shape, values));
+        self.0.insert(name.into(), Tensor { shape, values });
     }
 
     pub fn get(&self, name: &str, shape: &[usize]) -> Result<&[f32], ReadError> {
         match self.0.get(name) {
-            Some((found, values)) if found == shape => Ok(values),
-            Some((found, _)) => Err(damaged(format!("`{name}` is {found:?}, not {shape:?}"))),
+            Some(tensor) if tensor.shape == shape => Ok(&tensor.values),
+            Some(Tensor { shape: found, .. }) => {
+                Err(damaged(format!("`{name}` is {found:?}, not {shape:?}")))
+            }
             None => Err(damaged(format!("`{name}` is missing"))),
         }
     }
 
-    /// Each tensor of the stack as `prefix.name`, with the networks as its first dimension.
+    /// Inserts each tensor of the stack as `prefix.name`, with the networks as its first dimension.
     pub fn insert_weights(&mut self, prefix: &str, weights: &Weights) {
         for spec in weights.architecture().tensors() {
             let networks = 0..weights.networks();
             let parts: Vec<_> =
-                networks.map(|n| &weights.parameters(n)[spec.range.clone()]).collect();
+                networks.map(|network| &weights.parameters(network)[spec.range.clone()]).collect();
             let shape = [&[parts.len()], &spec.shape[..]].concat();
             self.insert(format!("{prefix}.{}", spec.name), shape, parts.concat());
         }
     }
 
+    /// Reads back a stack that [`Self::insert_weights`] inserted.
     pub fn weights(
         &self,
         prefix: &str,
@@ -90,10 +101,10 @@ impl Tensors {
         Ok(weights)
     }
 
-    /// The name of a tensor that holds NaN or an infinity.
+    /// Returns the name of a tensor that holds NaN or an infinity.
     pub fn non_finite(&self) -> Option<&str> {
         let mut tensors = self.0.iter();
-        tensors.find(|(_, (_, values))| !brink_nn::all_finite(values)).map(|(name, _)| &name[..])
+        tensors.find(|(_, tensor)| !brink_nn::all_finite(&tensor.values)).map(|(name, _)| &name[..])
     }
 
     pub fn to_bytes(&self, format: Format, header: &impl Serialize) -> Vec<u8> {
@@ -101,7 +112,7 @@ impl Tensors {
         let metadata = serde_json::to_string(&envelope).expect("a header is plain data");
         let checksum = self.checksum(&metadata);
         let views = (self.0.iter())
-            .map(|(name, (shape, values))| {
+            .map(|(name, Tensor { shape, values })| {
                 (
                     &name[..],
                     TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)),
@@ -143,7 +154,7 @@ impl Tensors {
 
     fn checksum(&self, metadata: &str) -> [u8; 32] {
         let mut hasher = Sha256::new_with_prefix(metadata);
-        for (name, (_, values)) in &self.0 {
+        for (name, Tensor { values, .. }) in &self.0 {
             hasher.update(name);
             hasher.update(bytemuck::cast_slice::<_, u8>(values));
         }

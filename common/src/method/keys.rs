@@ -23,7 +23,7 @@ impl Schedule {
         self.episodes.div_ceil(self.episodes_per_update)
     }
 
-    /// Episodes that the first `updates` updates train on. The last update takes what is left.
+    /// Counts the episodes that the first `updates` updates train on. The last takes what is left.
     pub fn episodes_after(&self, updates: u64) -> u64 {
         self.episodes.min(updates * self.episodes_per_update)
     }
@@ -32,12 +32,14 @@ impl Schedule {
         self.episodes_after(update)..self.episodes_after(update + 1)
     }
 
-    /// Whether only the last update is left after so many, and has fewer episodes than the others.
+    /// Returns whether, after `updates` updates, only the last is left and it has fewer episodes
+    /// than the others.
     pub fn is_before_short_update(&self, updates: u64) -> bool {
         (1..self.episodes_per_update).contains(&(self.episodes - self.episodes_after(updates)))
     }
 
-    /// The weights that play an update's episodes: version `k` is what `k` updates leave.
+    /// Returns the version of the weights that play an update's episodes. Version `k` is the
+    /// result of `k` updates.
     pub fn version_for(&self, update: u64) -> u64 {
         update.saturating_sub(self.policy_lag)
     }

@@ -67,21 +67,22 @@ pub struct OffPolicy {
     pub values: Values,
 }
 
-/// Who learns the values of actions.
+/// The kind of network that learns the action values.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Values {
-    /// A critic of the state and the joint action. MATD3's keys come with its twin.
+    /// A centralised critic sees the state and the joint action, as in MADDPG (Lowe et al. 2017).
+    /// With [`Td3Keys`] it has a twin, as in TD3 (Fujimoto et al. 2018).
     Central(DdpgKeys, Option<Td3Keys>),
-    /// Each agent's own network, which is then its policy too.
+    /// Each agent has a Q-network, which is also its policy, as in independent Q-learning.
     Own(DqnKeys),
 }
 
-/// How one training episode departs from the policy's best actions.
+/// The way in which one training episode departs from the policy's greedy actions.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Exploration {
-    /// σ of the noise on a continuous action; `None` for a uniform action in its place.
+    /// The σ of the noise on a continuous action, or `None` for a uniformly random action.
     pub noise: Option<f64>,
-    /// Chance that a categorical head chooses uniformly.
+    /// The probability that a categorical head chooses uniformly.
     pub epsilon: f64,
     /// Whether it otherwise samples the softmax of its outputs, or takes the largest.
     pub samples: bool,
@@ -90,9 +91,9 @@ pub struct Exploration {
 impl OffPolicy {
     pub(super) fn read(rule: Rule, table: &Table, schedule: &Schedule) -> Result<Self, KeyError> {
         let keys: ReplayKeys = only(table)?;
-        let fresh = schedule.episodes_after(1);
-        if keys.replay_episodes < fresh {
-            let reason = format!("must hold an update's {fresh} episodes at least");
+        let episodes_per_update = schedule.episodes_after(1);
+        if keys.replay_episodes < episodes_per_update {
+            let reason = format!("must hold an update's {episodes_per_update} episodes at least");
             return Err(
                 KeyError::new("replay_episodes", reason).related_to(&["episodes_per_update"])
             );
@@ -128,18 +129,20 @@ impl OffPolicy {
         (self.keys.warmup_share * schedule.episodes as f64).round() as u64
     }
 
-    /// Of a training episode, counted from 0.
+    /// Returns the exploration of a training episode, counted from 0. It is uniform during the
+    /// warm-up, and then follows a linear schedule.
     pub fn exploration(&self, schedule: &Schedule, episode: u64) -> Exploration {
         let samples = matches!(self.values, Values::Central(..));
         if episode < self.warmup_episodes(schedule) {
             return Exploration { noise: None, epsilon: 1.0, samples };
         }
-        let span = self.keys.exploration_share * schedule.episodes as f64;
-        let gone = if (episode as f64) < span { episode as f64 / span } else { 1.0 };
-        let now = |[first, last]: [f64; 2]| first + (last - first) * gone;
+        let decay_episodes = self.keys.exploration_share * schedule.episodes as f64;
+        let progress =
+            if (episode as f64) < decay_episodes { episode as f64 / decay_episodes } else { 1.0 };
+        let interpolate = |[first, last]: [f64; 2]| first + (last - first) * progress;
         Exploration {
-            noise: Some(now(self.keys.action_noise)),
-            epsilon: now(self.keys.epsilon),
+            noise: Some(interpolate(self.keys.action_noise)),
+            epsilon: interpolate(self.keys.epsilon),
             samples,
         }
     }
@@ -156,10 +159,13 @@ mod tests {
         let method = OffPolicy { keys, values: Values::Own(DqnKeys::default()) };
         for scale in [1, 30] {
             let schedule = Schedule { episodes: 100 * scale, ..Schedule::default() };
-            let course =
+            let explorations =
                 [4, 25, 50, 99].map(|episode| method.exploration(&schedule, episode * scale));
-            assert_eq!(course.map(|now| now.noise), [None, Some(0.75), Some(0.5), Some(0.5)]);
-            assert_eq!(course.map(|now| now.epsilon), [1.0, 0.25, 0.0, 0.0]);
+            assert_eq!(
+                explorations.map(|exploration| exploration.noise),
+                [None, Some(0.75), Some(0.5), Some(0.5)]
+            );
+            assert_eq!(explorations.map(|exploration| exploration.epsilon), [1.0, 0.25, 0.0, 0.0]);
         }
     }
 }
