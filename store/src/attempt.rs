@@ -1,4 +1,5 @@
-//! One writer's turn at a run. It writes only under its own fence, and deletes only below it.
+//! One writer's attempt at a run. It writes only under its own fence, and never deletes the files
+//! of a later attempt.
 
 use std::collections::BTreeMap;
 
@@ -8,31 +9,31 @@ use crate::records::{Claim, Failure, RunResult, encode};
 use crate::survey::Record;
 use crate::{Build, RunFiles, RunTable, Store, StoreError, tables, tensorboard};
 
-const CURVE: &str = RunTable::Training.file();
-const PERIODIC: &str = RunTable::Periodic.file();
-const SELECTED: &str = "policy.safetensors";
-const LAST: &str = "policy-last.safetensors";
-const BEST: &str = "policy-best.safetensors";
-const EVENTS: &str = "events.out.tfevents.";
+const TRAINING_CURVE_FILE: &str = RunTable::Training.file();
+const PERIODIC_CURVE_FILE: &str = RunTable::Periodic.file();
+const SELECTED_POLICY_FILE: &str = "policy.safetensors";
+const LAST_POLICY_FILE: &str = "policy-last.safetensors";
+const BEST_POLICY_FILE: &str = "policy-best.safetensors";
+const EVENTS_FILE_PREFIX: &str = "events.out.tfevents.";
 
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub(crate) store: Store,
     pub id: RunId,
-    /// From 1; a later attempt's is higher.
+    /// The fencing token, counted from 1. A later attempt's is higher.
     pub fence: u32,
     /// Attempts before this one have been voided by a restart.
     pub(crate) first_fence: u32,
     pub build: Build,
 }
 
-/// What a finished run leaves.
+/// The outputs of a finished run.
 pub struct Artifacts<'a> {
     pub spec: &'a RunSpec,
-    /// `None` for a fixed policy.
+    /// This is `None` for a fixed policy.
     pub policies: Option<TrainedPolicies<'a>>,
     pub figure_names: &'a [&'a str],
-    /// `[episodes, figure_names]`
+    /// The metrics of the final evaluation, with the shape `[episodes, metrics]`.
     pub figures: &'a [f64],
     pub train_s: f64,
     pub builds: Vec<Build>,
@@ -41,7 +42,7 @@ pub struct Artifacts<'a> {
 
 pub struct TrainedPolicies<'a> {
     pub job: &'a Job,
-    /// The one that was evaluated, which is one of the other two.
+    /// The policy that was evaluated, which is either `last` or `best`.
     pub selected: &'a Policy,
     pub last: &'a Policy,
     pub best: Option<&'a Policy>,
@@ -57,28 +58,28 @@ pub(crate) fn attempt_path(id: &RunId, fence: u32, name: &str) -> String {
     format!("{}/attempt-{fence}/{name}", run_folder(id))
 }
 
-/// The fence and the name that [`attempt_path`] was given.
+/// Returns the fence and the name that [`attempt_path`] was given.
 pub(crate) fn parse_attempt_path<'a>(id: &RunId, path: &'a str) -> Option<(u32, &'a str)> {
     let rest = path.strip_prefix(&run_folder(id))?.strip_prefix("/attempt-")?;
     let (fence, name) = rest.split_once('/')?;
     Some((fence.parse().ok()?, name))
 }
 
-/// How the names of an attempt's TensorBoard files begin. They sort by fence.
+/// Returns the path prefix of an attempt's TensorBoard files. They sort by fence.
 pub(crate) fn events_under(id: &RunId, fence: u32) -> String {
-    format!("{}/{EVENTS}{fence:06}.", run_folder(id))
+    format!("{}/{EVENTS_FILE_PREFIX}{fence:06}.", run_folder(id))
 }
 
 impl Store {
-    /// Takes the run over from whoever had it. `None` if it has finished, or if another writer
-    /// claimed it at the same moment.
+    /// Takes the run over from whoever had it. Returns `None` if it has finished, or if another
+    /// writer claimed it at the same moment.
     pub fn claim(&self, id: &RunId, claim: Claim) -> Result<Option<Attempt>, StoreError> {
         let survey = self.survey_of(id)?;
         let fence = survey.attempts(id) + 1;
         let won = !survey.has_finished(id)
             && self.create(&Record::Claim.path(id, fence), encode(&claim))?;
         if won && fence > 1 {
-            self.sweep(&run_folder(id));
+            self.remove_partial_files(&run_folder(id));
         }
         let first_fence = *survey.fences(id).start();
         Ok(won.then(|| Attempt {
@@ -90,21 +91,21 @@ impl Store {
         }))
     }
 
-    /// The latest attempts in a row, after the first `forgiven`, that broke off without leaving
-    /// a checkpoint.
+    /// Counts the latest consecutive attempts that broke off without leaving a checkpoint. The
+    /// run's first `forgiven` attempts do not count.
     pub fn fruitless_attempts(&self, id: &RunId, forgiven: u32) -> Result<u32, StoreError> {
         let files = self.run_files(id)?;
         let latest = *files.fences.end();
         let checkpointed = files.checkpoints()?.first().map_or(0, |name| name.fence);
-        let fruitful = checkpointed.max(forgiven).max(files.fences.start() - 1);
-        for fence in (fruitful + 1..=latest).rev() {
+        let last_excused_fence = checkpointed.max(forgiven).max(files.fences.start() - 1);
+        for fence in (last_excused_fence + 1..=latest).rev() {
             match self.read::<Progress>(&Record::Progress.path(id, fence)) {
                 Ok(Some(progress)) if progress.record.stopped => return Ok(latest - fence),
                 Err(error @ StoreError::Unavailable(_)) => return Err(error),
                 _ => {}
             }
         }
-        Ok(latest.saturating_sub(fruitful))
+        Ok(latest.saturating_sub(last_excused_fence))
     }
 }
 
@@ -113,7 +114,7 @@ impl Attempt {
         &self.store
     }
 
-    /// What this attempt and the earlier ones have written.
+    /// Returns a reader of what this attempt and the earlier ones have written.
     pub fn files(&self) -> RunFiles<'_> {
         RunFiles { store: &self.store, id: &self.id, fences: self.first_fence..=self.fence }
     }
@@ -128,15 +129,15 @@ impl Attempt {
 
     /// Writes the curves so far, in place of this attempt's earlier ones.
     pub fn write_curves(&self, training: &Curve, periodic: &Curve) -> Result<(), StoreError> {
-        self.store.put(&self.path(CURVE), tables::curve(training))?;
-        self.store.put(&self.path(PERIODIC), tables::curve(periodic))?;
+        self.store.put(&self.path(TRAINING_CURVE_FILE), tables::curve(training))?;
+        self.store.put(&self.path(PERIODIC_CURVE_FILE), tables::curve(periodic))?;
         // TensorBoard reads a folder's files in order of name, and does not reread one.
         let updates = training.marks.last().map_or(0, |&(updates, _)| updates);
-        let own = events_under(&self.id, self.fence);
-        let events = format!("{own}{updates:010}");
-        let tagged = [("train", training), ("evaluation", periodic)];
-        self.store.put(&events, tensorboard::events(&tagged))?;
-        self.delete_where(|path| path.starts_with(&own) && path != events)
+        let own_prefix = events_under(&self.id, self.fence);
+        let events = format!("{own_prefix}{updates:010}");
+        let tagged_curves = [("train", training), ("evaluation", periodic)];
+        self.store.put(&events, tensorboard::events(&tagged_curves))?;
+        self.delete_where(|path| path.starts_with(&own_prefix) && path != events)
     }
 
     /// The result is written last, so a run that has one has all its files.
@@ -145,9 +146,13 @@ impl Attempt {
             artifacts;
         self.store.put(&self.path("config.toml"), spec.to_toml().into_bytes())?;
         let evaluation = self.path(RunTable::Evaluation.file());
-        self.store.put(&evaluation, tables::episodes(figure_names, figures))?;
+        self.store.put(&evaluation, tables::episode_metrics(figure_names, figures))?;
         if let Some(TrainedPolicies { job, selected, last, best, .. }) = policies {
-            for (name, policy) in [(SELECTED, Some(selected)), (LAST, Some(last)), (BEST, best)] {
+            for (name, policy) in [
+                (SELECTED_POLICY_FILE, Some(selected)),
+                (LAST_POLICY_FILE, Some(last)),
+                (BEST_POLICY_FILE, best),
+            ] {
                 let Some(policy) = policy else { continue };
                 self.store.put(&self.path(name), PolicyFile::to_bytes(policy, job))?;
             }
@@ -156,17 +161,19 @@ impl Attempt {
         let result = RunResult {
             figures: figure_names.iter().map(|name| name.to_string()).zip(means).collect(),
             train_s,
-            policy: policies.as_ref().map(|_| self.path(SELECTED)),
-            weights_sha256: policies.as_ref().map(|it| it.selected.sha256().to_string()),
-            validation: policies.map(|it| it.validation).unwrap_or_default(),
+            policy: policies.as_ref().map(|_| self.path(SELECTED_POLICY_FILE)),
+            weights_sha256: policies.as_ref().map(|trained| trained.selected.sha256().to_string()),
+            validation: policies.map(|trained| trained.validation).unwrap_or_default(),
             builds,
             devices,
         };
         self.end(Record::Result, encode(&result))?;
-        // Not sooner: an earlier attempt that is still awake might have finished first.
+        // Earlier attempts' curves are deleted no sooner than this, since one that is still running
+        // might have finished first.
         let earlier_events = events_under(&self.id, 0)..events_under(&self.id, self.fence);
-        let is_old_curve =
-            |(fence, name): (u32, &str)| fence < self.fence && [CURVE, PERIODIC].contains(&name);
+        let is_old_curve = |(fence, name): (u32, &str)| {
+            fence < self.fence && [TRAINING_CURVE_FILE, PERIODIC_CURVE_FILE].contains(&name)
+        };
         self.delete_where(|path| {
             earlier_events.contains(&path.to_string())
                 || parse_attempt_path(&self.id, path).is_some_and(is_old_curve)
@@ -174,6 +181,7 @@ impl Attempt {
         Ok(result)
     }
 
+    /// Writes the attempt's final record, which takes the place of its progress.
     fn end(&self, record: Record, bytes: Vec<u8>) -> Result<(), StoreError> {
         self.store.put(&record.path(&self.id, self.fence), bytes)?;
         self.store.delete(&Record::Progress.path(&self.id, self.fence))

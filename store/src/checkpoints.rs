@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::attempt::{attempt_path, parse_attempt_path, run_folder};
 use crate::{Attempt, Store, StoreError};
 
-/// Ordered from the oldest to the one that a reader prefers.
+/// Names are ordered from the oldest checkpoint to the one that a reader prefers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CheckpointName {
     pub fence: u32,
@@ -23,19 +23,19 @@ pub struct RunFiles<'a> {
 }
 
 impl Store {
-    /// Of all the attempts at the run that count.
+    /// Returns a reader of all the attempts at the run that no restart has voided.
     pub fn run_files<'a>(&'a self, id: &'a RunId) -> Result<RunFiles<'a>, StoreError> {
         Ok(RunFiles { store: self, id, fences: self.survey_of(id)?.fences(id) })
     }
 }
 
 impl RunFiles<'_> {
-    /// Every file of the run, whichever attempt wrote it.
+    /// Lists every file of the run, whichever attempt wrote it.
     pub(crate) fn paths(&self) -> Result<Vec<String>, StoreError> {
         self.store.list(&run_folder(self.id))
     }
 
-    /// The preferred comes first.
+    /// Lists the checkpoints, with the preferred one first.
     pub fn checkpoints(&self) -> Result<Vec<CheckpointName>, StoreError> {
         let name = |path: &String| {
             let (fence, file) = parse_attempt_path(self.id, path)
@@ -48,7 +48,7 @@ impl RunFiles<'_> {
         Ok(names)
     }
 
-    /// `None` if it has been pruned since it was listed.
+    /// Returns `None` if it has been pruned since it was listed.
     pub fn read_checkpoint(&self, name: CheckpointName) -> Result<Option<Bytes>, StoreError> {
         self.store.get(&self.checkpoint_path(name))
     }
@@ -57,13 +57,14 @@ impl RunFiles<'_> {
         self.store.describe(&self.checkpoint_path(name))
     }
 
-    fn checkpoint_path(&self, CheckpointName { fence, updates }: CheckpointName) -> String {
+    fn checkpoint_path(&self, name: CheckpointName) -> String {
+        let CheckpointName { fence, updates } = name;
         attempt_path(self.id, fence, &format!("checkpoint-{updates:010}.safetensors"))
     }
 }
 
 impl Attempt {
-    /// Keeps this one and `previous`, the last known to be good, and deletes the older rest.
+    /// Writes a checkpoint, and deletes all older ones but `previous`, the last known to be good.
     pub fn write_checkpoint(
         &self,
         updates: u64,

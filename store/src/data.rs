@@ -9,7 +9,7 @@ use brink_common::experiment::Experiment;
 use crate::{Store, StoreError};
 
 impl Store {
-    /// Those of the experiment's datasets that are not stored.
+    /// Lists those of the experiment's datasets that are not stored.
     pub fn lacking_data<'a>(&self, experiment: &'a Experiment) -> Result<Vec<&'a str>, StoreError> {
         let mut names = experiment.datasets();
         if !names.is_empty() {
@@ -19,7 +19,7 @@ impl Store {
         Ok(names.into_iter().collect())
     }
 
-    /// Stores what is lacking and this process has read.
+    /// Stores those of the missing datasets that this process has read.
     pub(crate) fn keep_data(&self, experiment: &Experiment) -> Result<(), StoreError> {
         for dataset in self.lacking_data(experiment)?.into_iter().filter_map(data::find) {
             self.put(&stored_path(&dataset.name), data::to_csv(&dataset.content))?;
@@ -27,12 +27,12 @@ impl Store {
         Ok(())
     }
 
-    /// Makes the run's datasets known to this process, for as long as the result is held at least.
+    /// Registers the run's datasets in this process. They stay at least while the result is held.
     pub fn load_data(&self, settings: &Settings) -> Result<Vec<Arc<Dataset>>, StoreError> {
         // Runs that start together would each parse the file.
         static LOADING: Mutex<()> = Mutex::new(());
         let load = |name| {
-            let _turn = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
+            let _guard = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some(dataset) = data::find(name) {
                 return Ok(dataset);
             }

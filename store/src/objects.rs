@@ -1,4 +1,4 @@
-//! Whole objects by path: the only module that talks to `object_store`.
+//! Reads and writes whole objects by path. No other module makes requests to `object_store`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,13 +31,13 @@ pub struct Store {
     objects: Arc<dyn ObjectStore>,
     /// The same objects without `fsync`, for what is cheap to lose.
     unsynced: Arc<dyn ObjectStore>,
-    /// As the user named it.
+    /// The folder or URL, as the user wrote it.
     location: String,
     pub(crate) directory: Option<PathBuf>,
 }
 
 impl Store {
-    /// Touches nothing: the folder is made by the first write.
+    /// Opening creates nothing: the folder is made by the first write.
     pub fn open(location: &str) -> Result<Self, StoreError> {
         if let Some(rest) = location.strip_prefix(s3::SCHEME) {
             return Ok(Self::remote(s3::open(rest)?, location));
@@ -47,15 +47,16 @@ impl Store {
         }
         let refuse = |error: &dyn std::error::Error| BadInput(format!("{location}: {error}"));
         let directory = std::path::absolute(location).map_err(|error| refuse(&error))?;
-        let directory = resolved(&directory).map_err(|error| refuse(&error))?;
+        let directory = canonicalize_existing(&directory).map_err(|error| refuse(&error))?;
         if directory.is_file() {
             return Err(BadInput(format!("{location} is a file, not a folder")).into());
         }
         let prefix = Path::from_absolute_path(&directory).map_err(|error| refuse(&error))?;
-        let at = |disk| Arc::new(object_store::prefix::PrefixStore::new(disk, prefix.clone()));
+        let under_prefix =
+            |disk| Arc::new(object_store::prefix::PrefixStore::new(disk, prefix.clone()));
         Ok(Self {
-            objects: at(LocalFileSystem::new().with_fsync(true)),
-            unsynced: at(LocalFileSystem::new()),
+            objects: under_prefix(LocalFileSystem::new().with_fsync(true)),
+            unsynced: under_prefix(LocalFileSystem::new()),
             location: location.trim_end_matches('/').to_string(),
             directory: Some(directory),
         })
@@ -66,7 +67,7 @@ impl Store {
         Self { unsynced: objects.clone(), objects, location, directory: None }
     }
 
-    /// The store in one of this one's folders. `name` is safe in a path.
+    /// Opens the store in one of this one's folders. `name` must be safe in a path.
     pub(crate) fn child(&self, name: &str) -> Result<Self, StoreError> {
         if self.directory.is_some() {
             return Self::open(&self.describe(name));
@@ -76,10 +77,10 @@ impl Store {
         Ok(Self::remote(Arc::new(objects), &self.describe(name)))
     }
 
-    /// The names of the folders at the top.
+    /// Lists the names of the top-level folders.
     pub(crate) fn folders(&self) -> Result<Vec<String>, StoreError> {
-        let listed = self.wait(self.objects.list_with_delimiter(None));
-        let folders = listed.map_err(|error| self.failure("list", "", &error))?.common_prefixes;
+        let listed = self.block_on(self.objects.list_with_delimiter(None));
+        let folders = listed.map_err(|error| self.unavailable("list", "", &error))?.common_prefixes;
         Ok(folders.into_iter().map(String::from).collect())
     }
 
@@ -87,23 +88,23 @@ impl Store {
         &self.location
     }
 
-    /// A path as the user would write it.
+    /// Returns a path as the user would write it.
     pub fn describe(&self, path: &str) -> String {
         format!("{}/{path}", self.location)
     }
 
     pub fn get(&self, path: &str) -> Result<Option<Bytes>, StoreError> {
         let read = async { self.objects.get(&Path::from(path)).await?.bytes().await };
-        match self.wait(read) {
+        match self.block_on(read) {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
-            other => other.map(Some).map_err(|error| self.failure("read", path, &error)),
+            other => other.map(Some).map_err(|error| self.unavailable("read", path, &error)),
         }
     }
 
     pub(crate) fn exists(&self, path: &str) -> Result<bool, StoreError> {
-        match self.wait(self.objects.head(&Path::from(path))) {
+        match self.block_on(self.objects.head(&Path::from(path))) {
             Err(object_store::Error::NotFound { .. }) => Ok(false),
-            other => other.map(|_| true).map_err(|error| self.failure("read", path, &error)),
+            other => other.map(|_| true).map_err(|error| self.unavailable("read", path, &error)),
         }
     }
 
@@ -116,25 +117,26 @@ impl Store {
         self.put_to(&self.unsynced, path, bytes)
     }
 
-    /// False, with nothing written, if the object exists.
+    /// Creates an object atomically. Returns false, with nothing written, if the object exists.
     pub(crate) fn create(&self, path: &str, bytes: Vec<u8>) -> Result<bool, StoreError> {
         let location = Path::from(path);
-        match self.wait(self.objects.put_opts(&location, bytes.into(), PutMode::Create.into())) {
+        match self.block_on(self.objects.put_opts(&location, bytes.into(), PutMode::Create.into()))
+        {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            other => other.map(|_| true).map_err(|error| self.failure("write", path, &error)),
+            other => other.map(|_| true).map_err(|error| self.unavailable("write", path, &error)),
         }
     }
 
     pub(crate) fn delete(&self, path: &str) -> Result<(), StoreError> {
-        match self.wait(self.objects.delete(&Path::from(path))) {
+        match self.block_on(self.objects.delete(&Path::from(path))) {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
-            other => other.map_err(|error| self.failure("delete", path, &error)),
+            other => other.map_err(|error| self.unavailable("delete", path, &error)),
         }
     }
 
-    /// Frees the half-written files that a killed writer left below `folder`. `object_store` names
-    /// them `NAME#NUMBER`, and neither lists nor deletes them.
-    pub(crate) fn sweep(&self, folder: &str) {
+    /// Deletes the half-written files that a killed writer left below `folder`. `object_store`
+    /// names them `NAME#NUMBER`, and neither lists nor deletes them.
+    pub(crate) fn remove_partial_files(&self, folder: &str) {
         let Some(directory) = &self.directory else { return };
         for entry in walkdir::WalkDir::new(directory.join(folder)).into_iter().flatten() {
             if entry.file_name().as_encoded_bytes().contains(&b'#') {
@@ -144,15 +146,15 @@ impl Store {
         }
     }
 
-    /// The path of every object below `folder`, in no order.
+    /// Lists the path of every object below `folder`, in no order.
     pub(crate) fn list(&self, folder: &str) -> Result<Vec<String>, StoreError> {
         let paths =
             self.objects.list(Some(&Path::from(folder))).map_ok(|meta| meta.location.into());
-        self.wait(paths.try_collect()).map_err(|error| self.failure("list", folder, &error))
+        self.block_on(paths.try_collect()).map_err(|error| self.unavailable("list", folder, &error))
     }
 
-    /// The innermost cause is the one that helps: "No space left on device".
-    pub(crate) fn failure(
+    /// Reports only the innermost cause, which is the one that helps: "No space left on device".
+    pub(crate) fn unavailable(
         &self,
         verb: &str,
         path: &str,
@@ -165,12 +167,17 @@ impl Store {
         StoreError::Unavailable(format!("cannot {verb} {}: {cause}", self.describe(path)))
     }
 
-    fn put_to(&self, to: &dyn ObjectStore, path: &str, bytes: Vec<u8>) -> Result<(), StoreError> {
-        let written = self.wait(to.put(&Path::from(path), bytes.into()));
-        written.map(drop).map_err(|error| self.failure("write", path, &error))
+    fn put_to(
+        &self,
+        objects: &dyn ObjectStore,
+        path: &str,
+        bytes: Vec<u8>,
+    ) -> Result<(), StoreError> {
+        let written = self.block_on(objects.put(&Path::from(path), bytes.into()));
+        written.map(drop).map_err(|error| self.unavailable("write", path, &error))
     }
 
-    fn wait<T>(&self, operation: impl Future<Output = T>) -> T {
+    fn block_on<T>(&self, operation: impl Future<Output = T>) -> T {
         match self.directory {
             Some(_) => futures::executor::block_on(operation),
             None => s3::RUNTIME.block_on(operation),
@@ -179,10 +186,10 @@ impl Store {
 }
 
 /// Resolves links and `..` in the part of an absolute path that exists.
-fn resolved(path: &std::path::Path) -> std::io::Result<PathBuf> {
+fn canonicalize_existing(path: &std::path::Path) -> std::io::Result<PathBuf> {
     match (path.canonicalize(), path.parent().zip(path.file_name())) {
         (Err(error), Some((parent, name))) if error.kind() == std::io::ErrorKind::NotFound => {
-            Ok(resolved(parent)?.join(name))
+            Ok(canonicalize_existing(parent)?.join(name))
         }
         (outcome, _) => outcome,
     }

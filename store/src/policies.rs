@@ -6,7 +6,7 @@ use brink_common::{BadInput, InitialPolicy};
 use crate::{Store, StoreError};
 
 impl Store {
-    /// Those of the experiment's initial policies that are not stored.
+    /// Lists those of the experiment's initial policies that are not stored.
     pub fn lacking_policies<'a>(
         &self,
         experiment: &'a Experiment,
@@ -20,9 +20,9 @@ impl Store {
         Ok(lacking)
     }
 
-    pub(crate) fn keep_policies(&self, file: &Submission) -> Result<(), StoreError> {
-        let lacking = self.lacking_policies(&file.experiment)?.into_iter();
-        for policy in lacking.filter_map(|name| file.policies.get(name)) {
+    pub(crate) fn keep_policies(&self, submission: &Submission) -> Result<(), StoreError> {
+        let lacking = self.lacking_policies(&submission.experiment)?.into_iter();
+        for policy in lacking.filter_map(|name| submission.policies.get(name)) {
             self.put(&InitialPolicy::stored_path(&policy.name), policy.bytes.clone())?;
         }
         Ok(())
@@ -39,7 +39,8 @@ impl Store {
         restored.map_err(|why| self.unusable_input(&path, &why))
     }
 
-    /// For a dataset or a policy that has to be brought again. `why` reads on from its path.
+    /// Returns the error for a dataset or a policy that the user must supply again. `why` is worded
+    /// to follow its path.
     pub(crate) fn unusable_input(&self, path: &str, why: &str) -> StoreError {
         let advice = "train or submit the experiment's file again";
         BadInput(format!("{} {why} {advice}", self.describe(path))).into()

@@ -1,12 +1,12 @@
-//! What a report reads of a run's tables, and the files that it writes.
+//! Reading a run's tables for a report, and writing the report's files.
 
 use brink_common::RunId;
 
 use crate::attempt::attempt_path;
 use crate::{Store, StoreError, Survey};
 
-/// Attempts in a row that may have left no curve before a run counts as having none.
-const MOST_ATTEMPTS_SEARCHED: usize = 16;
+/// A run counts as having no table if this many of its latest attempts have left none.
+const MAX_ATTEMPTS_SEARCHED: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunTable {
@@ -17,7 +17,11 @@ pub enum RunTable {
 
 impl RunTable {
     pub(crate) const fn file(self) -> &'static str {
-        ["curve.csv", "periodic.csv", "evaluation.csv"][self as usize]
+        match self {
+            Self::Training => "curve.csv",
+            Self::Periodic => "periodic.csv",
+            Self::Evaluation => "evaluation.csv",
+        }
     }
 }
 
@@ -30,7 +34,7 @@ impl Survey<'_> {
         columns: &[&str],
         mut on_row: impl FnMut(&[f64]),
     ) -> Result<(), StoreError> {
-        for fence in self.fences(id).rev().take(MOST_ATTEMPTS_SEARCHED) {
+        for fence in self.fences(id).rev().take(MAX_ATTEMPTS_SEARCHED) {
             let path = attempt_path(id, fence, table.file());
             if let Some(bytes) = self.store.get(&path)? {
                 let damaged = |why| StoreError::Damaged(format!("{path} is damaged ({why})"));
@@ -48,12 +52,14 @@ fn read_columns(
 ) -> Result<(), Box<dyn std::error::Error>> {
     let mut reader = csv::Reader::from_reader(bytes);
     let header = reader.headers()?;
-    let place = |name: &&str| header.iter().position(|h| h == *name).ok_or(format!("no {name}"));
-    let places: Vec<usize> = columns.iter().map(place).collect::<Result<_, _>>()?;
-    let (mut record, mut row) = (csv::StringRecord::new(), vec![0.0; places.len()]);
+    let index_of =
+        |name: &&str| header.iter().position(|column| column == *name).ok_or(format!("no {name}"));
+    let column_indices: Vec<usize> = columns.iter().map(index_of).collect::<Result<_, _>>()?;
+    let mut record = csv::StringRecord::new();
+    let mut row = vec![0.0; column_indices.len()];
     while reader.read_record(&mut record)? {
-        for (number, &place) in row.iter_mut().zip(&places) {
-            *number = record[place].parse()?;
+        for (number, &index) in row.iter_mut().zip(&column_indices) {
+            *number = record[index].parse()?;
         }
         on_row(&row);
     }
@@ -61,7 +67,8 @@ fn read_columns(
 }
 
 impl Store {
-    /// Writes a file that can be made again, so without `fsync`, unless it is there already.
+    /// Writes a derived file unless it already has these bytes. It can be made again, so it is
+    /// written without `fsync`.
     pub fn publish(&self, path: &str, bytes: Vec<u8>) -> Result<(), StoreError> {
         match self.get(path)?.is_some_and(|stored| stored == bytes) {
             true => Ok(()),

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Build, Store, StoreError};
 
-/// Of every JSON record and of the folder's layout.
-const FORMAT: u32 = 2;
+/// The format version of every JSON record and of the folder's layout.
+const FORMAT_VERSION: u32 = 2;
 /// The last field of a record, from format 2 on. It covers all the text before it.
 const CHECKSUM_FIELD: &str = ",\"crc32c\":";
 
@@ -23,19 +23,20 @@ pub struct Claim {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
-    /// Means over the evaluation's episodes.
+    /// Each metric's mean over the evaluation's episodes.
     pub figures: BTreeMap<String, f64>,
-    /// Means over the periodic evaluation of the selected policy; empty if there was none.
+    /// Each metric's mean over the selected policy's periodic evaluation, if there was one.
     #[serde(default)]
     pub validation: BTreeMap<String, f32>,
-    /// Seconds spent on the updates that count and on their episodes.
+    /// The seconds spent on the updates that count and on their episodes.
     pub train_s: f64,
-    /// Relative to the experiment's folder.
+    /// The path of the policy's file, relative to the experiment's folder.
     pub policy: Option<String>,
     pub weights_sha256: Option<String>,
     /// Each build that worked on the run and behaved unlike the one before, in order.
     pub builds: Vec<Build>,
-    /// Where its updates were computed. Only with `cpu` alone does it repeat bit for bit anywhere.
+    /// The devices that computed its updates. A run repeats bit for bit on other machines only if
+    /// this is `cpu` alone.
     pub devices: Vec<String>,
 }
 
@@ -50,6 +51,7 @@ pub struct Failure {
     pub cause: String,
 }
 
+/// A record with its format version and the time at which it was written.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Stamped<T> {
     format: u32,
@@ -67,9 +69,11 @@ pub(crate) fn unix_seconds() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs())
 }
 
+/// Serialises a record as JSON, with its checksum as the last field.
 pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
-    let stamped = Stamped { format: FORMAT, written_unix_s: unix_seconds(), record };
+    let stamped = Stamped { format: FORMAT_VERSION, written_unix_s: unix_seconds(), record };
     let mut text = serde_json::to_string(&stamped).expect("a record is plain data");
+    // The closing brace comes back after the checksum.
     text.pop();
     let checksum = crc32c::crc32c(text.as_bytes());
     (text + &format!("{CHECKSUM_FIELD}{checksum}}}")).into_bytes()
@@ -94,11 +98,12 @@ impl Store {
         }
         let unreadable = |error: serde_json::Error| self.damaged(path, &error.to_string());
         let Envelope { format, crc32c } = serde_json::from_slice(&bytes).map_err(unreadable)?;
-        if crc32c.map_or(format == FORMAT, |checksum| !matches_checksum(&bytes, checksum)) {
+        if crc32c.map_or(format == FORMAT_VERSION, |checksum| !matches_checksum(&bytes, checksum)) {
             return Err(self.damaged(path, "its checksum does not match"));
         }
-        if format > FORMAT {
-            let reason = format!("is in format {format}, and this Brink reads up to {FORMAT}");
+        if format > FORMAT_VERSION {
+            let reason =
+                format!("is in format {format}, and this Brink reads up to {FORMAT_VERSION}");
             return Err(BadInput(format!("{} {reason}: upgrade Brink", self.describe(path))).into());
         }
         Ok(Some(serde_json::from_slice(&bytes).map_err(unreadable)?))

@@ -12,7 +12,7 @@ const FOLDER: &str = "experiment";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
-    /// From 1.
+    /// Revisions are numbered from 1.
     pub number: u64,
     pub build: Build,
     #[serde(flatten)]
@@ -25,12 +25,12 @@ impl Revision {
     }
 }
 
-fn path(number: u64) -> String {
+fn revision_path(number: u64) -> String {
     format!("{FOLDER}/{number:06}.json")
 }
 
 impl Store {
-    /// Of the objects `NUMBER.json` in a folder.
+    /// Returns the highest number among the objects `NUMBER.json` in a folder.
     pub(crate) fn highest_number(&self, folder: &str) -> Result<Option<u64>, StoreError> {
         let number = |path: &String| -> Option<u64> {
             path.strip_prefix(folder)?.strip_prefix('/')?.strip_suffix(".json")?.parse().ok()
@@ -46,7 +46,7 @@ impl Store {
         let Some(latest) = self.revision_number()? else {
             return Ok(None);
         };
-        match self.read(&path(latest)) {
+        match self.read(&revision_path(latest)) {
             Err(StoreError::Damaged(damage)) => {
                 Err(BadInput(damage + ": restore or delete it").into())
             }
@@ -54,14 +54,14 @@ impl Store {
         }
     }
 
-    /// The latest revision, which must exist.
+    /// Returns the latest revision, which must exist.
     pub fn revision(&self) -> Result<Revision, StoreError> {
         let missing = || BadInput(format!("{} holds no experiment", self.location())).into();
         self.latest_revision()?.ok_or_else(missing)
     }
 
-    /// False, with nothing written, if another writer has taken its number.
+    /// Returns false, with nothing written, if another writer has taken its number.
     pub fn add_revision(&self, revision: &Revision) -> Result<bool, StoreError> {
-        self.create(&path(revision.number), encode(revision))
+        self.create(&revision_path(revision.number), encode(revision))
     }
 }

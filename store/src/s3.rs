@@ -12,14 +12,14 @@ use tokio::runtime::{Builder, Runtime};
 
 pub(crate) const SCHEME: &str = "s3://";
 
-/// Started by the first request, so that a directory store runs no network code.
+/// The runtime is started by the first request, so that a directory store runs no network code.
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a thread can start")
 });
 
-/// `rest` is what follows the scheme.
-pub(crate) fn open(rest: &str) -> Result<Arc<dyn ObjectStore>, BadInput> {
-    let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+/// Opens the store at `BUCKET/PREFIX`, the part of its URL that follows the scheme.
+pub(crate) fn open(bucket_and_prefix: &str) -> Result<Arc<dyn ObjectStore>, BadInput> {
+    let (bucket, prefix) = bucket_and_prefix.split_once('/').unwrap_or((bucket_and_prefix, ""));
     // This message quotes nothing, in case keys were written into the address.
     if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     {
@@ -27,7 +27,8 @@ pub(crate) fn open(rest: &str) -> Result<Arc<dyn ObjectStore>, BadInput> {
             "an S3 store is {SCHEME}BUCKET/PREFIX, with its keys and endpoint in AWS_* variables"
         )));
     }
-    let refuse = |error: &dyn std::error::Error| BadInput(format!("{SCHEME}{rest}: {error}"));
+    let refuse =
+        |error: &dyn std::error::Error| BadInput(format!("{SCHEME}{bucket_and_prefix}: {error}"));
     let prefix = Path::parse(prefix).map_err(|error| refuse(&error))?;
     #[allow(deprecated, reason = "the other provider takes minutes longer to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -50,9 +50,10 @@ impl Attempt {
     ) -> Result<(), StoreError> {
         let files = self.files();
         let kept: HashSet<_> = listed.into_iter().map(|name| files.segment_path(name)).collect();
-        let is_ours = |(fence, file): (u32, &str)| fence <= self.fence && file.starts_with(PREFIX);
+        let is_prunable =
+            |(fence, file): (u32, &str)| fence <= self.fence && file.starts_with(PREFIX);
         (files.paths()?.iter())
-            .filter(|path| parse_attempt_path(&self.id, path).is_some_and(is_ours))
+            .filter(|path| parse_attempt_path(&self.id, path).is_some_and(is_prunable))
             .filter(|path| !kept.contains(*path))
             .try_for_each(|path| self.store.delete(path))
     }
@@ -72,8 +73,9 @@ mod tests {
         let attempts = [(); 3].map(|()| {
             store.claim(&id, Claim { build: build.clone(), locked: false }).unwrap().unwrap()
         });
-        let write =
-            |attempt: &Attempt| [0..2, 2..4].map(|at| attempt.write_segment(at, vec![1]).unwrap());
+        let write = |attempt: &Attempt| {
+            [0..2, 2..4].map(|episodes| attempt.write_segment(episodes, vec![1]).unwrap())
+        };
         let names: Vec<_> = attempts.iter().flat_map(write).collect();
         attempts[1].prune_segments([&names[1], &names[3]]).unwrap();
         let is_left = |name| attempts[2].files().read_segment(name).unwrap().is_some();

@@ -6,26 +6,27 @@ use brink_common::experiment::check_name;
 use crate::records::encode;
 use crate::{Store, StoreError};
 
-/// No experiment's name starts with a dot.
-const MARK: &str = ".brink-store.json";
+/// The file that holds the store's id. No experiment's name starts with a dot, so none clashes.
+const MARKER_FILE: &str = ".brink-store.json";
 
 #[derive(Clone, Debug)]
 pub struct Shelf {
     root: Store,
-    /// The same for all who open it, wherever they have mounted it.
+    /// The id is the same for all who open it, wherever they have mounted it.
     pub id: String,
 }
 
 impl Shelf {
-    /// A store that is new takes `fresh_id`.
-    pub fn open(root: Store, fresh_id: &str) -> Result<Self, StoreError> {
-        let is_taken = || Ok::<_, StoreError>(!root.create(MARK, encode(&fresh_id))?);
-        let id = match root.read::<String>(MARK)? {
-            Some(mark) => mark.record,
-            None if is_taken()? => return Self::open(root, fresh_id),
-            None => fresh_id.to_string(),
+    /// A store that is new takes `new_id`.
+    pub fn open(root: Store, new_id: &str) -> Result<Self, StoreError> {
+        let has_lost_race = || Ok::<_, StoreError>(!root.create(MARKER_FILE, encode(&new_id))?);
+        let id = match root.read::<String>(MARKER_FILE)? {
+            Some(marker) => marker.record,
+            None if has_lost_race()? => return Self::open(root, new_id),
+            None => new_id.to_string(),
         };
-        if !root.create(MARK, encode(&id))? {
+        // The marker exists by now, so a store that honours conditional writes refuses this one.
+        if !root.create(MARKER_FILE, encode(&id))? {
             return Ok(Self { root, id });
         }
         let reason = "ignores `If-None-Match`, so it cannot keep two learners off one run";
@@ -39,8 +40,8 @@ impl Shelf {
     /// Fails if the store cannot be reached, or has been unmounted or replaced: an empty folder
     /// must not be taken to mean that there is nothing to do.
     pub fn check_presence(&self) -> Result<(), StoreError> {
-        match self.root.read::<String>(MARK)? {
-            Some(mark) if mark.record == self.id => Ok(()),
+        match self.root.read::<String>(MARKER_FILE)? {
+            Some(marker) if marker.record == self.id => Ok(()),
             _ => Err(StoreError::Unavailable(format!(
                 "{} is gone or is no longer the store that this learner started with",
                 self.location()
@@ -48,7 +49,7 @@ impl Shelf {
         }
     }
 
-    /// The folders that may hold an experiment.
+    /// Lists the folders that may hold an experiment.
     pub fn names(&self) -> Result<Vec<String>, StoreError> {
         Ok(self.root.folders()?.into_iter().filter(|name| check_name(name).is_ok()).collect())
     }

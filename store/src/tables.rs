@@ -21,6 +21,6 @@ pub(crate) fn curve(curve: &Curve) -> Vec<u8> {
     csv(["updates", "episodes"].into_iter().chain(names), curve.rows())
 }
 
-pub(crate) fn episodes(names: &[&str], figures: &[f64]) -> Vec<u8> {
-    csv(["episode"].iter().chain(names).copied(), figures.chunks(names.len()).enumerate())
+pub(crate) fn episode_metrics(names: &[&str], metrics: &[f64]) -> Vec<u8> {
+    csv(["episode"].iter().chain(names).copied(), metrics.chunks(names.len()).enumerate())
 }
