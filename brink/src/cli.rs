@@ -33,13 +33,13 @@ enum Command {
     Train(train::Train),
     /// Carry an experiment on from its last checkpoints
     Resume(train::Resume),
-    /// Show each run's state, progress, latest figure and time left
+    /// Show each run's state, progress, latest metric and time left
     Status(status::Status),
     /// Delete runs from an experiment's folder
     Remove(remove::Remove),
     /// Write the report page, with its figures and tables
     Report(report::Report),
-    /// Play a fixed or trained policy and print its figures
+    /// Play a fixed or trained policy and print its metrics
     Simulate(simulate::Simulate),
     /// Write a trained actor as an ONNX model, for deployment
     Export(export::Export),
@@ -66,7 +66,7 @@ pub fn main(catalog: &Catalog) -> ExitCode {
 pub fn run(catalog: &Catalog, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let cli = Cli::parse_from(arguments);
     let output = Output { json: cli.json };
-    let ended = match cli.command {
+    let result = match cli.command {
         Command::Train(command) => command.run(catalog, output),
         Command::Resume(command) => command.run(catalog, output),
         Command::Status(command) => command.run(catalog, output),
@@ -81,12 +81,13 @@ pub fn run(catalog: &Catalog, arguments: impl IntoIterator<Item = OsString>) -> 
         Command::Submit(command) => command.run(catalog, output).map(|()| ExitCode::SUCCESS),
         Command::Cancel(command) => command.run(output).map(|()| ExitCode::SUCCESS),
     };
-    ended.unwrap_or_else(|error| {
+    result.unwrap_or_else(|error| {
         say!("error: {error:#}");
         ExitCode::from(if is_bad_input(&error) { 2 } else { 1 })
     })
 }
 
+/// Returns whether the user can put the error right, which means exit status 2.
 pub fn is_bad_input(error: &anyhow::Error) -> bool {
     error.is::<BadInput>()
         || matches!(error.downcast_ref(), Some(StoreError::Refused(_) | StoreError::Damaged(_)))

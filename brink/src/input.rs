@@ -26,7 +26,9 @@ impl ExperimentFile {
     pub fn resolve(&self, catalog: &Catalog) -> Result<Submission, BadInput> {
         let mut draft = read_draft(&self.file)?;
         self.settings.iter().try_for_each(|setting| draft.set(setting))?;
-        draft.submission(catalog).inspect(|file| tell(file.experiment.notes.iter()))
+        draft
+            .submission(catalog)
+            .inspect(|submission| print_notes(submission.experiment.notes.iter()))
     }
 }
 
@@ -48,7 +50,7 @@ impl From<ChoiceFlags> for Choices {
 }
 
 /// Prints a scenario's notes on standard error.
-pub fn tell<'a>(notes: impl ExactSizeIterator<Item = &'a String>) {
+pub fn print_notes<'a>(notes: impl ExactSizeIterator<Item = &'a String>) {
     shown_notes(notes).iter().for_each(|note| say!("note: {note}"));
 }
 
@@ -106,7 +108,8 @@ pub fn check_target(flag: &str, target: &Path, policy: &Path) -> Result<(), BadI
 }
 
 pub fn read_draft(path: &Path) -> Result<Draft, BadInput> {
-    let (name, mut text) = (path.display().to_string(), String::new());
+    let name = path.display().to_string();
+    let mut text = String::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(LARGEST_FILE_BYTES + 1).read_to_string(&mut text))
         .map_err(|error| BadInput(format!("cannot read {name}: {error}")))?;

@@ -1,11 +1,11 @@
-//! A command's one answer on standard output, for people or as JSON, and its messages beside that.
+//! A command's result on standard output, as text or as JSON, and its messages on standard error.
 
 use std::io::{ErrorKind, Write};
 
 use serde::Serialize;
 
-/// Writes a line on standard error. Unlike `eprintln!` it does not panic when that is full or closed,
-/// since a message that nobody can read is no reason to stop training.
+/// Writes a line on standard error. Unlike `eprintln!` it does not panic when that is full or
+/// closed, since a message that nobody can read is no reason to stop training.
 macro_rules! say {
     ($($message:tt)+) => {{
         use std::io::Write;
@@ -20,13 +20,14 @@ pub struct Output {
 }
 
 impl Output {
+    /// Prints `value` if JSON was asked for, and else what `text` returns.
     pub fn print(
         self,
         value: &impl Serialize,
         text: impl FnOnce() -> String,
     ) -> anyhow::Result<()> {
-        let answer = if self.json { serde_json::to_string(value)? } else { text() };
-        match writeln!(std::io::stdout(), "{}", answer.trim_end()) {
+        let output = if self.json { serde_json::to_string(value)? } else { text() };
+        match writeln!(std::io::stdout(), "{}", output.trim_end()) {
             // The reader, such as `head`, has all it wants.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
             written => Ok(written?),

@@ -1,3 +1,5 @@
+//! `brink export`, which writes a trained actor as an ONNX model.
+
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +14,7 @@ use crate::input::{ScenarioFlags, check_target};
 use crate::output::{Output, table};
 
 /// A user-centric policy can observe thousands of columns.
-const COLUMNS_SHOWN: usize = 40;
+const MAX_COLUMNS_SHOWN: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -37,21 +39,20 @@ impl Export {
         };
         let (model, interface) = brink_export::to_onnx(&file.policy, &legend, &file.trained)
             .map_err(|why| BadInput(format!("cannot export {}: {why}", file.name)))?;
-        write_whole(&self.onnx, &model).map_err(|why| {
+        write_atomically(&self.onnx, &model).map_err(|why| {
             BadInput(format!("cannot write {}: {}", self.onnx.display(), why.kind()))
         })?;
 
-        let mut answer = json!(interface);
-        answer["onnx"] = self.onnx.to_string_lossy().into();
-        output
-            .print(&answer, || format!("{}wrote {}", describe(&interface), self.onnx.display()))?;
+        let mut json = json!(interface);
+        json["onnx"] = self.onnx.to_string_lossy().into();
+        output.print(&json, || format!("{}wrote {}", describe(&interface), self.onnx.display()))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// The file appears whole or not at all.
-fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    // Through a link, it is the file behind it that is replaced.
+fn write_atomically(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    // If the path is a symbolic link, its target is replaced and the link is kept.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     if path.exists() && !path.is_file() {
         return Err(std::io::ErrorKind::IsADirectory.into());
@@ -66,17 +67,19 @@ fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
 
 fn describe(Interface { inputs, agents, outputs, .. }: &Interface) -> String {
     let mut rows = Vec::new();
-    let mut add =
-        |cells: [&str; 3]| rows.push(cells.map(|c| c.replace(char::is_control, " ")).into());
-    for (column, input) in inputs.iter().enumerate().take(COLUMNS_SHOWN) {
-        add([&format!("observation[:, {column}]"), &input.name, &input.unit]);
+    let mut add_row =
+        |cells: [&str; 3]| rows.push(cells.map(|cell| cell.replace(char::is_control, " ")).into());
+    for (column, input) in inputs.iter().enumerate().take(MAX_COLUMNS_SHOWN) {
+        add_row([&format!("observation[:, {column}]"), &input.name, &input.unit]);
     }
-    if let Some(more @ 1..) = inputs.len().checked_sub(COLUMNS_SHOWN) {
-        add(["…", &format!("--json lists the other {}", counted(more, "column")), ""]);
+    if let Some(more @ 1..) = inputs.len().checked_sub(MAX_COLUMNS_SHOWN) {
+        add_row(["…", &format!("--json lists the other {}", counted(more, "column")), ""]);
     }
     if let Some(agents) = agents {
-        add(["agent", &format!("whose row it is, 0 to {}", agents - 1), ""]);
+        add_row(["agent", &format!("whose row it is, 0 to {}", agents - 1), ""]);
     }
-    outputs.iter().for_each(|output| add(["output", &output.quantity.name, &output.quantity.unit]));
+    outputs
+        .iter()
+        .for_each(|output| add_row(["output", &output.quantity.name, &output.quantity.unit]));
     table(["tensor", "quantity", "unit"], rows)
 }

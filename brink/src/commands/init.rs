@@ -1,3 +1,5 @@
+//! `brink init`, which prints an experiment file to start from.
+
 use std::process::ExitCode;
 
 use brink_common::BadInput;

@@ -1,4 +1,4 @@
-//! Every key as a Markdown page, which `docs/keys.md` is a copy of.
+//! `brink keys`, which prints every key as a Markdown page. `docs/keys.md` is a copy of it.
 
 use std::process::ExitCode;
 
@@ -20,24 +20,25 @@ pub fn run(catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
     let mut page = PREFACE.to_string();
     for kind in catalog.kinds() {
         page += &format!("\n## `[scenario]` with `kind = \"{}\"`\n\n", kind.name);
-        page += &plain_table(&(kind.keys)());
-        page += &methods(kind);
+        page += &key_table(&(kind.keys)());
+        page += &method_section(kind);
     }
-    page += &format!("\n## `[evaluation]`\n\n{}", plain_table(&EvaluationKeys::docs()));
+    page += &format!("\n## `[evaluation]`\n\n{}", key_table(&EvaluationKeys::docs()));
     output.print(&page, || page.clone())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn plain_table(keys: &[KeyDoc]) -> String {
+fn key_table(keys: &[KeyDoc]) -> String {
     let rows = keys.iter().map(|key| {
         let unit = unit_of(key.name).map_or("", |(_, unit)| unit);
-        row(key, [unit.to_string(), shown(&key.default)])
+        row(key, [unit.to_string(), format_default(&key.default)])
     });
     table(&["unit", "default"], rows)
 }
 
-/// A table for the PPO family and one for the rest, with a column of defaults for each algorithm.
-fn methods(kind: &ScenarioKind) -> String {
+/// Writes a table for the PPO family and one for the rest, with a column of defaults for each
+/// algorithm.
+fn method_section(kind: &ScenarioKind) -> String {
     let mut text = format!(
         "\n## `[[method]]` on `{}`\n\nA dash marks a key that the algorithm refuses. The fixed \
          policies have no keys: {}.\n",
@@ -47,51 +48,55 @@ fn methods(kind: &ScenarioKind) -> String {
     let (on_policy, off_policy): (Vec<_>, _) =
         algorithms_for(kind).into_iter().partition(|algorithm| algorithm.rule.is_ppo());
     for family in [on_policy, off_policy] {
-        text += &format!("\n{}", family_table(kind, &family));
+        text += &format!("\n{}", algorithm_table(kind, &family));
         for algorithm in family {
-            let set = Choice::Learned(algorithm).scenario_keys(kind);
-            let set: Vec<_> = set.iter().map(|(key, value)| format!("{key} = {value}")).collect();
-            if !set.is_empty() {
-                let (name, set) = (algorithm.name, quoted(set.iter()));
-                text += &format!("\n`{name}` gives scenario keys these defaults: {set}.\n");
+            let scenario_keys = Choice::Learned(algorithm).scenario_keys(kind);
+            if !scenario_keys.is_empty() {
+                let name = algorithm.name;
+                let defaults =
+                    quoted(scenario_keys.iter().map(|(key, value)| format!("{key} = {value}")));
+                text += &format!("\n`{name}` gives scenario keys these defaults: {defaults}.\n");
             }
         }
     }
     text
 }
 
-fn family_table(kind: &ScenarioKind, family: &[&'static Algorithm]) -> String {
+fn algorithm_table(kind: &ScenarioKind, family: &[&'static Algorithm]) -> String {
     let columns: Vec<_> = family.iter().map(|algorithm| key_docs(kind, algorithm)).collect();
     let mut seen = std::collections::HashSet::new();
     let rows = columns.iter().flatten().filter(|key| seen.insert(key.name)).map(|key| {
-        let own = columns.iter().map(|column| column.iter().find(|own| own.name == key.name));
-        row(key, own.map(|own| own.map_or("–".to_string(), |own| shown(&own.default))))
+        let default_in = |column: &Vec<KeyDoc>| {
+            let declared = column.iter().find(|declared| declared.name == key.name);
+            declared.map_or("–".to_string(), |declared| format_default(&declared.default))
+        };
+        row(key, columns.iter().map(default_in))
     });
     table(&Vec::from_iter(family.iter().map(|algorithm| algorithm.name)), rows)
 }
 
-fn table(middle: &[&str], rows: impl Iterator<Item = String>) -> String {
-    let rule = "|---".repeat(middle.len() + 3);
+fn table(middle_columns: &[&str], rows: impl Iterator<Item = String>) -> String {
+    let rule = "|---".repeat(middle_columns.len() + 3);
     format!(
         "| key | {} | limits | meaning |\n{rule}|\n{}",
-        middle.join(" | "),
+        middle_columns.join(" | "),
         String::from_iter(rows)
     )
 }
 
-fn row(key: &KeyDoc, middle: impl IntoIterator<Item = String>) -> String {
-    let middle = Vec::from_iter(middle).join(" | ");
-    format!("| `{}` | {middle} | {} | {} |\n", key.name, limits(key.check), key.about)
+fn row(key: &KeyDoc, middle_columns: impl IntoIterator<Item = String>) -> String {
+    let middle_columns = Vec::from_iter(middle_columns).join(" | ");
+    format!("| `{}` | {middle_columns} | {} | {} |\n", key.name, limits(key.check), key.about)
 }
 
-/// "1 to 10" from a check such as `each(4, within(1, 10))`.
+/// Extracts "1 to 10" from the source text of a check such as `each(4, within(1, 10))`.
 fn limits(check: &str) -> String {
     let ends = check.split_once("within(").and_then(|(_, rest)| rest.split_once(')'));
     let plain = |end: &str| end.trim().trim_end_matches(".0").replace('_', "");
     ends.map_or(String::new(), |(ends, _)| Vec::from_iter(ends.split(',').map(plain)).join(" to "))
 }
 
-fn shown(value: &Value) -> String {
+fn format_default(value: &Value) -> String {
     if value.is_null() { "unset".to_string() } else { value.to_string().replace(',', ", ") }
 }
 

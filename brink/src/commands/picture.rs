@@ -1,13 +1,14 @@
-//! `simulate --picture`.
+//! `brink simulate --picture`, which draws one episode.
 
 use std::path::Path;
 
 use brink_actor::Player;
 use brink_common::{Assignment, BadInput, counted};
 
-/// More slots are too thin to see, and more agent-slots of trace take too much memory.
-const MOST_SLOTS: usize = 300;
-const MOST_DECISIONS: usize = 200_000;
+/// More slots than this are too thin to see.
+const MAX_SLOTS: usize = 300;
+/// A trace of more agents × slots than this takes too much memory.
+const MAX_DECISIONS: usize = 200_000;
 
 /// Plays the assignment's first episode and writes its picture.
 pub fn draw(assignment: &Assignment, path: &Path) -> anyhow::Result<()> {
@@ -15,17 +16,20 @@ pub fn draw(assignment: &Assignment, path: &Path) -> anyhow::Result<()> {
         return Err(BadInput(format!("--picture writes SVG, not {}", path.display())).into());
     }
     let job = &assignment.job;
-    let most = (MOST_DECISIONS / job.shapes.agents).clamp(1, MOST_SLOTS);
-    let (mut player, mut trace, mut slots) = (Player::new(assignment), Vec::new(), 0);
-    let mut keep = |slot, record| {
+    let max_slots = (MAX_DECISIONS / job.shapes.agents).clamp(1, MAX_SLOTS);
+    let mut player = Player::new(assignment);
+    let mut trace = Vec::new();
+    let mut slots = 0;
+    let mut record_slot = |slot, record| {
         slots += 1;
-        trace.extend((slot < most).then_some(record));
+        trace.extend((slot < max_slots).then_some(record));
     };
-    let played = player.play(assignment.episodes.start, Some(&mut keep));
-    played.check(job, assignment.purpose).map_err(anyhow::Error::msg)?;
-    let none = || BadInput(format!("the {} scenario draws no picture", job.kind.name));
-    let picture = player.picture(&trace).ok_or_else(none)?;
-    let first = if slots > most { format!("the first {most} of ") } else { String::new() };
+    let episode = player.play(assignment.episodes.start, Some(&mut record_slot));
+    episode.check(job, assignment.purpose).map_err(anyhow::Error::msg)?;
+    let no_picture = || BadInput(format!("the {} scenario draws no picture", job.kind.name));
+    let picture = player.picture(&trace).ok_or_else(no_picture)?;
+    let first =
+        if slots > max_slots { format!("the first {max_slots} of ") } else { String::new() };
     let title = format!(
         "{} in {}, seed {}: {first}{} of episode {}",
         job.spec.text("method.algorithm").unwrap_or_default(),

@@ -1,3 +1,5 @@
+//! `brink report`, which writes the report of one or more experiments.
+
 use std::process::ExitCode;
 
 use brink_common::BadInput;
@@ -65,12 +67,12 @@ impl Report {
     }
 
     fn options(&self) -> Result<Options, BadInput> {
-        let (centre, spread) = match (self.statistic, self.interval) {
+        let centre = match (self.statistic, self.interval) {
             (Statistic::Iqm, Interval::Episodes) => {
                 return Err(BadInput("--interval episodes goes with the mean, not iqm".into()));
             }
-            (Statistic::Iqm, interval) => (Centre::InterquartileMean, interval),
-            (Statistic::Mean, interval) => (Centre::Mean, interval),
+            (Statistic::Iqm, _) => Centre::InterquartileMean,
+            (Statistic::Mean, _) => Centre::Mean,
         };
         Ok(Options {
             methods: self.methods.clone(),
@@ -78,7 +80,7 @@ impl Report {
             against: self.against.clone(),
             at: self.at.clone(),
             centre,
-            spread: match spread {
+            spread: match self.interval {
                 Interval::Widened => Spread::Widened,
                 Interval::Bootstrap => Spread::Bootstrap,
                 Interval::Episodes => Spread::Episodes,

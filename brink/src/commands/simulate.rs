@@ -1,3 +1,5 @@
+//! `brink simulate`, which plays a fixed or trained policy and prints its metrics.
+
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -13,7 +15,7 @@ use brink_report::statistics::Estimate;
 use brink_sim::keys::suggestion;
 use brink_sim::{Catalog, TraceRecord};
 
-use crate::input::{ScenarioFlags, Threads, check_target, tell};
+use crate::input::{ScenarioFlags, Threads, check_target, print_notes};
 use crate::output::{Output, table};
 
 const DEFAULT_SEED: u64 = 37;
@@ -53,30 +55,35 @@ impl Simulate {
             None => self.fixed_job(catalog, &draft)?,
         });
         trained.iter().try_for_each(|file| file.check_held_out(&job))?;
-        tell(job.scenario.notes().iter());
-        let (purpose, policy) =
-            (Purpose::Evaluation, trained.map(|file| Arc::new(file.into_policy_for(&job))));
+        print_notes(job.scenario.notes().iter());
+        let purpose = Purpose::Evaluation;
+        let policy = trained.map(|file| Arc::new(file.into_policy_for(&job)));
         let episodes = 0..job.evaluation.episodes;
         let assignment = Assignment { job: job.clone(), purpose, episodes, policy: policy.clone() };
         if let Some(path) = &self.picture {
             super::picture::draw(&assignment, path)?;
         }
-        let figures = match &self.trace {
-            Some(path) => trace(&assignment, path)?,
+        let metrics = match &self.trace {
+            Some(path) => play_with_trace(&assignment, path)?,
             None => {
                 self.threads.start()?;
-                let (who, what) = ((&job, policy.as_ref()), (purpose, job.evaluation.episodes));
-                brink_learner::evaluate(&LocalRollouts, who, what, &Stop::default(), drop)?
+                brink_learner::evaluate(
+                    &LocalRollouts,
+                    (&job, policy.as_ref()),
+                    (purpose, job.evaluation.episodes),
+                    &Stop::default(),
+                    drop,
+                )?
             }
         };
 
         let names = job.kind.figures;
-        let means = names.iter().zip(mean_rows(figures.chunks(names.len())));
+        let means = names.iter().zip(mean_rows(metrics.chunks(names.len())));
         let json: TraceRecord = means.map(|(name, mean)| (name.to_string(), mean.into())).collect();
         output.print(&json, || {
             let row = |(column, name): (usize, &&str)| {
                 let samples: Vec<_> =
-                    figures[column..].iter().step_by(names.len()).copied().collect();
+                    metrics[column..].iter().step_by(names.len()).copied().collect();
                 vec![name.to_string(), Estimate::of(&samples).to_string()]
             };
             let episodes = counted(job.evaluation.episodes as usize, "episode");
@@ -86,7 +93,7 @@ impl Simulate {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// `None` for a fixed policy.
+    /// Returns `None` for a fixed policy.
     fn read_policy(&self, catalog: &Catalog) -> Result<Option<PolicyFile>, BadInput> {
         let name = &self.policy;
         let fixed: Vec<_> =
@@ -108,16 +115,18 @@ impl Simulate {
     }
 
     fn fixed_job(&self, catalog: &Catalog, draft: &Draft) -> Result<Job, BadInput> {
-        let mut more = vec![("method.algorithm", self.policy.as_str().into(), "--policy")];
-        more.extend(self.episodes.map(|count| ("evaluation.episodes", count.into(), "--episodes")));
-        draft.job(catalog, &more, self.seed.unwrap_or(DEFAULT_SEED))
+        let mut extra_settings =
+            vec![("method.algorithm", self.policy.as_str().into(), "--policy")];
+        extra_settings
+            .extend(self.episodes.map(|count| ("evaluation.episodes", count.into(), "--episodes")));
+        draft.job(catalog, &extra_settings, self.seed.unwrap_or(DEFAULT_SEED))
     }
 }
 
-/// Plays the episodes in order and returns their figures.
-fn trace(assignment: &Assignment, path: &Path) -> anyhow::Result<Vec<f64>> {
+/// Plays the episodes in order, writes each slot to `path`, and returns the episodes' metrics.
+fn play_with_trace(assignment: &Assignment, path: &Path) -> anyhow::Result<Vec<f64>> {
     #[derive(serde::Serialize)]
-    struct Line {
+    struct TraceLine {
         episode: u64,
         slot: usize,
         #[serde(flatten)]
@@ -125,21 +134,22 @@ fn trace(assignment: &Assignment, path: &Path) -> anyhow::Result<Vec<f64>> {
     }
     let cannot_write = || format!("cannot write {}", path.display());
     let file = File::create(path).map_err(|why| BadInput(format!("{}: {why}", cannot_write())))?;
-    let (mut file, mut player, mut figures) =
-        (BufWriter::new(file), Player::new(assignment), vec![]);
+    let mut file = BufWriter::new(file);
+    let mut player = Player::new(assignment);
+    let mut metrics = Vec::new();
     for episode in assignment.episodes.clone() {
         let mut written = Ok(());
         let mut write = |slot, record| {
             if written.is_ok() {
-                let line = serde_json::to_writer(&mut file, &Line { episode, slot, record });
+                let line = serde_json::to_writer(&mut file, &TraceLine { episode, slot, record });
                 written = line.map_err(std::io::Error::from).and_then(|()| writeln!(file));
             }
         };
         let played = player.play(episode, Some(&mut write));
         written.with_context(cannot_write)?;
         played.check(&assignment.job, assignment.purpose).map_err(anyhow::Error::msg)?;
-        figures.extend(played.figures);
+        metrics.extend(played.figures);
     }
     file.flush().with_context(cannot_write)?;
-    Ok(figures)
+    Ok(metrics)
 }

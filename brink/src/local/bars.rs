@@ -10,123 +10,129 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, 
 
 use crate::output::say;
 
-/// The whole experiment's bar has this many steps, shared out by effort.
-const STEPS: f64 = 1e12;
+/// The whole experiment's bar has this many steps, divided among the runs by their effort.
+const OVERALL_STEPS: f64 = 1e12;
 
-pub struct Bars<'a> {
+pub struct ProgressBars<'a> {
     is_shown: bool,
-    all: MultiProgress,
-    whole: ProgressBar,
+    multi_progress: MultiProgress,
+    overall: ProgressBar,
     steps_per_effort: f64,
     runs: usize,
-    ended: AtomicUsize,
-    swept: Vec<&'a str>,
-    headline: &'a str,
+    runs_ended: AtomicUsize,
+    varied_keys: Vec<&'a str>,
+    headline_metric: &'a str,
 }
 
-pub struct RunBar<'a> {
-    bars: &'a Bars<'a>,
+pub struct RunProgressBar<'a> {
+    bars: &'a ProgressBars<'a>,
     bar: ProgressBar,
-    steps: f64,
+    /// The steps of the overall bar that this whole run is worth.
+    overall_steps: f64,
     training_episodes: u64,
 }
 
-fn bar(length: u64, template: &str) -> ProgressBar {
+fn new_bar(length: u64, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     ProgressBar::new(length)
         .with_style(style.progress_chars("=> "))
         .with_finish(ProgressFinish::AndClear)
 }
 
-impl<'a> Bars<'a> {
+impl<'a> ProgressBars<'a> {
     pub fn new(runs: &[Row<'_>], experiment: &'a Experiment, is_shown: bool) -> Self {
         let target =
             if is_shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        let all = MultiProgress::with_draw_target(target);
-        let whole = all.add(bar(STEPS as u64, "[{bar:24}] {percent:>3}% {eta:>4} left  {msg}"));
-        let steps_per_effort = STEPS / runs.iter().map(|run| run.point.effort).sum::<f64>();
-        let (swept, headline) = (experiment.varied_keys(), experiment.headline());
-        whole.set_message(format!("all runs: 0/{}", runs.len()));
+        let multi_progress = MultiProgress::with_draw_target(target);
+        let overall = multi_progress
+            .add(new_bar(OVERALL_STEPS as u64, "[{bar:24}] {percent:>3}% {eta:>4} left  {msg}"));
+        let steps_per_effort = OVERALL_STEPS / runs.iter().map(|run| run.point.effort).sum::<f64>();
+        overall.set_message(format!("all runs: 0/{}", runs.len()));
         Self {
             is_shown,
-            all,
-            whole,
+            multi_progress,
+            overall,
             steps_per_effort,
             runs: runs.len(),
-            ended: 0.into(),
-            swept,
-            headline,
+            runs_ended: 0.into(),
+            varied_keys: experiment.varied_keys(),
+            headline_metric: experiment.headline(),
         }
     }
 
-    pub fn add(&'a self, run: Row<'_>) -> RunBar<'a> {
-        let bar =
-            bar(run.all_episodes(), "[{bar:24}] {percent:>3}% {eta:>4} left  {prefix}  {wide_msg}");
-        let bar = self.all.insert_before(&self.whole, bar.with_prefix(run.label(&self.swept)));
-        let steps = run.point.effort * self.steps_per_effort;
-        RunBar { bars: self, bar, steps, training_episodes: run.episodes() }
+    pub fn add(&'a self, run: Row<'_>) -> RunProgressBar<'a> {
+        let bar = new_bar(
+            run.all_episodes(),
+            "[{bar:24}] {percent:>3}% {eta:>4} left  {prefix}  {wide_msg}",
+        );
+        let bar = self
+            .multi_progress
+            .insert_before(&self.overall, bar.with_prefix(run.label(&self.varied_keys)));
+        let overall_steps = run.point.effort * self.steps_per_effort;
+        RunProgressBar { bars: self, bar, overall_steps, training_episodes: run.episodes() }
     }
 
     pub fn say(&self, line: &str) {
         if self.is_shown {
-            self.all.suspend(|| say!("{line}"));
+            self.multi_progress.suspend(|| say!("{line}"));
         }
     }
 
-    fn figure(&self, value: Option<f64>) -> String {
+    fn format_headline(&self, value: Option<f64>) -> String {
         value
-            .map(|value| format!("{} {}", self.headline, Estimate::of(&[value])))
+            .map(|value| format!("{} {}", self.headline_metric, Estimate::of(&[value])))
             .unwrap_or_default()
     }
 }
 
-impl RunBar<'_> {
-    /// `None` if another process has done the run.
+impl RunProgressBar<'_> {
+    /// The outcome is `None` if another process has done the run.
     pub fn finish(self, outcome: Option<Outcome>) {
         let bars = self.bars;
-        let ending = match outcome {
+        let summary = match outcome {
             Some(Outcome::Stopped) => return,
             Some(Outcome::Finished(result)) => {
-                bars.figure(result.figures.get(bars.headline).copied())
+                bars.format_headline(result.figures.get(bars.headline_metric).copied())
             }
             Some(Outcome::Failed(cause)) => format!("failed: {cause}"),
             None => "done by another process".to_string(),
         };
-        self.move_to(self.bar.length().unwrap_or(1));
-        let count = format!("{}/{}", bars.ended.fetch_add(1, Ordering::Relaxed) + 1, bars.runs);
-        bars.whole.set_message(format!("all runs: {count}"));
+        self.advance_to(self.bar.length().unwrap_or(1));
+        let count =
+            format!("{}/{}", bars.runs_ended.fetch_add(1, Ordering::Relaxed) + 1, bars.runs);
+        bars.overall.set_message(format!("all runs: {count}"));
         self.bar.finish_and_clear();
-        bars.all.remove(&self.bar);
-        bars.say(&format!("[{count}] {}: {ending}", self.bar.prefix()));
+        bars.multi_progress.remove(&self.bar);
+        bars.say(&format!("[{count}] {}: {summary}", self.bar.prefix()));
     }
 
-    /// Returns the steps that this is worth on the whole experiment's bar.
-    fn steps_to(&self, episodes: u64) -> u64 {
+    /// Returns the steps of the overall bar that advancing to `episodes` is worth.
+    fn overall_steps_to(&self, episodes: u64) -> u64 {
         let gained = episodes.saturating_sub(self.bar.position()) as f64;
-        (self.steps * gained / self.bar.length().unwrap_or(1) as f64) as u64
+        (self.overall_steps * gained / self.bar.length().unwrap_or(1) as f64) as u64
     }
 
-    fn move_to(&self, episodes: u64) {
-        self.bars.whole.inc(self.steps_to(episodes));
+    fn advance_to(&self, episodes: u64) {
+        self.bars.overall.inc(self.overall_steps_to(episodes));
         self.bar.set_position(episodes.max(self.bar.position()));
     }
 }
 
-impl Observer for RunBar<'_> {
+impl Observer for RunProgressBar<'_> {
     fn progress(&self, progress: &Progress) {
         if progress.resumed_at > 0 && self.bar.position() == 0 {
             // Work done earlier says nothing of the speed now.
-            self.bars.whole.dec_length(self.steps_to(progress.episodes_done));
+            self.bars.overall.dec_length(self.overall_steps_to(progress.episodes_done));
             self.bar.set_position(progress.episodes_done);
             self.bar.reset_eta();
             self.notice(&format!("resuming at update {}", progress.resumed_at));
         }
-        self.move_to(progress.episodes_done);
-        self.bar.set_message(self.bars.figure(progress.figure));
+        self.advance_to(progress.episodes_done);
+        self.bar.set_message(self.bars.format_headline(progress.figure));
     }
 
     fn evaluated(&self, episodes: u64) {
-        self.move_to(self.training_episodes + episodes);
+        self.advance_to(self.training_episodes + episodes);
     }
 
     fn notice(&self, message: &str) {

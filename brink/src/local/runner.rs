@@ -1,4 +1,4 @@
-//! Runs side by side on the process's threads.
+//! Trains an experiment's runs in parallel on the process's threads.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -10,11 +10,11 @@ use brink_learner::Session;
 use brink_store::{Claim, Plan, Planner, RunLock, StoreError};
 
 use super::LocalTraining;
-use super::bars::Bars;
+use super::bars::ProgressBars;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const REFRESH_RESULTS_EVERY: Duration = Duration::from_secs(30);
-const LOCK_POLL: Duration = Duration::from_millis(100);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Runner<'a> {
     pub training: &'a LocalTraining<'a>,
@@ -27,15 +27,17 @@ impl Runner<'_> {
     /// episodes and updates. A run that fails stops no other, but an error of the store stops all.
     pub fn run_all(&self, runs: &[Row<'_>]) -> Result<(), StoreError> {
         let store = self.training.planner.store;
-        let bars = Bars::new(runs, &self.plan.requested, self.training.shows_progress);
+        let bars = ProgressBars::new(runs, &self.plan.requested, self.training.shows_progress);
         let refreshed_at = Mutex::new(Instant::now());
-        let mut left = runs.to_vec();
+        // Each round retries the runs that another process had locked in the round before.
+        let mut pending = runs.to_vec();
         for round in 0.. {
-            let (queue, failure) = (Mutex::new(VecDeque::from(left)), OnceLock::new());
-            let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
-            let work = || {
+            let queue = Mutex::new(VecDeque::from(pending));
+            let first_error = OnceLock::new();
+            let next_run = || queue.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
+            let run_queue = || {
                 let mut locked = Vec::new();
-                while let Some(run) = next().filter(|_| !self.stop.is_requested()) {
+                while let Some(run) = next_run().filter(|_| !self.stop.is_requested()) {
                     match store.try_lock(run.id)? {
                         Some(lock) => self.run_one(run, &lock, &bars)?,
                         None => locked.push(run),
@@ -50,29 +52,34 @@ impl Runner<'_> {
                 Ok(locked)
             };
             let locked = rayon::broadcast(|_| {
-                work().unwrap_or_else(|error: StoreError| {
-                    failure.get_or_init(|| error);
+                run_queue().unwrap_or_else(|error: StoreError| {
+                    first_error.get_or_init(|| error);
                     self.stop.request();
                     Vec::new()
                 })
             });
-            failure.into_inner().map_or(Ok(()), Err)?;
-            left = locked.concat();
-            if left.is_empty() || self.stop.is_requested() {
+            first_error.into_inner().map_or(Ok(()), Err)?;
+            pending = locked.concat();
+            if pending.is_empty() || self.stop.is_requested() {
                 break;
             }
             if round == 1 {
                 bars.say(&format!(
                     "another process is training {} of the runs; waiting",
-                    left.len()
+                    pending.len()
                 ));
             }
-            std::thread::sleep(LOCK_POLL);
+            std::thread::sleep(LOCK_POLL_INTERVAL);
         }
         Ok(())
     }
 
-    fn run_one(&self, run: Row<'_>, lock: &RunLock, bars: &Bars<'_>) -> Result<(), StoreError> {
+    fn run_one(
+        &self,
+        run: Row<'_>,
+        lock: &RunLock,
+        bars: &ProgressBars<'_>,
+    ) -> Result<(), StoreError> {
         let LocalTraining { rollouts, device, checkpoint_every, .. } = *self.training;
         let Planner { store, catalog, build, .. } = self.training.planner;
         let bar = bars.add(run);
@@ -80,14 +87,14 @@ impl Runner<'_> {
         store.load_data(&spec.settings)?;
         let job = Job::restore(catalog, &spec)
             .map_err(|error| BadInput(format!("this build cannot run {}: {error}", run.id)))?;
-        // Only now, when it is known that the run can be made again. Both look at the run anew,
-        // since another process may have dealt with it.
+        // Old results are given up only now, when it is known that the run can be made again. Both
+        // calls read the run's state anew, since another process may have dealt with it.
         if self.plan.stale.contains(run.id) {
             store.restart_if_stale(run, build)?;
         } else if self.plan.damaged.contains(run.id) {
             store.reopen_if_damaged(run.id)?;
         }
-        let claim = Claim { build: build.for_run(&spec.settings), locked: lock.is_real() };
+        let claim = Claim { build: build.for_run(&spec.settings), locked: lock.is_os_lock() };
         let Some(attempt) = store.claim(run.id, claim)? else {
             bar.finish(None);
             return Ok(());

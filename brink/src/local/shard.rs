@@ -1,4 +1,4 @@
-//! `--shard I/N`.
+//! `--shard I/N`, which partitions an experiment's runs among processes.
 
 use std::collections::HashSet;
 
@@ -28,14 +28,14 @@ impl std::str::FromStr for Shard {
 impl Shard {
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 
-    /// Runs are dealt out longest first, whatever their state, so all shards agree.
+    /// Runs are assigned round-robin, longest first and whatever their state, so all shards agree.
     pub fn runs_of(self, experiment: &Experiment) -> Vec<Row<'_>> {
         experiment.runs().into_iter().skip(self.index).step_by(self.count).collect()
     }
 
-    /// The experiment with only this shard's runs.
+    /// Returns the experiment with only this shard's runs.
     pub fn part_of(self, experiment: &Experiment) -> Experiment {
-        let mine: HashSet<_> = self.runs_of(experiment).into_iter().map(|run| run.id).collect();
-        experiment.filtered(|row| mine.contains(row.id))
+        let ids: HashSet<_> = self.runs_of(experiment).into_iter().map(|run| run.id).collect();
+        experiment.filtered(|row| ids.contains(row.id))
     }
 }
