@@ -13,7 +13,7 @@ use crate::shapes::Shapes;
 pub type TraceRecord = serde_json::Map<String, serde_json::Value>;
 
 /// How agents relate to each other. It may change what they observe and how they are rewarded,
-/// never the world or an episode's figures.
+/// never the world or an episode's metrics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stance {
@@ -25,22 +25,24 @@ pub enum Stance {
 
 /// A validated configuration of one kind of network.
 pub trait Scenario: Send + Sync {
-    /// Every key but `kind`, defaults filled in. Those that follow from others are left out, so
-    /// that they follow again when a stored run's keys are changed.
+    /// Returns every key but `kind`, with defaults filled in. Keys that are derived from others are
+    /// left out, so that they are derived again when a stored run's keys are changed.
     fn keys(&self) -> Table;
 
-    /// Keys whose default gave way to another key. A user who asked for that default is refused.
+    /// The keys whose default was overridden by another key. A user who asked for that default is
+    /// refused.
     fn overruled(&self) -> &[&'static str] {
         &[]
     }
 
-    /// Keys that the other keys leave without effect. A user who sets one is told so.
+    /// The keys that the other keys leave without effect. A user who sets one is told so.
     fn inert_keys(&self, _stance: Stance) -> Vec<InertKey> {
         Vec::new()
     }
 
-    /// Keys that change how agents observe, act, earn or are served, and not what an episode draws.
-    /// Runs that differ only in these meet the same episodes, so they can be compared in pairs.
+    /// The keys that change how agents observe, act, earn or are served, and not what an episode
+    /// draws. Runs that differ only in these meet the same episodes, so they can be compared in
+    /// pairs.
     fn design_keys(&self) -> Vec<&'static str> {
         Vec::new()
     }
@@ -60,13 +62,14 @@ pub trait Scenario: Send + Sync {
         Legend::plain(&self.shapes(stance))
     }
 
-    /// In place of [`crate::ScenarioKind::main_figures`], where the keys call for others.
+    /// The metrics that replace [`crate::ScenarioKind::main_figures`], where the keys call for
+    /// others.
     fn main_figures(&self) -> Option<Vec<&'static str>> {
         None
     }
 
-    /// Two figures that a sweep may trade against each other, which a report plots if both are
-    /// among the main figures.
+    /// Two metrics that a sweep may trade against each other. A report plots the trade-off if both
+    /// are among the main metrics.
     fn trade(&self) -> Option<[&'static str; 2]> {
         None
     }
@@ -76,27 +79,29 @@ pub trait Scenario: Send + Sync {
         &[]
     }
 
-    /// The figures that a report stacks by part.
+    /// The metrics that a report stacks by part.
     fn breakdowns(&self) -> &'static [Breakdown] {
         &[]
     }
 }
 
-/// Where an environment writes what is seen at a slot's start. Every element is overwritten.
+/// The buffers into which an environment writes the observations at a slot's start. Every element
+/// is overwritten.
 pub struct View<'a> {
-    /// `[agents, observation]`
+    /// The agents' observations, as `[agents, observation]`.
     pub observations: &'a mut [f32],
-    /// `[state]`, or empty when no central critic needs it.
+    /// The global state, as `[state]`. It is empty when no central critic needs it.
     pub state: &'a mut [f32],
-    /// `[agents]`: who has a decision to make. The others' actions are ignored.
+    /// Whether each agent has a decision to make. The actions of the others are ignored.
     pub active: &'a mut [bool],
 }
 
+/// Why an episode ended, in Gymnasium's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// Nothing follows, so the final state is worth nothing.
     Terminated,
-    /// A time limit: the final state's value is bootstrapped.
+    /// A time limit was reached, so the final state's value is bootstrapped.
     Truncated,
 }
 
@@ -106,22 +111,22 @@ pub enum Ending {
 pub struct Life {
     /// The view at the range's end holds the agent's final observation.
     pub slots: std::ops::Range<usize>,
-    /// False if it was cut short, so that the agent's own value is bootstrapped.
+    /// This is false if the agent was truncated, in which case its own value is bootstrapped.
     pub terminated: bool,
 }
 
-/// One episode at a time. Actions are `[agents, action]`, row-major.
+/// A simulator that plays one episode at a time. Actions are `[agents, action]`, row-major.
 ///
 /// An episode depends on the run's seed, its own seed and the actions alone, never on earlier
 /// episodes, and the world's random draws never depend on the actions.
 pub trait Environment: Any + Send {
-    /// Where episodes are cut from a recorded trace: the part that later ones come from.
+    /// Selects the part of a recorded trace that later episodes are cut from.
     fn set_split(&mut self, _split: Split) {}
 
     /// Begins slot 0 of a new episode and returns its number of agents.
     fn reset(&mut self, episode_seed: u64) -> usize;
 
-    /// Also valid after the last step, when it gives the final observation.
+    /// Writes the current observations. After the last step it gives the final ones.
     fn observe(&self, view: View<'_>);
 
     /// Plays the slot, writes a reward for every agent and begins the next slot.
@@ -132,7 +137,7 @@ pub trait Environment: Any + Send {
         trace: Option<&mut TraceRecord>,
     ) -> Option<Ending>;
 
-    /// The episode's figures so far, in the order of [`crate::ScenarioKind::figures`].
+    /// The episode's metrics so far, in the order of [`crate::ScenarioKind::figures`].
     fn figures(&self) -> Vec<f64>;
 
     /// Each agent's part in the episode so far, or none if all take part throughout.
@@ -143,14 +148,15 @@ pub trait Environment: Any + Send {
     /// Writes the action of a fixed policy, an index into [`crate::ScenarioKind::fixed_policies`].
     fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]);
 
-    /// The master refiner. If one of `candidates` (ascending indices into
+    /// Runs the master refiner. If one of `candidates` (ascending indices into
     /// [`crate::ScenarioKind::candidates`]) is strictly better for the team in this slot than
     /// `actions`, overwrites `actions` with the best and returns it.
     fn refine(&mut self, _candidates: &[usize], _actions: &mut [f32]) -> Option<usize> {
         None
     }
 
-    /// The episode just played, for `brink simulate --picture`. `trace` is of its first slots.
+    /// Describes the episode just played, for `brink simulate --picture`. `trace` is of its first
+    /// slots.
     fn picture(&self, _trace: &[TraceRecord]) -> Option<Picture> {
         None
     }

@@ -7,33 +7,37 @@ use serde::{Deserialize, Serialize};
 
 use crate::shapes::{Distribution, Shapes};
 
+/// The names, units and scaling of a scenario's observation and action.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Legend {
-    /// One for each number of an observation. Those with the same name show the same quantity.
+    /// An entry for each feature of an observation. Those with the same name show the same
+    /// quantity.
     pub inputs: Vec<Input>,
-    /// One for each number of an action.
+    /// An entry for each component of an action.
     pub outputs: Vec<Output>,
 }
 
-/// The observed number is `scale · curve(quantity) + shift`.
+/// One feature of an observation. Its value is `scale · curve(quantity) + shift`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
-    /// Empty for a pure number.
+    /// The unit, which is empty for a dimensionless quantity.
     pub unit: String,
     pub curve: Curve,
     pub scale: f64,
     pub shift: f64,
 }
 
+/// The transform that a quantity goes through before it is scaled.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Curve {
     Linear,
-    /// 10·log₁₀ x
+    /// The quantity in decibels: 10·log₁₀ x.
     Decibel,
+    /// The square root.
     Root,
-    /// x / (x + half), which stays below 1 however large x is.
+    /// The ratio x / (x + half), which stays below 1 however large x is.
     Squash {
         half: f64,
     },
@@ -46,16 +50,17 @@ pub struct Output {
     pub decoding: Decoding,
 }
 
+/// How a component of an action becomes a physical quantity.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Decoding {
-    /// Of a Gaussian head: 1 from 0 up, else 0.
+    /// A Gaussian head's number gives 1 if it is at least 0, and otherwise 0.
     Sign,
-    /// Of a Gaussian head: [-1, 1] maps linearly onto the range.
+    /// A Gaussian head's number is mapped linearly from [-1, 1] onto the range.
     Range { low: f64, high: Bound },
-    /// Of a categorical head: the choice's index.
+    /// A categorical head's choice is given as its index.
     Index,
-    /// Of a categorical head: a value for each choice.
+    /// A categorical head's choice selects one of these values.
     Levels(Vec<f64>),
 }
 
@@ -63,7 +68,7 @@ pub enum Decoding {
 #[serde(rename_all = "kebab-case")]
 pub enum Bound {
     Fixed(f64),
-    /// A quantity of the agent's own, which need not be among those observed.
+    /// A quantity of the agent's own_entry, which need not be among those observed.
     Own {
         name: String,
         unit: String,
@@ -75,7 +80,7 @@ impl Input {
         Self { name: name.into(), unit: unit.into(), curve, scale, shift: 0.0 }
     }
 
-    /// Shows `centre` as 0.
+    /// Shifts the feature so that a transformed quantity of `centre` is observed as 0.
     #[must_use]
     pub fn around(self, centre: f64) -> Self {
         Self { shift: -self.scale * centre, ..self }
@@ -83,29 +88,29 @@ impl Input {
 
     #[inline]
     pub fn observe(&self, quantity: f64) -> f32 {
-        let curved = match self.curve {
+        let transformed = match self.curve {
             Curve::Linear => quantity,
             Curve::Decibel => 10.0 * libm::log10(quantity),
             Curve::Root => quantity.sqrt(),
             Curve::Squash { half } => quantity / (quantity + half),
         };
-        (self.scale * curved + self.shift) as f32
+        (self.scale * transformed + self.shift) as f32
     }
 
-    /// What this would show of the quantity that `other`, of the same curve, shows as `number`.
+    /// Converts `number` from the scaling of `other`, which has the same curve, to this input's.
     pub fn reread(&self, other: &Self, number: f32) -> f32 {
         if other.scale == 0.0 {
             return number;
         }
-        let curved =
-            match ((f64::from(number) - other.shift) / other.scale, self.curve, other.curve) {
-                (share, Curve::Squash { half }, Curve::Squash { half: theirs }) => {
-                    let share = share.clamp(0.0, 1.0);
-                    share * theirs / (share * theirs + (1.0 - share) * half)
-                }
-                (curved, ..) => curved,
-            };
-        (self.scale * curved + self.shift) as f32
+        let unscaled = (f64::from(number) - other.shift) / other.scale;
+        let transformed = match (self.curve, other.curve) {
+            (Curve::Squash { half }, Curve::Squash { half: other_half }) => {
+                let squashed = unscaled.clamp(0.0, 1.0);
+                squashed * other_half / (squashed * other_half + (1.0 - squashed) * half)
+            }
+            _ => unscaled,
+        };
+        (self.scale * transformed + self.shift) as f32
     }
 }
 
@@ -116,7 +121,7 @@ impl Output {
 }
 
 /// The choices from the lowest value to the highest.
-fn ranking(decoding: &Decoding) -> Vec<usize> {
+fn level_order(decoding: &Decoding) -> Vec<usize> {
     let Decoding::Levels(levels) = decoding else { return Vec::new() };
     let mut choices = Vec::from_iter(0..levels.len());
     choices.sort_by(|&a, &b| levels[a].total_cmp(&levels[b]));
@@ -124,41 +129,46 @@ fn ranking(decoding: &Decoding) -> Vec<usize> {
 }
 
 impl Legend {
-    /// Why a policy that was trained under this legend would misread `other`. Scales may differ,
-    /// since they are what lets one policy play in networks of other sizes.
+    /// Fails, with the reason, if a policy that was trained under this legend would misread
+    /// `other`. Scales may differ, since they are what lets one policy play in networks of other
+    /// sizes.
     pub fn check_same_meaning(&self, other: &Self) -> Result<(), String> {
-        if (self.inputs.len(), self.outputs.len()) != (other.inputs.len(), other.outputs.len()) {
+        if self.inputs.len() != other.inputs.len() || self.outputs.len() != other.outputs.len() {
             return Err("its observation or action has other numbers".to_string());
         }
-        for (place, (own, given)) in self.inputs.iter().zip(&other.inputs).enumerate() {
-            let (name, found) = (&own.name, &given.name);
+        for (column, (trained, current)) in self.inputs.iter().zip(&other.inputs).enumerate() {
+            let name = &trained.name;
+            let found = &current.name;
             if name != found {
                 return Err(format!(
-                    "it observes {name:?} at {place}, where the scenario has {found:?}"
+                    "it observes {name:?} at {column}, where the scenario has {found:?}"
                 ));
             }
-            if own.unit != given.unit || discriminant(&own.curve) != discriminant(&given.curve) {
+            if trained.unit != current.unit
+                || discriminant(&trained.curve) != discriminant(&current.curve)
+            {
                 return Err(format!("it observes {name:?} in another unit or form"));
             }
         }
-        for (own, given) in self.outputs.iter().zip(&other.outputs) {
-            let (name, found) = (&own.name, &given.name);
+        for (trained, current) in self.outputs.iter().zip(&other.outputs) {
+            let name = &trained.name;
+            let found = &current.name;
             if name != found {
                 return Err(format!("it decides {name:?}, where the scenario takes {found:?}"));
             }
-            if own.unit != given.unit
-                || discriminant(&own.decoding) != discriminant(&given.decoding)
+            if trained.unit != current.unit
+                || discriminant(&trained.decoding) != discriminant(&current.decoding)
             {
                 return Err(format!("it gives {name:?} in another unit or form"));
             }
-            if ranking(&own.decoding) != ranking(&given.decoding) {
+            if level_order(&trained.decoding) != level_order(&current.decoding) {
                 return Err(format!("it knows the levels of {name:?} in another order"));
             }
         }
         Ok(())
     }
 
-    /// Every number stands for itself.
+    /// The identity legend, in which every number stands for itself.
     pub fn plain(shapes: &Shapes) -> Self {
         let input = |index| Input::new(format!("observation_{index}"), "", Curve::Linear, 1.0);
         let decodings = shapes.heads.iter().flat_map(|head| match head.distribution {

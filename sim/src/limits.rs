@@ -2,17 +2,19 @@
 
 use crate::keys::KeyError;
 
-/// Decisions in one episode: agents × slots. A trajectory holds them all.
-pub(crate) const MOST_DECISIONS: usize = 20_000_000;
+/// The most decisions (agents × slots) in one episode, since a trajectory holds them all.
+const MAX_DECISIONS: usize = 20_000_000;
 
-pub(crate) fn product_at_most(
-    (key, value): (&str, usize),
-    (other_key, other): (&str, usize),
-    most: usize,
+/// Checks an episode's size. `agents_key` is the key that gives the number of agents.
+pub(crate) fn check_decision_count(
+    slots: usize,
+    agents_key: &str,
+    agents: usize,
 ) -> Result<(), KeyError> {
-    if value.saturating_mul(other) <= most {
+    if slots.saturating_mul(agents) <= MAX_DECISIONS {
         return Ok(());
     }
-    let reason = format!("times `{other_key}` must be at most {most}, not {value} × {other}");
-    Err(KeyError::new(key, reason).related_to(&[other_key]))
+    let reason =
+        format!("times `{agents_key}` must be at most {MAX_DECISIONS}, not {slots} × {agents}");
+    Err(KeyError::new("slots", reason).related_to(&[agents_key]))
 }

@@ -1,57 +1,59 @@
-//! Servers that fail and recover: a chain of two states for each, begun in its steady state.
+//! Servers that fail and recover. Each is a two-state Markov chain that starts in its stationary
+//! distribution.
 
 use crate::keys::{InertKey, KeyError};
 use crate::random::Rng;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct OutageLaw {
-    /// Of all slots, in the long run.
+pub(crate) struct OutageModel {
+    /// The long-run fraction of slots in which a server is down.
     pub share: f64,
+    /// The mean length of an outage.
     pub mean_slots: f64,
 }
 
-impl OutageLaw {
+impl OutageModel {
     pub fn inert_keys(self) -> Vec<InertKey> {
         InertKey::when(self.share == 0.0, &["outage_slots"], "outage_share", "without outages")
     }
 
     /// A server is up for at least a slot between outages, which bounds their share.
     pub fn check(self) -> Result<(), KeyError> {
-        let most = self.mean_slots / (self.mean_slots + 1.0);
-        if self.share <= most {
+        let max_share = self.mean_slots / (self.mean_slots + 1.0);
+        if self.share <= max_share {
             return Ok(());
         }
-        let reason = format!("can be at most {most:.3} unless `outage_slots` is raised");
+        let reason = format!("can be at most {max_share:.3} unless `outage_slots` is raised");
         Err(KeyError::new("outage_share", reason).related_to(&["outage_slots"]))
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Outages {
-    /// By server.
+    /// Whether each server is up.
     pub is_up: Vec<bool>,
-    /// One for each server; none if servers never fail.
-    streams: Vec<Rng>,
+    /// A generator for each server, or none if servers never fail.
+    rngs: Vec<Rng>,
 }
 
 impl Outages {
-    pub fn reset(&mut self, law: OutageLaw, servers: usize, [seed, stream]: [u64; 2]) {
+    pub fn reset(&mut self, model: OutageModel, servers: usize, seed: u64, stream: u64) {
         self.is_up.clear();
         self.is_up.resize(servers, true);
-        self.streams.clear();
-        if law.share > 0.0 {
-            self.streams.extend((0..servers as u64).map(|index| Rng::new(&[seed, stream, index])));
+        self.rngs.clear();
+        if model.share > 0.0 {
+            self.rngs.extend((0..servers as u64).map(|index| Rng::new(&[seed, stream, index])));
         }
-        for (is_up, rng) in self.is_up.iter_mut().zip(&mut self.streams) {
-            *is_up = rng.unit() >= law.share;
+        for (is_up, rng) in self.is_up.iter_mut().zip(&mut self.rngs) {
+            *is_up = rng.unit() >= model.share;
         }
     }
 
-    pub fn next_slot(&mut self, law: OutageLaw) {
-        for (is_up, rng) in self.is_up.iter_mut().zip(&mut self.streams) {
-            let recovery = 1.0 / law.mean_slots;
-            let failure = recovery * law.share / (1.0 - law.share);
-            *is_up ^= rng.unit() < if *is_up { failure } else { recovery };
+    pub fn next_slot(&mut self, model: OutageModel) {
+        for (is_up, rng) in self.is_up.iter_mut().zip(&mut self.rngs) {
+            let recovery_probability = 1.0 / model.mean_slots;
+            let failure_probability = recovery_probability * model.share / (1.0 - model.share);
+            *is_up ^= rng.unit() < if *is_up { failure_probability } else { recovery_probability };
         }
     }
 }
@@ -62,15 +64,17 @@ mod tests {
 
     #[test]
     fn outages_have_the_share_and_the_length_asked_for() {
-        let (law, mut outages) = (OutageLaw { share: 0.2, mean_slots: 4.0 }, Outages::default());
-        outages.reset(law, 20_000, [1, 0]);
-        let (mut down, mut ended) = (0.0, 0.0);
+        let model = OutageModel { share: 0.2, mean_slots: 4.0 };
+        let mut outages = Outages::default();
+        outages.reset(model, 20_000, 1, 0);
+        let mut down = 0.0;
+        let mut ended = 0.0;
         for _ in 0..20 {
             let before = outages.is_up.clone();
-            let now = before.iter().filter(|is_up| !**is_up).count() as f64;
-            assert!((now / 20_000.0 - 0.2).abs() < 0.01, "{now}");
-            outages.next_slot(law);
-            down += now;
+            let down_now = before.iter().filter(|is_up| !**is_up).count() as f64;
+            assert!((down_now / 20_000.0 - 0.2).abs() < 0.01, "{down_now}");
+            outages.next_slot(model);
+            down += down_now;
             ended +=
                 before.iter().zip(&outages.is_up).filter(|(was, is)| !**was && **is).count() as f64;
         }

@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use crate::environment::TraceRecord;
 
-/// A figure that is the sum of others, each with the word for it in a legend.
+/// A metric that is the sum of other metrics.
 #[derive(Clone, Copy, Debug)]
 pub struct Breakdown {
     pub total: &'static str,
+    /// Each part's metric, and its label in a plot's legend.
     pub parts: &'static [(&'static str, &'static str)],
 }
 
@@ -20,7 +21,7 @@ pub struct Picture {
     pub agent_xy_m: Vec<[f64; 2]>,
     /// What an agent may do in a slot. Indices into these are *choices*.
     pub choices: Vec<String>,
-    /// `[slot][agent]`: its choice, or `None` when it had nothing to do.
+    /// The choices, as `[slot][agent]`. An entry is `None` when the agent had nothing to do.
     pub timeline: Vec<Vec<Option<usize>>>,
     pub servers: Vec<Server>,
     pub relays: Option<Relays>,
@@ -40,18 +41,19 @@ pub struct Server {
 pub struct Relays {
     pub name: &'static str,
     pub xy_m: Vec<[f64; 2]>,
-    /// `[agent]`: the relays that serve it.
+    /// For each agent, the relays that serve it.
     pub serving: Vec<Vec<usize>>,
 }
 
-/// Quantities of one unit, slot by slot.
+/// A panel of time series that share one unit.
 #[derive(Clone, Debug)]
 pub struct Gauge {
-    /// With its unit.
+    /// The panel's title, with its unit.
     pub name: &'static str,
     pub readings: Vec<Reading>,
 }
 
+/// One time series of a [`Gauge`].
 #[derive(Clone, Debug)]
 pub struct Reading {
     pub name: String,
@@ -61,7 +63,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub(crate) fn of(
+    pub(crate) fn from_trace(
         name: &str,
         choice: Option<usize>,
         trace: &[TraceRecord],
@@ -71,7 +73,7 @@ impl Reading {
     }
 }
 
-/// A trace's list of numbers; true is 1 and false is 0.
+/// Reads a list of numbers from a trace record. True counts as 1 and false as 0.
 pub(crate) fn numbers<'a>(record: &'a TraceRecord, name: &str) -> impl Iterator<Item = f64> + 'a {
     let number = |value: &Value| value.as_f64().unwrap_or(f64::from(value == true));
     record.get(name).and_then(Value::as_array).into_iter().flatten().map(number)

@@ -3,58 +3,65 @@
 use rand::{Rng as _, SeedableRng};
 use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 
-/// Hashes a path of numbers, such as (seed, purpose, episode), into one seed.
-pub fn derive_seed(path: &[u64]) -> u64 {
+/// Hashes a sequence of numbers, such as (seed, purpose, episode), into one seed.
+pub fn derive_seed(words: &[u64]) -> u64 {
     let mix = |word| SplitMix64::seed_from_u64(word).next_u64();
-    path.iter().fold(0, |seed, &word| mix(mix(seed) ^ word))
+    words.iter().fold(0, |seed, &word| mix(mix(seed) ^ word))
 }
 
-/// The samplers are written out so that they use `libm`, whatever features other crates enable.
+/// A xoshiro256++ generator. The samplers are written out so that they use `libm`, whatever
+/// features other crates enable.
 #[derive(Clone, Debug)]
 pub struct Rng {
-    bits: Xoshiro256PlusPlus,
-    spare_normal: Option<f64>,
+    generator: Xoshiro256PlusPlus,
+    cached_normal: Option<f64>,
 }
 
 impl Rng {
-    /// The stream named by `path`; different paths give independent streams.
-    pub fn new(path: &[u64]) -> Self {
-        Self { bits: Xoshiro256PlusPlus::seed_from_u64(derive_seed(path)), spare_normal: None }
+    /// Creates the stream that `words` name. Different sequences give independent streams.
+    pub fn new(words: &[u64]) -> Self {
+        Self {
+            generator: Xoshiro256PlusPlus::seed_from_u64(derive_seed(words)),
+            cached_normal: None,
+        }
     }
 
-    /// Uniform in [0, 1).
+    /// Draws uniformly from [0, 1).
     #[inline]
     pub fn unit(&mut self) -> f64 {
-        (self.bits.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+        (self.generator.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }
 
+    /// Draws uniformly from a range.
     #[inline]
     pub fn between(&mut self, [low, high]: [f64; 2]) -> f64 {
         low + (high - low) * self.unit()
     }
 
-    /// Uniform in `0..count`.
+    /// Draws uniformly from `0..count`.
     #[inline]
     pub fn below(&mut self, count: usize) -> usize {
-        ((u128::from(self.bits.next_u64()) * count as u128) >> 64) as usize
+        ((u128::from(self.generator.next_u64()) * count as u128) >> 64) as usize
     }
 
-    /// Standard normal, by Marsaglia's polar method.
+    /// Draws from the standard normal distribution, by Marsaglia's polar method.
     pub fn normal(&mut self) -> f64 {
-        if let Some(spare) = self.spare_normal.take() {
-            return spare;
+        if let Some(cached) = self.cached_normal.take() {
+            return cached;
         }
         loop {
-            let (x, y) = (self.between([-1.0, 1.0]), self.between([-1.0, 1.0]));
-            let square = x * x + y * y;
-            if square > 0.0 && square < 1.0 {
-                let scale = (-2.0 * libm::log(square) / square).sqrt();
-                self.spare_normal = Some(y * scale);
+            let x = self.between([-1.0, 1.0]);
+            let y = self.between([-1.0, 1.0]);
+            let radius_squared = x * x + y * y;
+            if radius_squared > 0.0 && radius_squared < 1.0 {
+                let scale = (-2.0 * libm::log(radius_squared) / radius_squared).sqrt();
+                self.cached_normal = Some(y * scale);
                 return x * scale;
             }
         }
     }
 
+    /// Shuffles `items` by the Fisher-Yates method.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
             items.swap(last, self.below(last + 1));
@@ -67,10 +74,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn paths_that_differ_give_different_seeds() {
-        let paths: [&[u64]; 6] = [&[0], &[0, 0], &[1, 2], &[2, 1], &[1, 2, 0], &[3]];
-        let seeds: std::collections::BTreeSet<_> = paths.map(derive_seed).into();
-        assert_eq!(seeds.len(), paths.len());
+    fn sequences_that_differ_give_different_seeds() {
+        let sequences: [&[u64]; 6] = [&[0], &[0, 0], &[1, 2], &[2, 1], &[1, 2, 0], &[3]];
+        let seeds: std::collections::BTreeSet<_> = sequences.map(derive_seed).into();
+        assert_eq!(seeds.len(), sequences.len());
     }
 
     #[test]

@@ -8,15 +8,15 @@ pub struct Shapes {
     pub agents: usize,
     /// The most slots that an episode lasts.
     pub slots: usize,
-    /// Numbers in one agent's observation.
+    /// The size of one agent's observation.
     pub observation: usize,
-    /// Numbers in the central critic's state.
+    /// The size of the central critic's state.
     pub state: usize,
     pub heads: Vec<Head>,
 }
 
 impl Shapes {
-    /// Numbers in one agent's action: its heads' parts, in order.
+    /// The size of one agent's action, which is its heads' parts in order.
     pub fn action(&self) -> usize {
         self.heads.iter().map(|head| head.distribution.action_width()).sum()
     }
@@ -40,9 +40,9 @@ impl Head {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Distribution {
-    /// `size` numbers, which the environment clamps to [-1, 1].
+    /// A continuous action of `size` numbers, which the environment clamps to [-1, 1].
     Gaussian { size: usize },
-    /// One number: an index below `choices`.
+    /// A discrete action, stored as one number: an index below `choices`.
     Categorical { choices: usize },
 }
 
@@ -54,7 +54,7 @@ impl Distribution {
         }
     }
 
-    /// Network outputs that describe the distribution: means or logits.
+    /// The number of network outputs that describe the distribution: means or logits.
     pub fn output_width(self) -> usize {
         match self {
             Self::Gaussian { size } => size,

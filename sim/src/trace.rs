@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::environment::TraceRecord;
 
 /// Adds a field that lists one value for each of `items`.
-pub(crate) fn put_list<T: Into<Value>>(
+pub(crate) fn insert_list<T: Into<Value>>(
     record: &mut TraceRecord,
     name: &str,
     items: impl IntoIterator<Item = T>,

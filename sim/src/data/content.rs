@@ -5,7 +5,7 @@ use super::Sort;
 pub type Point = [f64; 2];
 
 pub struct Dataset {
-    /// `SORT-HASH`
+    /// The name, of the form `SORT-HASH`.
     pub name: String,
     /// The name of the file that it was first read from, to show to people.
     pub label: String,
@@ -18,16 +18,17 @@ pub enum Content {
     Tasks(Tasks),
 }
 
-/// In metres, east and north, each list in the file's order.
+/// The positions of a file, in metres east and north. Each list is in the file's order.
 #[derive(Debug, Default, PartialEq)]
 pub struct Positions {
     pub users: Vec<Point>,
-    /// One for each user, or none.
+    /// An id for each user, or none at all.
     pub user_ids: Vec<String>,
     pub access_points: Vec<Point>,
     pub servers: Vec<Point>,
 }
 
+/// The unit of a trace's times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
     Slots,
@@ -36,46 +37,46 @@ pub enum Clock {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Arrival {
-    /// By the trace's [`Clock`].
+    /// The time of arrival, in the unit of the trace's [`Clock`].
     pub time: u64,
-    /// An index into the trace's users; 0 if it names none.
+    /// An index into the trace's users, or 0 if it names none.
     pub user: u32,
     pub size_mb: f64,
-    /// 0 if the trace gives no work.
+    /// The task's work, or 0 if the trace gives none.
     pub work_gcycles: f64,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Tasks {
     pub clock: Clock,
-    /// In natural order, `ue2` before `ue10`. Empty if the trace names none.
+    /// The users' ids in natural order, `ue2` before `ue10`. It is empty if the trace names none.
     pub user_ids: Vec<String>,
-    /// At least one, by time and then by user.
+    /// The arrivals, sorted by time and then by user. There is at least one.
     pub arrivals: Vec<Arrival>,
-    pub(crate) ranges: Ranges,
+    pub(crate) ranges: TaskRanges,
 }
 
-/// The least and the most of some tasks.
+/// The minimum and the maximum size and intensity of some tasks.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ranges {
+pub struct TaskRanges {
     pub size_mb: [f64; 2],
-    /// `None` if they come without work.
+    /// The range of intensities, or `None` if the tasks come without work.
     pub gcycles_per_mb: Option<[f64; 2]>,
 }
 
-impl Ranges {
-    pub const NONE: Self = Self { size_mb: NO_RANGE, gcycles_per_mb: None };
+impl TaskRanges {
+    pub const NONE: Self = Self { size_mb: EMPTY_RANGE, gcycles_per_mb: None };
 
-    pub fn widen(&mut self, (size_mb, work_gcycles): (f64, f64)) {
+    pub fn widen(&mut self, size_mb: f64, work_gcycles: f64) {
         self.size_mb = widened(self.size_mb, size_mb);
         if work_gcycles > 0.0 {
-            let range = self.gcycles_per_mb.unwrap_or(NO_RANGE);
+            let range = self.gcycles_per_mb.unwrap_or(EMPTY_RANGE);
             self.gcycles_per_mb = Some(widened(range, work_gcycles / size_mb));
         }
     }
 }
 
-const NO_RANGE: [f64; 2] = [f64::INFINITY, f64::NEG_INFINITY];
+const EMPTY_RANGE: [f64; 2] = [f64::INFINITY, f64::NEG_INFINITY];
 
 fn widened([low, high]: [f64; 2], value: f64) -> [f64; 2] {
     [low.min(value), high.max(value)]
@@ -86,8 +87,8 @@ impl Tasks {
     pub fn new(clock: Clock, user_ids: Vec<String>, mut arrivals: Vec<Arrival>) -> Self {
         arrivals.sort_by_key(|arrival| (arrival.time, arrival.user));
         arrivals.shrink_to_fit();
-        let mut ranges = Ranges::NONE;
-        arrivals.iter().for_each(|task| ranges.widen((task.size_mb, task.work_gcycles)));
+        let mut ranges = TaskRanges::NONE;
+        arrivals.iter().for_each(|task| ranges.widen(task.size_mb, task.work_gcycles));
         Self { clock, user_ids, arrivals, ranges }
     }
 
@@ -103,9 +104,10 @@ impl Positions {
 
     /// The centre and the side of the smallest square around them all.
     pub fn square(&self) -> (Point, f64) {
-        let ends = [0, 1].map(|axis| self.all().map(|point| point[axis]).fold(NO_RANGE, widened));
-        let [width, height] = ends.map(|[low, high]| high - low);
-        (ends.map(|[low, high]| f64::midpoint(low, high)), width.max(height))
+        let bounds =
+            [0, 1].map(|axis| self.all().map(|point| point[axis]).fold(EMPTY_RANGE, widened));
+        let [width, height] = bounds.map(|[low, high]| high - low);
+        (bounds.map(|[low, high]| f64::midpoint(low, high)), width.max(height))
     }
 }
 
@@ -124,26 +126,39 @@ impl Content {
         }
     }
 
-    /// The keys, of any scenario, whose values follow from this data. A trained policy's own
-    /// values of them give way when it is handed the data.
+    /// The keys, of any scenario, whose values are derived from this data. When a trained policy is
+    /// given the data, its stored values of these keys are dropped.
     pub fn decides(&self) -> Vec<&'static str> {
-        let groups: Vec<(bool, &[&str])> = match self {
-            Self::Positions(positions) => vec![
-                (true, &["area_m"]),
-                (!positions.users.is_empty(), &["devices", "users"]),
-                (!positions.access_points.is_empty(), &["access_points", "servers"]),
-                (!positions.servers.is_empty(), &["servers", "cpu_positions_m"]),
-            ],
-            Self::Tasks(tasks) => vec![
-                (
-                    true,
-                    &["arrival_probability", "task_size_mb", "task_mean_size_mb", "task_size_kb"],
-                ),
-                (!tasks.user_ids.is_empty(), &["devices", "users"]),
-                (tasks.has_work(), &["intensity_gcycles_per_mb", "cycles_per_bit"]),
-            ],
-        };
-        groups.into_iter().filter(|group| group.0).flat_map(|group| group.1).copied().collect()
+        let mut keys = Vec::new();
+        match self {
+            Self::Positions(positions) => {
+                keys.push("area_m");
+                if !positions.users.is_empty() {
+                    keys.extend(["devices", "users"]);
+                }
+                if !positions.access_points.is_empty() {
+                    keys.extend(["access_points", "servers"]);
+                }
+                if !positions.servers.is_empty() {
+                    keys.extend(["servers", "cpu_positions_m"]);
+                }
+            }
+            Self::Tasks(tasks) => {
+                keys.extend([
+                    "arrival_probability",
+                    "task_size_mb",
+                    "task_mean_size_mb",
+                    "task_size_kb",
+                ]);
+                if !tasks.user_ids.is_empty() {
+                    keys.extend(["devices", "users"]);
+                }
+                if tasks.has_work() {
+                    keys.extend(["intensity_gcycles_per_mb", "cycles_per_bit"]);
+                }
+            }
+        }
+        keys
     }
 }
 

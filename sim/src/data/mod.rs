@@ -4,17 +4,17 @@
 //! [`register`]s the result, and a scenario finds it by that name.
 
 mod content;
-mod fitting;
 mod playback;
+mod resolver;
 mod timeline;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub(crate) use content::Ranges;
+pub(crate) use content::TaskRanges;
 pub use content::{Arrival, Clock, Content, Dataset, Point, Positions, Tasks};
-pub(crate) use fitting::{Fitting, OwnData};
-pub(crate) use playback::{Cast, Playback, choose};
+pub(crate) use playback::{Playback, UserSample, sample_indices};
+pub(crate) use resolver::{KeyResolver, ScenarioData};
 pub use timeline::Timeline;
 
 use crate::keys::{Setting, Value};
@@ -28,7 +28,7 @@ crate::choices! {
 }
 
 impl Sort {
-    /// Hexadecimal digits of the hash in a dataset's name.
+    /// The number of hexadecimal digits of the hash in a dataset's name.
     pub const DIGITS: usize = 32;
 
     /// The scenario key that takes such data.
@@ -36,13 +36,14 @@ impl Sort {
         ["positions_file", "tasks_file"][self as usize]
     }
 
-    /// Of a dotted key, such as `scenario.tasks_file`.
+    /// The sort of data that a dotted key takes, such as `scenario.tasks_file`.
     pub fn of_key(key: &str) -> Option<Self> {
         let key = key.strip_prefix("scenario.")?;
         Self::ALL.iter().copied().find(|sort| sort.key() == key)
     }
 
-    /// `None` for text that is not a dataset's name, such as a path. A name is safe in paths.
+    /// The sort of the dataset with this name, or `None` for other text, such as a path. Text that
+    /// passes is safe to use in a path.
     pub fn of_name(name: &str) -> Option<Self> {
         let (word, hash) = name.split_once('-')?;
         let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
@@ -50,7 +51,7 @@ impl Sort {
         (hash.len() == Self::DIGITS && hash.bytes().all(is_digit)).then_some(Self::ALL[index])
     }
 
-    /// A check for [`keys!`](crate::keys!).
+    /// A check for [`keys!`](crate::keys!) that accepts only this sort of data.
     pub fn only(self) -> impl Fn(&DataKey) -> Result<(), String> {
         move |key| match &key.0 {
             Some(dataset) if dataset.content.sort() != self => {
@@ -83,13 +84,16 @@ pub fn find(name: &str) -> Option<Arc<Dataset>> {
     registry().get(name).cloned()
 }
 
-/// For a process that outlives experiments: lets go of datasets that nothing else holds, beyond
-/// as many as have `spare_rows` rows together.
+/// Evicts the datasets that nothing else holds, but keeps as many as fit in `spare_rows` rows. A
+/// process that outlives its experiments calls this to bound its memory.
 pub fn forget_unused(mut spare_rows: usize) {
     registry().retain(|_, dataset| {
-        let mut is_spared =
-            || spare_rows.checked_sub(dataset.content.rows()).map(|left| spare_rows = left);
-        Arc::strong_count(dataset) > 1 || is_spared().is_some()
+        if Arc::strong_count(dataset) > 1 {
+            return true;
+        }
+        let Some(rows_left) = spare_rows.checked_sub(dataset.content.rows()) else { return false };
+        spare_rows = rows_left;
+        true
     });
 }
 

@@ -18,9 +18,9 @@ pub type Table = BTreeMap<String, Value>;
 #[error("`{key}` {reason}")]
 pub struct KeyError {
     pub key: String,
-    /// Reads on from the key's name: "must be at least 1, not 0".
+    /// The rest of a sentence that begins with the key's name: "must be at least 1, not 0".
     pub reason: String,
-    /// Other keys that share the blame, for when the user set one of those and not `key`.
+    /// Other keys that are involved, so that the error can point at one that the user did set.
     pub related: Vec<String>,
 }
 
@@ -44,9 +44,9 @@ impl KeyError {
 pub struct KeyDoc {
     pub name: &'static str,
     pub about: &'static str,
-    /// Null for a key that is unset by default.
+    /// The default value, which is null for a key that is unset by default.
     pub default: Value,
-    /// As it is written in the declaration, such as `within(1, 10)`.
+    /// The check as it is written in the declaration, such as `within(1, 10)`.
     pub check: &'static str,
     /// Whether it is declared as `added`: see [`keys!`](crate::keys!).
     pub is_added: bool,
@@ -58,12 +58,12 @@ pub struct InertKey {
     pub key: String,
     /// The key whose value leaves this one without effect.
     pub cause: String,
-    /// Reads on from "has no effect": "without outages".
+    /// The rest of a sentence that begins "has no effect", such as "without outages".
     pub reason: &'static str,
 }
 
 impl InertKey {
-    /// Each of `keys` if `condition` holds, and else none.
+    /// Marks each of `keys` as inert if `condition` holds, and otherwise returns none.
     pub fn when(condition: bool, keys: &[&str], cause: &str, reason: &'static str) -> Vec<Self> {
         let inert = |key: &&str| Self { key: key.to_string(), cause: cause.to_string(), reason };
         keys.iter().filter(|_| condition).map(inert).collect()
@@ -77,7 +77,8 @@ pub trait Keys: Default {
     /// Checks each key on its own; rules that span keys are the caller's.
     fn read(table: &Table) -> Result<Self, KeyError>;
 
-    /// Every key that has a value. Equal settings give equal tables, however they were spelt.
+    /// Returns every key that has a value. Equal settings give equal tables, however they were
+    /// spelt.
     fn table(&self) -> Table;
 
     fn docs() -> Vec<KeyDoc>;
@@ -122,11 +123,11 @@ macro_rules! keys {
             fn read(table: &$crate::keys::Table) -> Result<Self, $crate::keys::KeyError> {
                 let mut keys = Self::default();
                 for (key, value) in table {
-                    let blame = |reason| $crate::keys::KeyError::new(key, reason);
+                    let key_error = |reason| $crate::keys::KeyError::new(key, reason);
                     match key.as_str() {
                         $(stringify!($key) => {
-                            keys.$key = $crate::keys::Setting::read(value).map_err(blame)?;
-                            $check(&keys.$key).map_err(blame)?;
+                            keys.$key = $crate::keys::Setting::read(value).map_err(key_error)?;
+                            $check(&keys.$key).map_err(key_error)?;
                         })+
                         _ => return Err($crate::keys::KeyError::unknown(key, Self::NAMES)),
                     }

@@ -1,7 +1,7 @@
 //! Matching what a user typed against the valid names.
 
-/// Jaro-Winkler similarity below which a name is no likely misspelling.
-const LIKELY: f64 = 0.55;
+/// The Jaro-Winkler similarity below which a word is unlikely to be a misspelling of a name.
+const MIN_SIMILARITY: f64 = 0.55;
 
 /// The index of `word` among `names`, in any letter case.
 pub fn pick(word: &str, names: &[&str]) -> Result<usize, String> {
@@ -9,12 +9,12 @@ pub fn pick(word: &str, names: &[&str]) -> Result<usize, String> {
         .ok_or_else(|| format!("cannot be {word:?}; {}", suggestion(word, names)))
 }
 
-/// The nearest valid name, or all of them when none is near.
+/// Suggests the nearest valid name, or lists all of them when none is near.
 pub fn suggestion(word: &str, names: &[&str]) -> String {
     let word = word.to_lowercase();
     let scored = names.iter().map(|name| (strsim::jaro_winkler(&word, name), name));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, name)) if score >= LIKELY => format!("did you mean `{name}`?"),
+        Some((score, name)) if score >= MIN_SIMILARITY => format!("did you mean `{name}`?"),
         Some(_) => format!("use one of {}", names.join(", ")),
         None => "there is none to choose from".to_string(),
     }

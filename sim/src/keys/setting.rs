@@ -3,26 +3,27 @@
 use serde_json::Value;
 
 /// Whole numbers up to here are exact as `f64`.
-const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
+const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
+/// A type that a key's value can have.
 pub trait Setting: Sized {
-    /// The error reads on from the key's name.
+    /// Parses a value. The error is the rest of a sentence that begins with the key's name.
     fn read(value: &Value) -> Result<Self, String>;
     fn write(&self) -> Value;
 }
 
-fn mismatch(wanted: &str, found: &Value) -> String {
-    format!("must be {wanted}, not {found}")
+fn type_error(expected: &str, found: &Value) -> String {
+    format!("must be {expected}, not {found}")
 }
 
 fn is_whole(number: f64) -> bool {
-    number.fract() == 0.0 && number.abs() <= LARGEST_EXACT
+    number.fract() == 0.0 && number.abs() <= MAX_EXACT_INTEGER
 }
 
 impl Setting for f64 {
     fn read(value: &Value) -> Result<Self, String> {
         // Adding zero turns -0 into 0, which is how it is written back.
-        value.as_f64().map(|number| number + 0.0).ok_or_else(|| mismatch("a number", value))
+        value.as_f64().map(|number| number + 0.0).ok_or_else(|| type_error("a number", value))
     }
 
     fn write(&self) -> Value {
@@ -34,7 +35,7 @@ impl Setting for u64 {
     fn read(value: &Value) -> Result<Self, String> {
         let spelt_as_float = || value.as_f64().filter(|&x| x >= 0.0 && is_whole(x));
         (value.as_u64().or_else(|| spelt_as_float().map(|x| x as u64)))
-            .ok_or_else(|| mismatch("a whole number from 0 up", value))
+            .ok_or_else(|| type_error("a whole number from 0 up", value))
     }
 
     fn write(&self) -> Value {
@@ -44,7 +45,7 @@ impl Setting for u64 {
 
 impl Setting for usize {
     fn read(value: &Value) -> Result<Self, String> {
-        u64::read(value)?.try_into().map_err(|_| mismatch("smaller", value))
+        u64::read(value)?.try_into().map_err(|_| type_error("smaller", value))
     }
 
     fn write(&self) -> Value {
@@ -54,7 +55,7 @@ impl Setting for usize {
 
 impl Setting for bool {
     fn read(value: &Value) -> Result<Self, String> {
-        value.as_bool().ok_or_else(|| mismatch("true or false", value))
+        value.as_bool().ok_or_else(|| type_error("true or false", value))
     }
 
     fn write(&self) -> Value {
@@ -64,7 +65,7 @@ impl Setting for bool {
 
 impl Setting for String {
     fn read(value: &Value) -> Result<Self, String> {
-        value.as_str().map(str::to_string).ok_or_else(|| mismatch("text in quotes", value))
+        value.as_str().map(str::to_string).ok_or_else(|| type_error("text in quotes", value))
     }
 
     fn write(&self) -> Value {
@@ -84,7 +85,7 @@ impl<T: Setting> Setting for Option<T> {
 
 impl<T: Setting> Setting for Vec<T> {
     fn read(value: &Value) -> Result<Self, String> {
-        let items = value.as_array().ok_or_else(|| mismatch("a list in [brackets]", value))?;
+        let items = value.as_array().ok_or_else(|| type_error("a list in [brackets]", value))?;
         let entry = |item| T::read(item).map_err(|reason| format!("has an entry that {reason}"));
         items.iter().map(entry).collect()
     }
@@ -114,7 +115,7 @@ impl Setting for Count {
             Some([least, most]) => {
                 Ok(Self { least: usize::read(least)?, most: usize::read(most)? })
             }
-            Some(_) => Err(mismatch("a whole number, or a range such as [20, 60]", value)),
+            Some(_) => Err(type_error("a whole number, or a range such as [20, 60]", value)),
         }
     }
 
@@ -126,7 +127,7 @@ impl Setting for Count {
 impl Setting for [f64; 2] {
     fn read(value: &Value) -> Result<Self, String> {
         let pair = Vec::read(value).ok().and_then(|numbers| numbers.try_into().ok());
-        pair.ok_or_else(|| mismatch("a pair such as [1, 2]", value))
+        pair.ok_or_else(|| type_error("a pair such as [1, 2]", value))
     }
 
     fn write(&self) -> Value {

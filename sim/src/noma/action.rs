@@ -5,15 +5,18 @@ use super::model::Model;
 use crate::legend::{Bound, Decoding, Output};
 use crate::{Condition, Distribution, Head};
 
-pub const ACTION: usize = 3;
+/// The size of a device's action.
+pub const ACTION_SIZE: usize = 3;
 
-/// How far from 0 a Gaussian offloading number lies. Cloning ±1 would saturate a policy's tanh.
-const LEAN: f32 = 0.25;
+/// How far from 0 the fixed policies put a Gaussian offloading number. Cloning ±1 would saturate a
+/// policy's tanh.
+const OFFLOAD_MAGNITUDE: f32 = 0.25;
 
-/// An action with its first number read. The other two are still in [-1, 1].
+/// An action whose offloading decision is decoded. The CPU speed and the power are still in [-1,
+/// 1].
 #[derive(Clone, Copy, Debug)]
 pub struct Intent {
-    /// `None` to compute locally.
+    /// The server asked for, or `None` to compute locally.
     pub server: Option<usize>,
     pub cpu: f32,
     pub power: f32,
@@ -21,28 +24,29 @@ pub struct Intent {
 
 impl Intent {
     #[inline]
-    pub fn read(keys: &NomaKeys, [place, cpu, power]: [f32; ACTION]) -> Self {
+    pub fn read(keys: &NomaKeys, [offload, cpu, power]: [f32; ACTION_SIZE]) -> Self {
         let server = match keys.offload_head {
-            OffloadHead::Gaussian => (place >= 0.0).then_some(0),
-            OffloadHead::Categorical => (place as usize).min(keys.servers).checked_sub(1),
+            OffloadHead::Gaussian => (offload >= 0.0).then_some(0),
+            OffloadHead::Categorical => (offload as usize).min(keys.servers).checked_sub(1),
         };
         Self { server, cpu, power }
     }
 
-    /// From a point of [-1, 1]³, whose upper half is cut into a slice for each server.
+    /// Decodes a point of [-1, 1]³. The upper half of its first axis is cut into a slice for each
+    /// server.
     #[inline]
-    pub fn from_point(keys: &NomaKeys, [place, cpu, power]: [f32; ACTION]) -> Self {
-        let slice = ((place * keys.servers as f32) as usize).min(keys.servers - 1);
-        Self { server: (place >= 0.0).then_some(slice), cpu, power }
+    pub fn from_point(keys: &NomaKeys, [offload, cpu, power]: [f32; ACTION_SIZE]) -> Self {
+        let slice = ((offload * keys.servers as f32) as usize).min(keys.servers - 1);
+        Self { server: (offload >= 0.0).then_some(slice), cpu, power }
     }
 
     #[inline]
-    pub fn write(self, keys: &NomaKeys) -> [f32; ACTION] {
-        let place = match keys.offload_head {
-            OffloadHead::Gaussian => self.server.map_or(-LEAN, |_| LEAN),
+    pub fn write(self, keys: &NomaKeys) -> [f32; ACTION_SIZE] {
+        let offload = match keys.offload_head {
+            OffloadHead::Gaussian => self.server.map_or(-OFFLOAD_MAGNITUDE, |_| OFFLOAD_MAGNITUDE),
             OffloadHead::Categorical => self.server.map_or(0.0, |server| (server + 1) as f32),
         };
-        [place, self.cpu, self.power]
+        [offload, self.cpu, self.power]
     }
 }
 
@@ -50,26 +54,29 @@ pub fn heads(keys: &NomaKeys) -> Vec<Head> {
     let gaussian =
         |size, used_when| Head { distribution: Distribution::Gaussian { size }, used_when };
     if keys.offload_head == OffloadHead::Gaussian {
-        return vec![gaussian(ACTION, None)];
+        return vec![gaussian(ACTION_SIZE, None)];
     }
     let distribution = Distribution::Categorical { choices: 1 + keys.servers };
-    let [local, offloading] = [true, false].map(|is_zero| Some(Condition { column: 0, is_zero }));
+    let local = Some(Condition { column: 0, is_zero: true });
+    let offloading = Some(Condition { column: 0, is_zero: false });
     vec![Head { distribution, used_when: None }, gaussian(1, local), gaussian(1, offloading)]
 }
 
-pub fn outputs(Model { keys, power_w: [least_w, most_w], .. }: &Model) -> Vec<Output> {
-    let place = match keys.offload_head {
+pub fn outputs(model: &Model) -> Vec<Output> {
+    let keys = &model.keys;
+    let [min_w, max_w] = model.power_w;
+    let offload = match keys.offload_head {
         OffloadHead::Gaussian => Decoding::Sign,
         OffloadHead::Categorical => Decoding::Index,
     };
-    let fastest = Bound::Own { name: "max_cpu_ghz".into(), unit: "GHz".into() };
+    let max_cpu_ghz = Bound::Own { name: "max_cpu_ghz".into(), unit: "GHz".into() };
     vec![
-        Output::new("server", "", place),
+        Output::new("server", "", offload),
         Output::new(
             "cpu_ghz",
             "GHz",
-            Decoding::Range { low: keys.device_min_cpu_ghz, high: fastest },
+            Decoding::Range { low: keys.device_min_cpu_ghz, high: max_cpu_ghz },
         ),
-        Output::new("power_w", "W", Decoding::Range { low: *least_w, high: Bound::Fixed(*most_w) }),
+        Output::new("power_w", "W", Decoding::Range { low: min_w, high: Bound::Fixed(max_w) }),
     ]
 }

@@ -1,18 +1,19 @@
-//! The cell's keys. Their bounds keep every figure finite, and every reward finite as an `f32`.
+//! The cell's keys. Their bounds keep every metric finite, and every reward finite as an `f32`.
 
-use crate::data::{DataKey, Fitting, OwnData, Sort};
+use crate::data::{DataKey, KeyResolver, ScenarioData, Sort};
 use crate::keys::{
     Count, InertKey, KeyError, Keys, Table, any, count_within, range_within, within,
 };
-use crate::limits::{MOST_DECISIONS, product_at_most};
-use crate::outage::OutageLaw;
-use crate::sight::{CriticState, Observation};
+use crate::limits::check_decision_count;
+use crate::observation::{CriticState, Observation};
+use crate::outage::OutageModel;
 use crate::{Stance, choices, keys};
 
 /// Every slot visits every task on the server, so an episode's time grows as tasks × slots.
-const MOST_SERVER_VISITS: f64 = 1e11;
+const MAX_SERVER_VISITS: f64 = 1e11;
 
-const YIELDING: [&str; 5] = [
+/// The keys whose default another key may override.
+const OVERRIDABLE_KEYS: [&str; 5] = [
     "task_mean_size_mb",
     "initial_battery_j",
     "device_min_cpu_ghz",
@@ -137,26 +138,27 @@ keys! {
         /// Share of `tasks_file`, at its end, that is evaluated on and not trained on.
         held_out_share: f64 = 0.2, within(0.0, 0.9);
     }
-    with own: OwnData;
+    with data: ScenarioData;
 }
 
 impl NomaKeys {
     /// Reads the keys, with those that follow from the user's data.
     pub fn resolve(table: &Table) -> Result<Self, KeyError> {
-        let mut fitting = Fitting::new(table)?;
-        Self::fit_to_data(&mut fitting)?;
-        let mut keys = fitting.read(Self::checked)?;
-        keys.own = fitting.finish(keys.slots, keys.slot_s, keys.held_out_share);
+        let mut resolver = KeyResolver::new(table)?;
+        Self::derive_from_data(&mut resolver)?;
+        let mut keys = resolver.read(Self::read_and_check)?;
+        keys.data = resolver.finish(keys.slots, keys.slot_s, keys.held_out_share);
         Ok(keys)
     }
 
-    /// The keys that gave way to another.
+    /// The keys whose value was overridden by another key.
     pub(super) fn overruled(&self, given: &Table) -> Result<Vec<&'static str>, KeyError> {
         let mut given = given.clone();
-        given.retain(|key, _| YIELDING.contains(&key.as_str()));
-        let (asked, used) = (Self::read(&given)?.table(), self.own.resolved(self.table()));
+        given.retain(|key, _| OVERRIDABLE_KEYS.contains(&key.as_str()));
+        let asked = Self::read(&given)?.table();
+        let used = self.data.resolved(self.table());
         let differs = |key: &&str| used.get(*key).is_some_and(|value| *value != asked[*key]);
-        Ok(YIELDING.into_iter().filter(differs).collect())
+        Ok(OVERRIDABLE_KEYS.into_iter().filter(differs).collect())
     }
 
     pub(super) fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
@@ -173,34 +175,34 @@ impl NomaKeys {
                 "objective",
                 "on the team's reward under the latency objective",
             ),
-            self.outage_law().inert_keys(),
-            self.own.inert_keys(),
+            self.outage_model().inert_keys(),
+            self.data.inert_keys(),
             CriticState::inert_keys(stance),
         ]
         .concat()
     }
 
     /// Applies the rules that span several keys.
-    fn checked(table: &Table) -> Result<Self, KeyError> {
+    fn read_and_check(table: &Table) -> Result<Self, KeyError> {
         let mut keys = Self::read(table)?;
-        keys.fit_defaults();
-        product_at_most(("slots", keys.slots), ("devices", keys.devices.most), MOST_DECISIONS)?;
+        keys.adjust_defaults();
+        check_decision_count(keys.slots, "devices", keys.devices.most)?;
         if keys.servers > 1 {
             keys.offload_head = OffloadHead::Categorical;
         }
-        keys.outage_law().check()?;
+        keys.outage_model().check()?;
         keys.check_mean_size()?;
         keys.check_devices()?;
         keys.check_server_load()?;
         Ok(keys)
     }
 
-    pub(crate) fn outage_law(&self) -> OutageLaw {
-        OutageLaw { share: self.outage_share, mean_slots: self.outage_slots }
+    pub(crate) fn outage_model(&self) -> OutageModel {
+        OutageModel { share: self.outage_share, mean_slots: self.outage_slots }
     }
 
-    /// A key at its default gives way to a changed key that would contradict it.
-    fn fit_defaults(&mut self) {
+    /// Adjusts each key that is at its default where a changed key would contradict it.
+    fn adjust_defaults(&mut self) {
         let default = Self::default();
         let [smallest, largest] = self.task_size_mb;
         if self.task_mean_size_mb == default.task_mean_size_mb && smallest == largest {
@@ -218,7 +220,8 @@ impl NomaKeys {
     }
 
     fn check_mean_size(&self) -> Result<(), KeyError> {
-        let ([low, high], mean) = (self.task_size_mb, self.task_mean_size_mb);
+        let [low, high] = self.task_size_mb;
+        let mean = self.task_mean_size_mb;
         let midpoint = f64::midpoint(low, high);
         // The margin lets through a midpoint typed in decimals, such as 0.4 for [0.1, 0.7].
         if low <= mean && mean <= midpoint * (1.0 + 1e-6) {
@@ -237,30 +240,32 @@ impl NomaKeys {
     }
 
     fn check_devices(&self) -> Result<(), KeyError> {
-        let exceeds = |key, value: f64, what: &str, other, limit: f64| {
+        let check_at_most = |key, value: f64, what: &str, other, limit: f64| {
             if value <= limit {
                 return Ok(());
             }
             let reason = format!("must not exceed {what}`{other}` ({limit}), but reaches {value}");
             Err(KeyError::new(key, reason).related_to(&[other]))
         };
-        let (fullest, capacity) = (self.initial_battery_j[1], self.battery_capacity_j);
-        exceeds("initial_battery_j", fullest, "", "battery_capacity_j", capacity)?;
-        let (least, slowest) = (self.device_min_cpu_ghz, self.device_max_cpu_ghz[0]);
-        exceeds("device_min_cpu_ghz", least, "the low end of ", "device_max_cpu_ghz", slowest)
+        let fullest = self.initial_battery_j[1];
+        let capacity = self.battery_capacity_j;
+        check_at_most("initial_battery_j", fullest, "", "battery_capacity_j", capacity)?;
+        let least = self.device_min_cpu_ghz;
+        let slowest = self.device_max_cpu_ghz[0];
+        check_at_most("device_min_cpu_ghz", least, "the low end of ", "device_max_cpu_ghz", slowest)
     }
 
     fn check_server_load(&self) -> Result<(), KeyError> {
         let slots = self.slots as f64;
         let tasks = (self.servers as f64 * self.edge_cache_mb / self.task_size_mb[0])
             .min(self.devices.most as f64 * slots);
-        if tasks * slots <= MOST_SERVER_VISITS {
+        if tasks * slots <= MAX_SERVER_VISITS {
             return Ok(());
         }
         let reason = format!(
             "lets up to {tasks:.0} tasks pile up on the server, and episodes of {slots} slots \
              allow {:.0}: lower it or `slots`",
-            MOST_SERVER_VISITS / slots
+            MAX_SERVER_VISITS / slots
         );
         Err(KeyError::new("edge_cache_mb", reason).related_to(&[
             "slots",

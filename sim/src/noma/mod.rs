@@ -2,18 +2,18 @@
 //! The model is set out in `docs/noma.md`.
 
 mod action;
-mod additions;
 mod cell;
 mod channel;
+mod cost;
 mod data;
 mod defaults;
-mod figures;
+mod extra_features;
 mod keys;
+mod metrics;
 mod model;
 mod observation;
 mod picture;
 mod policies;
-mod pricing;
 mod server;
 mod sizes;
 mod swarm;
@@ -29,7 +29,7 @@ pub use self::cell::Cell;
 pub use self::keys::NomaKeys;
 use self::keys::Objective;
 pub use self::model::Model;
-use self::policies::{Candidate, Policy};
+use self::policies::{Candidate, FixedPolicy};
 pub use self::server::{EdgeTask, Server};
 pub use self::world::{Active, Device, Task, World};
 use crate::keys::{InertKey, Keys, Table};
@@ -39,9 +39,9 @@ use crate::{Environment, Scenario, ScenarioKind, Shapes, Stance};
 
 pub static KIND: ScenarioKind = ScenarioKind {
     name: "noma",
-    figures: &figures::FIGURES,
+    figures: &metrics::METRIC_NAMES,
     main_figures: &["cost", "delay_s", "energy_j", "latency_s", "completed_share"],
-    fixed_policies: Policy::WORDS,
+    fixed_policies: FixedPolicy::WORDS,
     candidates: Candidate::WORDS,
     method_defaults: defaults::method_defaults,
     keys: NomaKeys::docs,
@@ -58,7 +58,7 @@ struct Noma {
 
 impl Scenario for Noma {
     fn keys(&self) -> Table {
-        let mut keys = self.model.keys.own.resolved(self.model.keys.table());
+        let mut keys = self.model.keys.data.resolved(self.model.keys.table());
         keys.retain(|key, _| !self.overruled.contains(&key.as_str()));
         keys
     }
@@ -68,7 +68,7 @@ impl Scenario for Noma {
     }
 
     fn notes(&self) -> &[String] {
-        &self.model.keys.own.notes
+        &self.model.keys.data.notes
     }
 
     fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
@@ -91,7 +91,7 @@ impl Scenario for Noma {
     }
 
     fn minimised_figure(&self) -> Option<&'static str> {
-        Some(self.main_figures().map_or(KIND.main_figures[0], |figures| figures[0]))
+        Some(self.main_figures().map_or(KIND.main_figures[0], |metrics| metrics[0]))
     }
 
     fn shapes(&self, _: Stance) -> Shapes {

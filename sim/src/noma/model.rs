@@ -1,26 +1,29 @@
-//! What follows from the keys alone. Work is in gigacycles and speed in GHz throughout.
+//! The constants that follow from the keys alone. Work is in gigacycles and speed in GHz
+//! throughout.
 
 use std::f64::consts::TAU;
 
 use super::keys::{NomaKeys, Receiver};
-use super::observation::Sight;
+use super::observation::ObservationEncoder;
 use super::sizes::TaskSizes;
-use crate::units::{from_db, watts};
+use crate::units::{db_to_linear, dbm_to_watts};
 
-/// Turns a capacitance into joules per gigacycle per GHz².
+/// This factor turns a capacitance into joules per gigacycle per GHz².
 const GIGA_CUBED: f64 = 1e27;
 
 #[derive(Debug)]
 pub struct Model {
     pub keys: NomaKeys,
     pub sizes: TaskSizes,
-    pub sight: Sight,
-    /// From the cell's centre, or as a file gives them.
+    /// The encoder of observations and of the critic's state.
+    pub sight: ObservationEncoder,
+    /// The servers' positions, from the cell's centre or as a file gives them.
     pub server_xy_m: Vec<[f64; 2]>,
     pub log_reference_gain: f64,
-    /// The share of a stronger sender's power that a weaker one still hears.
+    /// The fraction of a stronger sender's power that still interferes with a weaker one.
     pub uncancelled: f64,
     pub noise_w: f64,
+    /// The minimum and the maximum transmit power.
     pub power_w: [f64; 2],
     pub cost_per_s: f64,
     pub cost_per_j: f64,
@@ -31,17 +34,17 @@ impl Model {
         let radius_m = if keys.servers > 1 { keys.area_m / 4.0 } else { 0.0 };
         let on_ring = |server| {
             let (sin, cos) = libm::sincos(TAU * server as f64 / keys.servers as f64);
-            keys.own.shifted([radius_m * cos, radius_m * sin])
+            keys.data.shifted([radius_m * cos, radius_m * sin])
         };
         let ring = || (0..keys.servers).map(on_ring).collect();
         Self {
             sizes: TaskSizes::new(keys.task_size_mb, keys.task_mean_size_mb),
-            sight: Sight::new(&keys),
-            server_xy_m: keys.own_servers().map_or_else(ring, <[_]>::to_vec),
-            log_reference_gain: libm::log(from_db(keys.reference_gain_db)),
+            sight: ObservationEncoder::new(&keys),
+            server_xy_m: keys.server_positions().map_or_else(ring, <[_]>::to_vec),
+            log_reference_gain: libm::log(db_to_linear(keys.reference_gain_db)),
             uncancelled: if keys.receiver == Receiver::Sic { keys.sic_residual } else { 1.0 },
-            noise_w: watts(keys.noise_dbm),
-            power_w: keys.power_dbm.map(watts),
+            noise_w: dbm_to_watts(keys.noise_dbm),
+            power_w: keys.power_dbm.map(dbm_to_watts),
             cost_per_s: keys.delay_weight / keys.reference_delay_s,
             cost_per_j: (1.0 - keys.delay_weight) / keys.reference_energy_j,
             keys,
@@ -64,7 +67,7 @@ impl Model {
         self.keys.edge_capacitance * GIGA_CUBED * ghz * ghz
     }
 
-    /// The speed with the least local cost; infinite if energy is free.
+    /// The CPU speed with the least local cost, which is infinite if energy is free.
     pub fn thrifty_ghz(&self) -> f64 {
         if self.cost_per_s == 0.0 {
             return 0.0;

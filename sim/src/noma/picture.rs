@@ -28,25 +28,27 @@ const LOCAL: usize = 0;
 const OFFLOADED: usize = 1;
 const REFUSED: usize = 2;
 
-pub fn of(model: &Model, world: &World, trace: &[TraceRecord]) -> Picture {
+pub fn draw(model: &Model, world: &World, trace: &[TraceRecord]) -> Picture {
     let choices = |slot: &TraceRecord| {
-        let asked = numbers(slot, "request").zip(numbers(slot, "admitted"));
-        let choice = |(queue, (request, admitted)): (f64, (f64, f64))| {
-            (queue > 0.0).then_some(match (request > 0.0, admitted > 0.0) {
-                (_, true) => OFFLOADED,
-                (true, false) => REFUSED,
-                (false, false) => LOCAL,
+        let requests = numbers(slot, "request").zip(numbers(slot, "admitted"));
+        let devices = numbers(slot, "queue_length").zip(requests);
+        devices
+            .map(|(queue_length, (request, admitted))| {
+                (queue_length > 0.0).then_some(match (request > 0.0, admitted > 0.0) {
+                    (_, true) => OFFLOADED,
+                    (true, false) => REFUSED,
+                    (false, false) => LOCAL,
+                })
             })
-        };
-        numbers(slot, "queue_length").zip(asked).map(choice).collect()
+            .collect()
     };
     let total = |name, choice, field| {
-        Reading::of(name, Some(choice), trace, |slot| numbers(slot, field).sum())
+        Reading::from_trace(name, Some(choice), trace, |slot| numbers(slot, field).sum())
     };
     let on_server = |slot: &TraceRecord| numbers(slot, "edge_size_mb").count() as f64;
     let queues = vec![
         total("at devices", LOCAL, "queue_length"),
-        Reading::of("on the server", Some(OFFLOADED), trace, on_server),
+        Reading::from_trace("on the server", Some(OFFLOADED), trace, on_server),
     ];
     let load = vec![total("left to do", OFFLOADED, "edge_work_gcycles")];
     let cost = |slot: &TraceRecord| slot["cost"].as_f64().unwrap_or(0.0);
@@ -69,7 +71,10 @@ pub fn of(model: &Model, world: &World, trace: &[TraceRecord]) -> Picture {
         gauges: vec![
             Gauge { name: "Queued tasks", readings: queues },
             Gauge { name: "Server (Gcycles)", readings: load },
-            Gauge { name: "Cost", readings: vec![Reading::of("of the slot", None, trace, cost)] },
+            Gauge {
+                name: "Cost",
+                readings: vec![Reading::from_trace("of the slot", None, trace, cost)],
+            },
         ],
     }
 }

@@ -1,16 +1,16 @@
 //! The fixed policies and the master's candidates.
 
-use super::action::{ACTION, Intent};
+use super::action::{ACTION_SIZE, Intent};
 use super::cell::Cell;
 use super::keys::OffloadHead;
 use super::model::Model;
-use super::world::{Device, World};
+use super::world::Device;
 use crate::choices;
 use crate::master::Master;
 use crate::random::Rng;
 
 choices! {
-    pub enum Policy {
+    pub enum FixedPolicy {
         LocalAll = "local-all",
         EdgeAll = "edge-all",
         Random = "random",
@@ -36,13 +36,13 @@ pub struct Saving {
     rank: usize,
 }
 
-/// Thrifty CPU and full power.
-fn plain(device: &Device, server: Option<usize>) -> Intent {
+/// The fixed policies' action: the CPU speed with the least local cost, and full power.
+fn default_intent(device: &Device, server: Option<usize>) -> Intent {
     Intent { server, cpu: device.thrifty, power: 1.0 }
 }
 
-/// A point of [-1, 1]³ as an action.
-fn action_at(model: &Model, point: [f32; ACTION]) -> [f32; ACTION] {
+/// Converts a point of [-1, 1]³ into an action.
+fn action_at(model: &Model, point: [f32; ACTION_SIZE]) -> [f32; ACTION_SIZE] {
     match model.keys.offload_head {
         OffloadHead::Gaussian => point,
         OffloadHead::Categorical => Intent::from_point(&model.keys, point).write(&model.keys),
@@ -50,26 +50,27 @@ fn action_at(model: &Model, point: [f32; ACTION]) -> [f32; ACTION] {
 }
 
 impl Cell {
-    pub(super) fn play(&mut self, policy: Policy, rng: &mut Rng, actions: &mut [f32]) {
+    pub(super) fn play(&mut self, policy: FixedPolicy, rng: &mut Rng, actions: &mut [f32]) {
         match policy {
-            Policy::LocalAll => self.offload([], actions),
-            Policy::EdgeAll => self.offload_strongest(self.world.active.len(), actions),
-            Policy::Random => actions.as_chunks_mut().0.fill_with(|| {
-                action_at(&self.model, [(); ACTION].map(|()| rng.between([-1.0, 1.0]) as f32))
+            FixedPolicy::LocalAll => self.offload([], actions),
+            FixedPolicy::EdgeAll => self.offload_strongest(self.world.active.len(), actions),
+            FixedPolicy::Random => actions.as_chunks_mut().0.fill_with(|| {
+                action_at(&self.model, [(); ACTION_SIZE].map(|()| rng.between([-1.0, 1.0]) as f32))
             }),
-            Policy::GreedyCost => self.write_best_prefix(0.0, actions),
-            Policy::Master => {
+            FixedPolicy::GreedyCost => self.write_best_prefix(0.0, actions),
+            FixedPolicy::Master => {
                 self.propose(Candidate::Local as usize, actions);
                 self.keep_best(&[Candidate::Edge as usize, Candidate::Cost as usize], actions);
             }
-            Policy::Pso => {
-                let Self { model, world, pricer, .. } = self;
-                // Idle devices' numbers change no cost, so the swarm leaves them out.
-                let best = self.swarm.minimise(ACTION * world.active.len(), rng, |position| {
+            FixedPolicy::Pso => {
+                let Self { model, world, calculator, .. } = self;
+                // Idle devices' actions change no cost, so the swarm leaves them out.
+                let best = self.swarm.minimise(ACTION_SIZE * world.active.len(), rng, |position| {
                     let points = position.as_chunks().0;
-                    pricer
-                        .decode(model, world, |at, _| Intent::from_point(&model.keys, points[at]));
-                    pricer.price_bids(model, &world.servers).cost
+                    calculator.decode(model, world, |index, _| {
+                        Intent::from_point(&model.keys, points[index])
+                    });
+                    calculator.cost_of_decisions(model, &world.servers).direct
                 });
                 actions.fill(0.0);
                 for (active, &point) in world.active.iter().zip(best.as_chunks().0) {
@@ -80,15 +81,16 @@ impl Cell {
     }
 
     /// Writes the joint action in which each (device, server) of `routes` offloads and the rest
-    /// compute locally, all with thrifty CPU and full power.
+    /// compute locally. All use the CPU speed with the least local cost, and full power.
     pub fn offload(&self, routes: impl IntoIterator<Item = (usize, usize)>, actions: &mut [f32]) {
-        let (model, World { devices, .. }) = (&*self.model, &self.world);
+        let model = &*self.model;
+        let devices = &self.world.devices;
         let actions = actions.as_chunks_mut().0;
         for (action, device) in actions.iter_mut().zip(devices) {
-            *action = plain(device, None).write(&model.keys);
+            *action = default_intent(device, None).write(&model.keys);
         }
         for (device, server) in routes {
-            actions[device] = plain(&devices[device], Some(server)).write(&model.keys);
+            actions[device] = default_intent(&devices[device], Some(server)).write(&model.keys);
         }
     }
 
@@ -97,35 +99,45 @@ impl Cell {
         self.offload(strongest.map(|active| (active.device, active.server)), actions);
     }
 
-    /// Orders the devices by their saving, and offloads as many of the first as pays best.
+    /// Sorts the devices by their saving, and offloads the prefix of that order with the best
+    /// reward.
     fn write_best_prefix(&mut self, marginal_weight: f64, actions: &mut [f32]) {
-        let Self { model, world, pricer, savings, .. } = self;
-        pricer.decode(model, world, |_, active| plain(&world.devices[active.device], None));
-        pricer.admit_all(model, &world.servers);
+        let Self { model, world, calculator, savings, .. } = self;
+        calculator
+            .decode(model, world, |_, active| default_intent(&world.devices[active.device], None));
+        calculator.admit_all(model, &world.servers);
         savings.clear();
-        savings.extend(pricer.bids.iter().zip(&pricer.senders).map(|(bid, sender)| Saving {
-            amount: bid.local_cost + sender.charge.price(model).reward(marginal_weight),
-            device: bid.device,
-            rank: sender.rank,
-        }));
+        savings.extend(calculator.decisions.iter().zip(&calculator.senders).map(
+            |(decision, sender)| Saving {
+                amount: decision.local_cost
+                    + sender.delay_energy.cost(model).reward(marginal_weight),
+                device: decision.device,
+                rank: sender.rank,
+            },
+        ));
         savings
             .sort_unstable_by(|a, b| b.amount.total_cmp(&a.amount).then(a.device.cmp(&b.device)));
 
-        let (mut best, mut length) =
-            (pricer.price_bids(model, &world.servers).reward(marginal_weight), 0);
+        let mut best_reward =
+            calculator.cost_of_decisions(model, &world.servers).reward(marginal_weight);
+        let mut best_length = 0;
         for (index, saving) in savings.iter().enumerate() {
-            pricer.bids[saving.rank].request = true;
-            pricer.fill_caches(model, &world.servers);
+            calculator.decisions[saving.rank].request = true;
+            calculator.admit_requests(model, &world.servers);
             // A request that finds no room leaves the slot as it was with the shorter prefix.
-            if pricer.senders.iter().any(|sender| sender.rank == saving.rank) {
-                let reward = pricer.price_cached(model, &world.servers).reward(marginal_weight);
-                if reward > best {
-                    (best, length) = (reward, index + 1);
+            if calculator.senders.iter().any(|sender| sender.rank == saving.rank) {
+                let reward =
+                    calculator.cost_of_admitted(model, &world.servers).reward(marginal_weight);
+                if reward > best_reward {
+                    best_reward = reward;
+                    best_length = index + 1;
                 }
             }
         }
-        let bids = self.savings[..length].iter().map(|saving| &self.pricer.bids[saving.rank]);
-        self.offload(bids.map(|bid| (bid.device, bid.server)), actions);
+        let decisions = self.savings[..best_length]
+            .iter()
+            .map(|saving| &self.calculator.decisions[saving.rank]);
+        self.offload(decisions.map(|decision| (decision.device, decision.server)), actions);
     }
 }
 
@@ -141,8 +153,8 @@ impl Master for Cell {
     }
 
     fn appraise(&mut self, actions: &[f32]) -> f64 {
-        let price = self.pricer.price(&self.model, &self.world, actions);
-        price.reward(self.model.keys.marginal_delay_weight)
+        let cost = self.calculator.joint_cost(&self.model, &self.world, actions);
+        cost.reward(self.model.keys.marginal_delay_weight)
     }
 
     fn spare(&mut self) -> &mut Vec<f32> {

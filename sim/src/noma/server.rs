@@ -1,4 +1,4 @@
-//! An edge server: its tasks, and what one more would get.
+//! An edge server: its tasks, and how it shares its CPU among them.
 
 use super::keys::EdgeScheduler;
 use super::model::Model;
@@ -6,12 +6,12 @@ use super::model::Model;
 #[derive(Clone, Copy, Debug)]
 pub struct EdgeTask {
     pub size_mb: f64,
-    /// Work left at the slot's start.
+    /// The work left at the slot's start.
     pub work: f64,
-    /// Work left at the slot's end; none if it is not positive.
+    /// The work left at the slot's end. The task finishes if this is not positive.
     work_after: f64,
-    /// The root of `work`; of `work_after` once the slot has begun.
-    root: f64,
+    /// The square root of `work`, or of `work_after` once the slot has begun.
+    sqrt_work: f64,
 }
 
 /// A set of tasks, summed in the two ways that the schedulers need.
@@ -23,9 +23,9 @@ pub struct Load {
 
 #[derive(Debug, Default)]
 pub struct Server {
-    /// In order of admission.
+    /// The unfinished tasks, in order of admission.
     pub tasks: Vec<EdgeTask>,
-    /// Of the cache. A server that is down counts as full.
+    /// The space used in the cache. A server that is down counts as full.
     pub used_mb: f64,
     /// The energy that this slot's service takes.
     pub spent_j: f64,
@@ -40,31 +40,37 @@ impl Server {
         let budget = if is_up { keys.edge_cpu_ghz * keys.slot_s } else { 0.0 };
         match keys.edge_scheduler {
             EdgeScheduler::SqrtShare => {
-                let per_root = budget / self.tasks.iter().map(|task| task.root).sum::<f64>();
-                let mut effort = 0.0;
+                let budget_per_sqrt_work =
+                    budget / self.tasks.iter().map(|task| task.sqrt_work).sum::<f64>();
+                // Energy is work times speed squared, and a task's speed is its share over the
+                // slot's length.
+                let mut work_times_share_squared = 0.0;
                 for task in &mut self.tasks {
-                    let share = per_root * task.root;
+                    let share = budget_per_sqrt_work * task.sqrt_work;
                     task.work_after = task.work - share;
-                    effort += share.min(task.work) * share * share;
+                    work_times_share_squared += share.min(task.work) * share * share;
                 }
-                self.spent_j = effort * model.edge_j_per_gcycle(1.0 / keys.slot_s);
+                self.spent_j =
+                    work_times_share_squared * model.edge_j_per_gcycle(1.0 / keys.slot_s);
             }
             EdgeScheduler::Fcfs => {
-                let mut due = 0.0;
+                let mut queued_work = 0.0;
                 for task in &mut self.tasks {
-                    due += task.work;
-                    task.work_after = if is_up { task.work.min(due - budget) } else { task.work };
+                    queued_work += task.work;
+                    task.work_after =
+                        if is_up { task.work.min(queued_work - budget) } else { task.work };
                 }
-                self.spent_j = due.min(budget) * model.edge_j_per_gcycle(keys.edge_cpu_ghz);
+                self.spent_j = queued_work.min(budget) * model.edge_j_per_gcycle(keys.edge_cpu_ghz);
             }
         }
-        (self.used_mb, self.survivors) = (0.0, Load::default());
+        self.used_mb = 0.0;
+        self.survivors = Load::default();
         for task in &mut self.tasks {
-            let left = task.work_after.max(0.0);
-            task.root = left.sqrt();
+            let work_left = task.work_after.max(0.0);
+            task.sqrt_work = work_left.sqrt();
             self.used_mb += task.size_mb;
-            self.survivors.work += left;
-            self.survivors.root_work += task.root;
+            self.survivors.work += work_left;
+            self.survivors.root_work += task.sqrt_work;
         }
         if !is_up {
             self.used_mb = keys.edge_cache_mb;
@@ -73,8 +79,9 @@ impl Server {
 
     /// Serves the slot and returns how many tasks finished.
     pub(super) fn serve(&mut self) -> usize {
-        // Compacts without a branch: which tasks finish is as good as random.
-        let (before, mut kept) = (self.tasks.len(), 0);
+        // This compacts without a branch, since which tasks finish is unpredictable.
+        let before = self.tasks.len();
+        let mut kept = 0;
         for index in 0..before {
             let task = self.tasks[index];
             self.tasks[kept] = EdgeTask { work: task.work_after, ..task };
@@ -85,6 +92,6 @@ impl Server {
     }
 
     pub(super) fn admit(&mut self, size_mb: f64, work: f64) {
-        self.tasks.push(EdgeTask { size_mb, work, work_after: work, root: work.sqrt() });
+        self.tasks.push(EdgeTask { size_mb, work, work_after: work, sqrt_work: work.sqrt() });
     }
 }

@@ -1,39 +1,41 @@
-//! Task sizes: an exponential conditioned on a range, with a given mean.
+//! Task sizes: a truncated exponential distribution with a given range and mean.
 
-use crate::units::ratio;
+use crate::units::ratio_or_zero;
 
-/// Bounds of the range's width in units of the exponential's scale: from uniform to a constant.
-const STEEPNESS: [f64; 2] = [1e-6, 1e20];
+/// The bounds of the rate, which is the range's width over the exponential's scale. They take the
+/// distribution from uniform to a constant.
+const RATE_BOUNDS: [f64; 2] = [1e-6, 1e20];
 
 #[derive(Clone, Copy, Debug)]
 pub struct TaskSizes {
     range: [f64; 2],
     scale: f64,
-    /// The probability that the unconditioned exponential falls within the range.
+    /// The probability that the untruncated exponential falls within the range.
     mass: f64,
 }
 
 impl TaskSizes {
     pub fn new(range @ [low, high]: [f64; 2], mean: f64) -> Self {
-        let wanted = ratio(mean - low, high - low);
-        // The mean's place in the range falls with the steepness; bisect on its logarithm.
-        let [mut flat, mut steep] = STEEPNESS;
+        let relative_mean = ratio_or_zero(mean - low, high - low);
+        // The mean's position in the range falls as the rate rises, so this bisects on the rate's
+        // logarithm.
+        let [mut low_rate, mut high_rate] = RATE_BOUNDS;
         for _ in 0..64 {
-            let middle = (flat * steep).sqrt();
-            if 1.0 / middle - 1.0 / libm::expm1(middle) > wanted {
-                flat = middle;
+            let rate = (low_rate * high_rate).sqrt();
+            if 1.0 / rate - 1.0 / libm::expm1(rate) > relative_mean {
+                low_rate = rate;
             } else {
-                steep = middle;
+                high_rate = rate;
             }
         }
-        Self { range, scale: (high - low) / steep, mass: -libm::expm1(-steep) }
+        Self { range, scale: (high - low) / high_rate, mass: -libm::expm1(-high_rate) }
     }
 
-    /// The size below which a share `unit`, in [0, 1), of the tasks lie.
+    /// The size below which a fraction `probability`, in [0, 1), of the tasks lie.
     #[inline]
-    pub fn quantile(&self, unit: f64) -> f64 {
+    pub fn quantile(&self, probability: f64) -> f64 {
         let [low, high] = self.range;
-        (low - self.scale * libm::log(1.0 - unit * self.mass)).min(high)
+        (low - self.scale * libm::log(1.0 - probability * self.mass)).min(high)
     }
 }
 

@@ -11,16 +11,26 @@ use serde_json::{Value, json};
 use super::cell::Cell;
 use super::keys::NomaKeys;
 use super::model::Model;
-use super::policies::{Candidate, Policy};
+use super::policies::{Candidate, FixedPolicy};
 use super::world::Task;
 use crate::keys::Table;
 use crate::master::Master;
 use crate::random::Rng;
 use crate::{Environment, Stance, TraceRecord, View};
 
-/// Gain, size and work of each device; the last is idle.
-const DEVICES: [[f64; 3]; 4] =
-    [[3e-3, 1.0, 1.0], [28e-3, 3.0, 4.0], [1e-3, 2.0, 2.0], [1.0, 0.0, 0.0]];
+struct TestDevice {
+    gain: f64,
+    size_mb: f64,
+    work: f64,
+}
+
+/// The last device is idle.
+const DEVICES: [TestDevice; 4] = [
+    TestDevice { gain: 3e-3, size_mb: 1.0, work: 1.0 },
+    TestDevice { gain: 28e-3, size_mb: 3.0, work: 4.0 },
+    TestDevice { gain: 1e-3, size_mb: 2.0, work: 2.0 },
+    TestDevice { gain: 1.0, size_mb: 0.0, work: 0.0 },
+];
 /// All ask to offload but device 2, and all run at 0.5 GHz if they stay local.
 const TWO_OFFLOAD: [f32; 12] = [0.0, 0.0, 0.0, 9.0, 0.0, 0.0, -0.1, 0.0, 0.0, 1.0, 0.0, 0.0];
 
@@ -33,32 +43,41 @@ fn cell(changes: Value, stance: Stance) -> Cell {
     keys.extend(table(changes));
     let mut cell = Cell::new(Arc::new(Model::new(NomaKeys::resolve(&keys).unwrap())), stance);
     cell.reset(0);
-    for (device, [_, size_mb, work]) in cell.world.devices.iter_mut().zip(DEVICES) {
+    for (device, TestDevice { size_mb, work, .. }) in cell.world.devices.iter_mut().zip(DEVICES) {
         if work > 0.0 {
             device.queue_length = 1;
             device.head = Task { size_mb, intensity: work / size_mb, work };
         }
     }
     let channel = &mut cell.world.channel;
-    for (link, [gain, ..]) in (0..channel.fading.len()).zip(DEVICES.iter().cycle()) {
-        (channel.path_gain[link], channel.log_path_gain[link]) =
-            (gain / 2.0, libm::log(gain / 2.0));
+    for (link, TestDevice { gain, .. }) in (0..channel.fading.len()).zip(DEVICES.iter().cycle()) {
+        channel.path_gain[link] = gain / 2.0;
+        channel.log_path_gain[link] = libm::log(gain / 2.0);
     }
     channel.fading.fill(2.0);
     cell.world.arrivals = 3;
     cell.world.queued = 3;
     cell.world.servers[0].admit(4.0, 1.0);
     cell.world.servers[0].admit(6.0, 16.0);
-    cell.world.take_stock(&cell.model);
+    cell.world.update_derived_state(&cell.model);
     cell
 }
 
-/// The traces of the slot and of the next one, and the slot's rewards.
-fn play(mut cell: Cell, actions: &[f32]) -> (TraceRecord, TraceRecord, [f32; 4]) {
-    let (mut slot, mut next, mut rewards) = (TraceRecord::new(), TraceRecord::new(), [9.0; 4]);
+struct Played {
+    /// The trace of the slot.
+    slot: TraceRecord,
+    /// The trace of the slot after it.
+    next: TraceRecord,
+    rewards: [f32; 4],
+}
+
+fn play(mut cell: Cell, actions: &[f32]) -> Played {
+    let mut slot = TraceRecord::new();
+    let mut next = TraceRecord::new();
+    let mut rewards = [9.0; 4];
     cell.step(actions, &mut rewards, Some(&mut slot));
     cell.step(actions, &mut [0.0; 4], Some(&mut next));
-    (slot, next, rewards)
+    Played { slot, next, rewards }
 }
 
 #[track_caller]
@@ -74,7 +93,7 @@ fn assert_near(found: impl serde::Serialize, expected: &[f64]) {
 
 #[test]
 fn cancellation_and_square_root_shares() {
-    let (slot, next, rewards) = play(cell(json!({}), Stance::Cooperative), &TWO_OFFLOAD);
+    let Played { slot, next, rewards } = play(cell(json!({}), Stance::Cooperative), &TWO_OFFLOAD);
     // SINRs are 3/1 and 28/(1+3), so uploads take 1/2 and 3/3 s. The server's tasks get 3 and
     // 12 Gcycles, leaving one with 4. Roots 2 + 1 + 2 share 15 GHz: the senders get 3 and 6.
     assert_eq!(slot["request"], json!([true, true, false, false]));
@@ -93,13 +112,13 @@ fn cancellation_and_square_root_shares() {
 
 #[test]
 fn an_independent_device_pays_its_own_shaped_cost() {
-    let (.., rewards) = play(cell(json!({}), Stance::Independent), &TWO_OFFLOAD);
+    let Played { rewards, .. } = play(cell(json!({}), Stance::Independent), &TWO_OFFLOAD);
     assert_near(rewards, &[-(0.5 / 6.0 + 0.28 + 0.02), -(0.5 / 3.0 + 3.08 + 0.04), -0.9, 0.0]);
 }
 
 #[test]
 fn a_co_channel_receiver_hears_the_stronger_sender_too() {
-    let (slot, ..) =
+    let Played { slot, .. } =
         play(cell(json!({"receiver": "co-channel"}), Stance::Cooperative), &TWO_OFFLOAD);
     let weak_upload_s = 1.0 / libm::log2(1.0 + 3.0 / 29.0);
     assert_near(&slot["delay_s"], &[weak_upload_s + 1.0 / 3.0, 1.0 + 4.0 / 6.0, 4.0, 0.0]);
@@ -108,7 +127,7 @@ fn a_co_channel_receiver_hears_the_stronger_sender_too() {
 #[test]
 fn first_come_first_served() {
     let cell = cell(json!({"edge_scheduler": "fcfs"}), Stance::Cooperative);
-    let (slot, next, rewards) = play(cell, &TWO_OFFLOAD);
+    let Played { slot, next, rewards } = play(cell, &TWO_OFFLOAD);
     // 2 Gcycles survive; the stronger sender's 4 come next, then the weaker's 1.
     assert_near(&slot["delay_s"], &[0.5 + 7.0 / 15.0, 1.0 + 6.0 / 15.0, 4.0, 0.0]);
     assert_near(&slot["energy_j"], &[0.5 + 22.5, 1.0 + 90.0, 2.5, 0.0]);
@@ -119,7 +138,8 @@ fn first_come_first_served() {
 #[test]
 fn a_task_too_large_for_the_cache_is_skipped_and_a_weaker_one_taken() {
     // 2 MB are free: the 4 MB task that finishes in this slot makes no room yet.
-    let (slot, ..) = play(cell(json!({"edge_cache_mb": 12}), Stance::Cooperative), &TWO_OFFLOAD);
+    let Played { slot, .. } =
+        play(cell(json!({"edge_cache_mb": 12}), Stance::Cooperative), &TWO_OFFLOAD);
     assert_eq!(slot["admitted"], json!([true, false, false, false]));
     assert_near(&slot["delay_s"], &[0.5 + 1.0 / 5.0, 8.0, 4.0, 0.0]);
 }
@@ -128,7 +148,7 @@ fn a_task_too_large_for_the_cache_is_skipped_and_a_weaker_one_taken() {
 fn a_sender_that_cannot_pay_is_dropped_and_the_rest_speed_up() {
     let mut cell = cell(json!({}), Stance::Cooperative);
     cell.world.devices[0].battery_j = 0.25;
-    let (slot, next, _) = play(cell, &TWO_OFFLOAD);
+    let Played { slot, next, .. } = play(cell, &TWO_OFFLOAD);
     assert_eq!(slot["admitted"], json!([false, true, false, false]));
     assert_near(&slot["delay_s"], &[2.0, 3.0 / libm::log2(29.0) + 4.0 / 7.5, 4.0, 0.0]);
     // At 1.25 J a Gcycle, the battery pays for 0.2 of them and is left with the harvest.
@@ -137,19 +157,21 @@ fn a_sender_that_cannot_pay_is_dropped_and_the_rest_speed_up() {
 }
 
 #[test]
-fn the_figures_of_one_slot() {
+fn the_metrics_of_one_slot() {
     let mut cell = cell(json!({}), Stance::Cooperative);
     cell.step(&TWO_OFFLOAD, &mut [0.0; 4], None);
     let thirds = |sums: &[f64]| sums.iter().map(|sum| sum / 3.0).collect::<Vec<_>>();
-    let figures = cell.figures();
-    assert_near(&figures[..6], &thirds(&[4.51, -4.57, 6.5, 1.5, 1.0, 4.0]));
-    assert_near(&figures[6..10], &[19.3, 1.5, 15.3, 2.5]);
-    assert_near(&figures[10..14], &thirds(&[2.0, 5.0, 1.0, 3.0 * 2.125]));
+    let metrics = cell.figures();
+    assert_near(&metrics[..6], &thirds(&[4.51, -4.57, 6.5, 1.5, 1.0, 4.0]));
+    assert_near(&metrics[6..10], &[19.3, 1.5, 15.3, 2.5]);
+    assert_near(&metrics[10..14], &thirds(&[2.0, 5.0, 1.0, 3.0 * 2.125]));
 }
 
 #[test]
 fn observations_have_the_papers_scales_at_the_defaults() {
-    let (mut observations, mut state, mut active) = ([9.0; 24], [9.0; 34], [true; 4]);
+    let mut observations = [9.0; 24];
+    let mut state = [9.0; 34];
+    let mut active = [true; 4];
     let view = View { observations: &mut observations, state: &mut state, active: &mut active };
     cell(json!({}), Stance::Cooperative).observe(view);
     assert_eq!(active, [true, true, true, false]);
@@ -167,18 +189,18 @@ fn the_edge_candidate_offloads_the_stronger_half_rounded_up() {
 }
 
 #[test]
-fn thrifty_speed_follows_the_delay_weight() {
+fn the_best_local_speed_follows_the_delay_weight() {
     for (delay_weight, ghz) in [(0.0, 0.1), (0.5, libm::cbrt(0.05)), (1.0, 0.9)] {
         let mut cell = cell(json!({"delay_weight": delay_weight}), Stance::Cooperative);
         let mut actions = [0.0; 12];
-        cell.act(Policy::LocalAll as usize, &mut Rng::new(&[]), &mut actions);
-        assert_near(&play(cell, &actions).0["cpu_ghz"], &[ghz; 4]);
+        cell.act(FixedPolicy::LocalAll as usize, &mut Rng::new(&[]), &mut actions);
+        assert_near(&play(cell, &actions).slot["cpu_ghz"], &[ghz; 4]);
     }
 }
 
 #[test]
 fn a_residual_of_the_stronger_sender_still_interferes() {
-    let slot = |keys| play(cell(keys, Stance::Cooperative), &TWO_OFFLOAD).0;
+    let slot = |keys| play(cell(keys, Stance::Cooperative), &TWO_OFFLOAD).slot;
     // The weaker sender hears 28/14 of the noise on top of it: its SINR is 1, so it takes 1 s.
     let delays = &slot(json!({"sic_residual": 1.0 / 14.0}))["delay_s"];
     assert_near(delays, &[1.0 + 1.0 / 3.0, 1.0 + 4.0 / 6.0, 4.0, 0.0]);
@@ -188,7 +210,8 @@ fn a_residual_of_the_stronger_sender_still_interferes() {
 #[test]
 fn each_server_has_its_own_band_and_cpu() {
     let actions = [2.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 2.0, 0.0, 0.0];
-    let (slot, next, _) = play(cell(json!({"servers": 2}), Stance::Cooperative), &actions);
+    let Played { slot, next, .. } =
+        play(cell(json!({"servers": 2}), Stance::Cooperative), &actions);
     // Device 0 has the idle server to itself. Device 1 shares the other with a root of 2.
     let second = 3.0 / libm::log2(29.0) + 4.0 / 7.5;
     assert_near(&slot["delay_s"], &[0.5 + 1.0 / 15.0, second, 4.0, 0.0]);
@@ -204,8 +227,8 @@ fn a_server_that_is_down_admits_nothing_and_keeps_its_tasks() {
         cell.world.outages.is_up[0] = false;
         cell.world.servers[0].tasks.clear();
         cell.world.servers[0].admit(4.0, 1.0);
-        cell.world.take_stock(&cell.model);
-        let (slot, next, _) = play(cell, &TWO_OFFLOAD);
+        cell.world.update_derived_state(&cell.model);
+        let Played { slot, next, .. } = play(cell, &TWO_OFFLOAD);
         assert_eq!(slot["admitted"], json!([false, false, false, false]));
         assert_near(&next["edge_work_gcycles"], &[1.0]);
     }
@@ -214,28 +237,34 @@ fn a_server_that_is_down_admits_nothing_and_keeps_its_tasks() {
 #[test]
 fn the_latency_objective_charges_every_task_and_the_energy_spent() {
     let latency = json!({"objective": "latency"});
-    let (slot, _, rewards) = play(cell(latency.clone(), Stance::Cooperative), &TWO_OFFLOAD);
+    let Played { slot, rewards, .. } =
+        play(cell(latency.clone(), Stance::Cooperative), &TWO_OFFLOAD);
     // Five tasks wait a second. The server does 1 Gcycle at 3 GHz and 12 at 12 GHz; the devices
     // spend 1.5 J on sending, and 0.625 J on half a Gcycle.
     let spent_j = 0.1 * (9.0 + 12.0 * 144.0) + 2.125;
     assert_near(rewards, &[-(0.5 + 0.2 * spent_j) / 4.0; 4]);
     assert_near(&slot["cost"], &[4.51 / 3.0]);
-    let (.., own) = play(cell(latency, Stance::Independent), &TWO_OFFLOAD);
-    assert_near(&own[2..], &[-(0.1 + 0.2 * 0.625), 0.0]);
+    let Played { rewards: agent_rewards, .. } =
+        play(cell(latency, Stance::Independent), &TWO_OFFLOAD);
+    assert_near(&agent_rewards[2..], &[-(0.1 + 0.2 * 0.625), 0.0]);
 }
 
 #[test]
 fn the_full_observation_shows_what_its_legend_says() {
     let cell = cell(json!({"observation": "full", "demand_broadcast": true}), Stance::Cooperative);
-    let (inputs, mut observations) = (&cell.model.sight.inputs, [9.0; 4 * 16]);
+    let inputs = &cell.model.sight.inputs;
+    let mut observations = [9.0; 4 * 16];
     cell.observe(View { observations: &mut observations, state: &mut [], active: &mut [true; 4] });
-    // Device 1, with 4 Gcycles. If all were offloaded it would get 2 of 2 + 3 + √2 shares.
-    let (thrifty, demand) = (libm::cbrt(0.05), 3.0 + 2f64.sqrt());
+    // This checks device 1, which has 4 Gcycles. If all were offloaded it would get 2 of 2 + 3 + √2
+    // shares.
+    let best_local_ghz = libm::cbrt(0.05);
+    let demand = 3.0 + 2f64.sqrt();
     let edge = 15.0 * 2.0 / (2.0 + demand);
-    let ratio = (0.1 / edge + 0.02 * edge * edge) / (0.1 / thrifty + thrifty * thrifty);
+    let cost_ratio = (0.1 / edge + 0.02 * edge * edge)
+        / (0.1 / best_local_ghz + best_local_ghz * best_local_ghz);
     let paper = [28e-3, 50.0, 3.0, 4.0 / 3.0, 4.0, 10.0];
-    let full = [0.9, 1.0, 4.0, 4.0 / thrifty, 4.0, 2.0 / 15.0];
-    let quantities = [&paper[..], &full, &[3.0, demand / 15.0, 21f64.sqrt(), ratio]].concat();
+    let full = [0.9, 1.0, 4.0, 4.0 / best_local_ghz, 4.0, 2.0 / 15.0];
+    let quantities = [&paper[..], &full, &[3.0, demand / 15.0, 21f64.sqrt(), cost_ratio]].concat();
     for ((input, quantity), found) in inputs.iter().zip(quantities).zip(&observations[16..32]) {
         assert!((input.observe(quantity) - found).abs() < 1e-5, "{}", input.name);
     }

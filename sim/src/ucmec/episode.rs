@@ -1,9 +1,9 @@
 //! The network as an [`Environment`].
 
-use super::figures::{Tally, own_reward, team_reward};
-use super::observation::Recollection;
-use super::policies::Policy;
-use super::pricing::Pricer;
+use super::delay::DelayCalculator;
+use super::metrics::{EpisodeTotals, agent_reward, team_reward};
+use super::observation::PreviousStep;
+use super::policies::FixedPolicy;
 use super::trace;
 use super::world::World;
 use crate::data::Split;
@@ -13,24 +13,32 @@ use crate::picture::Picture;
 use crate::random::Rng;
 use crate::{Base, Outcome, ScenarioKind};
 
+/// The user-centric network's environment.
 #[derive(Debug)]
 pub struct Episode {
     pub world: World,
     stance: Stance,
-    last_slot: Recollection,
-    tally: Tally,
-    // The rest is working room, kept so that a slot allocates nothing.
-    pub(super) pricer: Pricer,
-    /// `[level, user]`: the uplink rates for each level of the user that the search is moving.
+    previous_step: PreviousStep,
+    totals: EpisodeTotals,
+    // The rest are scratch buffers, kept so that a slot allocates nothing.
+    pub(super) calculator: DelayCalculator,
+    /// The uplink rates for each power level of the user that the search is moving, as
+    /// `[level, user]`.
     pub(super) trial_rates: Vec<f64>,
     pub(super) proposal: Vec<f32>,
 }
 
 impl Episode {
     pub(super) fn new(world: World, stance: Stance) -> Self {
-        let (tally, trial_rates, proposal) = Default::default();
-        let (last_slot, pricer) = (Recollection::new(&world.keys), Pricer::new(&world.keys));
-        Self { world, stance, last_slot, tally, pricer, trial_rates, proposal }
+        Self {
+            stance,
+            previous_step: PreviousStep::new(&world.keys),
+            totals: EpisodeTotals::default(),
+            calculator: DelayCalculator::new(&world.keys),
+            trial_rates: Vec::new(),
+            proposal: Vec::new(),
+            world,
+        }
     }
 }
 
@@ -41,13 +49,13 @@ impl Environment for Episode {
 
     fn reset(&mut self, episode_seed: u64) -> usize {
         self.world.reset(episode_seed);
-        self.last_slot.forget();
-        self.tally = Tally::default();
+        self.previous_step.clear();
+        self.totals = EpisodeTotals::default();
         self.world.keys.users
     }
 
     fn observe(&self, view: View<'_>) {
-        self.last_slot.observe(&self.world, view);
+        self.previous_step.observe(&self.world, view);
     }
 
     fn step(
@@ -56,30 +64,31 @@ impl Environment for Episode {
         rewards: &mut [f32],
         trace: Option<&mut TraceRecord>,
     ) -> Option<Ending> {
-        let (keys, total_delay_s) = (&*self.world.keys, self.pricer.price(&self.world, actions));
+        let keys = &*self.world.keys;
+        let total_delay_s = self.calculator.total_delay(&self.world, actions);
         match self.stance {
             Stance::Cooperative => rewards.fill(team_reward(keys, total_delay_s) as f32),
             Stance::Independent => {
-                for (reward, delay) in rewards.iter_mut().zip(&self.pricer.delays) {
-                    *reward = own_reward(keys, delay.capped_s(keys.delay_cap_s())) as f32;
+                for (reward, delay) in rewards.iter_mut().zip(&self.calculator.delays) {
+                    *reward = agent_reward(keys, delay.capped_s(keys.delay_cap_s())) as f32;
                 }
             }
         }
         if let Some(record) = trace {
-            trace::write(&self.world, &self.pricer, record);
+            trace::write(&self.world, &self.calculator, record);
         }
-        self.tally.add(keys, &self.pricer, total_delay_s);
-        self.last_slot.remember(&self.world, &self.pricer, total_delay_s);
+        self.totals.add(keys, &self.calculator, total_delay_s);
+        self.previous_step.record(&self.world, &self.calculator, total_delay_s);
         self.world.next_slot();
         (self.world.slot >= self.world.keys.slots).then_some(Ending::Truncated)
     }
 
     fn figures(&self) -> Vec<f64> {
-        self.tally.figures().into()
+        self.totals.metrics().into()
     }
 
     fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]) {
-        self.play(Policy::ALL[policy], rng, actions);
+        self.play(FixedPolicy::ALL[policy], rng, actions);
     }
 
     fn refine(&mut self, candidates: &[usize], actions: &mut [f32]) -> Option<usize> {
@@ -87,7 +96,7 @@ impl Environment for Episode {
     }
 
     fn picture(&self, trace: &[TraceRecord]) -> Option<Picture> {
-        Some(super::picture::of(&self.world, trace))
+        Some(super::picture::draw(&self.world, trace))
     }
 }
 
@@ -95,8 +104,8 @@ impl Base for Episode {
     const KIND: &'static ScenarioKind = &super::KIND;
 
     fn foresee(&mut self, actions: &[f32], outcomes: &mut Vec<Outcome>) {
-        self.pricer.price(&self.world, actions);
-        let Pricer { choices, delays, powers_w, .. } = &self.pricer;
+        self.calculator.total_delay(&self.world, actions);
+        let DelayCalculator { choices, delays, powers_w, .. } = &self.calculator;
         let tasks =
             delays.iter().enumerate().filter(|&(user, _)| !self.world.tasks[user].is_none());
         outcomes.extend(tasks.map(|(agent, delay)| Outcome {

@@ -2,40 +2,50 @@
 
 use super::keys::UcmecKeys;
 use super::layout::Layout;
-use crate::logarithm::take_efficiencies;
+use crate::logarithm::spectral_efficiency_in_place;
 use crate::mobility::distance_m;
-use crate::units::{from_db, watts};
+use crate::units::{db_to_linear, dbm_to_watts};
 
-const LEAST_DISTANCE_M: f64 = 1.0;
+const MIN_DISTANCE_M: f64 = 1.0;
 
 /// What a CPU receives from an access point.
 #[derive(Clone, Copy, Debug)]
-struct Reception {
+struct ReceivedPower {
     /// The reciprocal of the power with the beams aligned.
-    per_signal_w: f64,
-    stray_w: f64,
+    inverse_signal: f64,
+    /// The power with which the link interferes with the others.
+    interference_w: f64,
 }
 
-/// Covers only the *relays*: the access points that are in some user's cluster.
+/// The fronthaul's links. It covers only the *relays*: the access points that are in some user's
+/// cluster.
 #[derive(Debug)]
 pub struct Fronthaul {
     band_hz: f64,
     noise_w: f64,
     relays: usize,
     cluster_size: usize,
-    /// `[user, cluster]`: indices of relays.
+    /// The relays of each user's cluster, as `[user, cluster]`.
     clusters: Vec<usize>,
-    /// `[CPU, relay]`
-    receptions: Vec<Reception>,
+    /// The received powers, as `[CPU, relay]`.
+    received_powers: Vec<ReceivedPower>,
 }
 
-/// Working room for [`Fronthaul::rates`].
+/// The CPUs that one relay sends to.
+#[derive(Clone, Copy, Debug, Default)]
+struct RelayLinks {
+    /// A bit for each of those CPUs.
+    cpus: u64,
+    count: f64,
+}
+
+/// The scratch buffers of [`Fronthaul::rates`].
 #[derive(Debug, Default)]
-pub struct Traffic {
-    /// By relay: a bit for each CPU that it sends to, and the number of those.
-    links: Vec<(u64, f64)>,
-    /// `[CPU, relay]`: noise and the stray power of all other relays.
-    floors_w: Vec<f64>,
+pub struct FronthaulScratch {
+    /// Each relay's active links.
+    links: Vec<RelayLinks>,
+    /// The noise and the interference from all other relays, as `[CPU, relay]`.
+    noise_floors_w: Vec<f64>,
 }
 
 impl Fronthaul {
@@ -46,77 +56,92 @@ impl Fronthaul {
         relays.dedup();
         clusters.iter_mut().for_each(|ap| *ap = relays.partition_point(|relay| relay < ap));
 
-        let (aligned_gain, mut receptions) = (from_db(2.0 * keys.main_lobe_db), Vec::new());
+        let aligned_gain = db_to_linear(2.0 * keys.main_lobe_db);
+        let mut received_powers = Vec::new();
         for (cpu, &position) in keys.cpu_positions_m.iter().enumerate() {
-            receptions.extend(relays.iter().map(|&ap| {
+            received_powers.extend(relays.iter().map(|&ap| {
                 let link = layout.links[ap][cpu];
                 let exponent =
                     if link.line_of_sight { keys.los_exponent } else { keys.nlos_exponent };
-                let metres = distance_m(layout.ap_xy_m[ap], position).max(LEAST_DISTANCE_M);
+                let metres = distance_m(layout.ap_xy_m[ap], position).max(MIN_DISTANCE_M);
                 let power_w = keys.fronthaul_power_w * libm::pow(metres, -exponent);
-                Reception {
-                    per_signal_w: 1.0 / (aligned_gain * power_w),
-                    stray_w: link.stray_gain * power_w,
+                ReceivedPower {
+                    inverse_signal: 1.0 / (aligned_gain * power_w),
+                    interference_w: link.stray_gain * power_w,
                 }
             }));
         }
         let band_hz = keys.fronthaul_bandwidth_mhz * 1e6;
-        let noise_w = watts(keys.noise_dbm_per_hz + keys.fronthaul_noise_figure_db) * band_hz;
+        let noise_w =
+            dbm_to_watts(keys.noise_dbm_per_hz + keys.fronthaul_noise_figure_db) * band_hz;
         let cluster_size = keys.cluster_size;
-        Self { band_hz, noise_w, relays: relays.len(), cluster_size, clusters, receptions }
+        Self { band_hz, noise_w, relays: relays.len(), cluster_size, clusters, received_powers }
     }
 
-    /// If `user` alone sent to `cpu`: its rate in bit/s, and the factor on that CPU's noise.
+    /// Returns the rate in bit/s of `user` if it alone sent to `cpu`, and the factor by which it
+    /// would raise that CPU's noise.
     pub fn alone(&self, user: usize, cpu: usize) -> (f64, f64) {
         let cluster = &self.clusters[user * self.cluster_size..][..self.cluster_size];
-        let links = || cluster.iter().map(|relay| self.receptions[cpu * self.relays + relay]);
-        let stray_w: f64 = links().map(|link| link.stray_w).sum();
-        let inverse =
-            |link: Reception| (self.noise_w + (stray_w - link.stray_w)) * link.per_signal_w;
-        let mut sinr = [1.0 / links().map(inverse).fold(0.0, f64::max)];
-        take_efficiencies(&mut sinr);
-        (self.band_hz * sinr[0], 1.0 + stray_w / self.noise_w)
+        let links = || cluster.iter().map(|relay| self.received_powers[cpu * self.relays + relay]);
+        let interference_w: f64 = links().map(|link| link.interference_w).sum();
+        let inverse_sinr = |link: ReceivedPower| {
+            (self.noise_w + (interference_w - link.interference_w)) * link.inverse_signal
+        };
+        let mut sinr = [1.0 / links().map(inverse_sinr).fold(0.0, f64::max)];
+        spectral_efficiency_in_place(&mut sinr);
+        (self.band_hz * sinr[0], 1.0 + interference_w / self.noise_w)
     }
 
     /// Writes the rate in bit/s of the slowest link of each offloading user's cluster.
-    pub fn rates(&self, choices: &[usize], traffic: &mut Traffic, rates: &mut [f64]) {
-        let Traffic { links, floors_w } = traffic;
+    pub fn rates(&self, choices: &[usize], scratch: &mut FronthaulScratch, rates: &mut [f64]) {
+        let FronthaulScratch { links, noise_floors_w } = scratch;
         let routes = || choices.iter().zip(self.clusters.chunks_exact(self.cluster_size));
         links.clear();
-        links.resize(self.relays, (0, 0.0));
+        links.resize(self.relays, RelayLinks::default());
         for (&choice, cluster) in routes().filter(|&(&choice, _)| choice > 0) {
             for &relay in cluster {
-                let (cpus, count) = &mut links[relay];
+                let RelayLinks { cpus, count } = &mut links[relay];
                 *count += f64::from(*cpus >> (choice - 1) & 1 == 0);
                 *cpus |= 1 << (choice - 1);
             }
         }
 
-        // Two running sums: taking a relay's own power from the total would lose the weak ones.
-        floors_w.resize(self.receptions.len(), 0.0);
-        let rows = floors_w.chunks_exact_mut(self.relays);
-        for (floors_w, receptions) in rows.zip(self.receptions.chunks_exact(self.relays)) {
-            let strays = || receptions.iter().zip(&*links).map(|(r, (_, count))| r.stray_w * count);
-            let (mut before_w, mut after_w) = (self.noise_w, 0.0);
-            for (floor_w, stray_w) in floors_w.iter_mut().zip(strays()) {
-                *floor_w = before_w;
-                before_w += stray_w;
+        // Interference takes two running sums, since subtracting a relay's own power from the total
+        // would lose the weak relays to rounding.
+        noise_floors_w.resize(self.received_powers.len(), 0.0);
+        let rows = noise_floors_w.chunks_exact_mut(self.relays);
+        for (noise_floors_w, received_powers) in
+            rows.zip(self.received_powers.chunks_exact(self.relays))
+        {
+            let interferences = || {
+                received_powers
+                    .iter()
+                    .zip(&*links)
+                    .map(|(power, relay)| power.interference_w * relay.count)
+            };
+            let mut before_w = self.noise_w;
+            let mut after_w = 0.0;
+            for (noise_floor_w, interference_w) in noise_floors_w.iter_mut().zip(interferences()) {
+                *noise_floor_w = before_w;
+                before_w += interference_w;
             }
-            for (floor_w, stray_w) in floors_w.iter_mut().zip(strays()).rev() {
-                *floor_w += after_w;
-                after_w += stray_w;
+            for (noise_floor_w, interference_w) in
+                noise_floors_w.iter_mut().zip(interferences()).rev()
+            {
+                *noise_floor_w += after_w;
+                after_w += interference_w;
             }
         }
 
         for (sinr, (&choice, cluster)) in rates.iter_mut().zip(routes()) {
             *sinr = choice.checked_sub(1).map_or(0.0, |cpu| {
                 let links = cluster.iter().map(|relay| cpu * self.relays + relay);
-                let inverses =
-                    links.map(|link| floors_w[link] * self.receptions[link].per_signal_w);
-                1.0 / inverses.fold(0.0, f64::max)
+                let inverse_sinrs = links
+                    .map(|link| noise_floors_w[link] * self.received_powers[link].inverse_signal);
+                1.0 / inverse_sinrs.fold(0.0, f64::max)
             });
         }
-        take_efficiencies(rates);
+        spectral_efficiency_in_place(rates);
         rates.iter_mut().for_each(|efficiency| *efficiency *= self.band_hz);
     }
 }
@@ -128,7 +153,8 @@ mod tests {
 
     #[test]
     fn a_slot_worked_out_by_hand() {
-        // 1 mW of noise in 1 MHz. Both CPUs get 1/d² W with line of sight, 1/d⁴ W without.
+        // There is 1 mW of noise in 1 MHz. Both CPUs get 1/d² W with line of sight, and 1/d⁴ W
+        // without.
         let keys = UcmecKeys {
             cpu_positions_m: vec![[0.0, 0.0]; 2],
             cluster_size: 2,
@@ -151,7 +177,7 @@ mod tests {
         let fronthaul =
             Fronthaul::new(&keys, &layout, &[vec![0, 1], vec![1, 2], vec![0, 1], vec![2, 3]]);
         let mut rates = [0.0; 4];
-        fronthaul.rates(&[1, 2, 1, 0], &mut Traffic::default(), &mut rates);
+        fronthaul.rates(&[1, 2, 1, 0], &mut FronthaulScratch::default(), &mut rates);
         // Point 1 has two links, points 0 and 2 one each, and point 3 serves only a local user.
         // Point 0 is the slowest into CPU 1, and point 2 into CPU 2.
         let first = 1.0 / (1e-3 + 2.0 * 0.25 + 1e-4);

@@ -1,10 +1,10 @@
-//! The network's keys. Their bounds keep every figure finite.
+//! The network's keys. Their bounds keep every metric finite.
 
-use crate::data::{DataKey, Fitting, OwnData, Sort};
+use crate::data::{DataKey, KeyResolver, ScenarioData, Sort};
 use crate::keys::{InertKey, KeyError, Keys, Table, any, each, range_within, within};
-use crate::limits::{MOST_DECISIONS, product_at_most};
-use crate::outage::OutageLaw;
-use crate::sight::{CriticState, Observation};
+use crate::limits::check_decision_count;
+use crate::observation::{CriticState, Observation};
+use crate::outage::OutageModel;
 use crate::{Stance, choices, keys};
 
 /// The CPUs that an access point links to are the bits of one word.
@@ -131,17 +131,17 @@ keys! {
         /// Share of `tasks_file`, at its end, that is evaluated on and not trained on.
         held_out_share: f64 = 0.2, within(0.0, 0.9);
     }
-    with own: OwnData;
+    with data: ScenarioData;
 }
 
 impl UcmecKeys {
     /// Reads the keys, with those that follow from the user's data.
     pub fn resolve(table: &Table) -> Result<Self, KeyError> {
-        let mut fitting = Fitting::new(table)?;
-        Self::fit_to_data(&mut fitting)?;
-        let mut keys = fitting.read(Self::checked)?;
-        keys.own = fitting.finish(keys.slots, keys.slot_s, keys.held_out_share);
-        keys.take_from_data();
+        let mut resolver = KeyResolver::new(table)?;
+        Self::derive_from_data(&mut resolver)?;
+        let mut keys = resolver.read(Self::read_and_check)?;
+        keys.data = resolver.finish(keys.slots, keys.slot_s, keys.held_out_share);
+        keys.apply_data();
         Ok(keys)
     }
 
@@ -171,22 +171,22 @@ impl UcmecKeys {
                 "without shadowing",
             ),
             InertKey::when(
-                self.speed_m_per_s[1] == 0.0 && self.own.tasks().is_none(),
+                self.speed_m_per_s[1] == 0.0 && self.data.tasks().is_none(),
                 &["slot_s"],
                 "speed_m_per_s",
                 "while users stand still and there is no trace",
             ),
-            self.outage_law().inert_keys(),
-            self.own.inert_keys(),
+            self.outage_model().inert_keys(),
+            self.data.inert_keys(),
             CriticState::inert_keys(stance),
         ]
         .concat()
     }
 
     /// Applies the rules that span several keys.
-    fn checked(table: &Table) -> Result<Self, KeyError> {
+    fn read_and_check(table: &Table) -> Result<Self, KeyError> {
         let keys = Self::read(table)?;
-        product_at_most(("slots", keys.slots), ("users", keys.users), MOST_DECISIONS)?;
+        check_decision_count(keys.slots, "users", keys.users)?;
         let refuse =
             |key, reason: String, other| Err(KeyError::new(key, reason).related_to(&[other]));
         let Self { cluster_size, access_points, main_lobe_db, side_lobe_db, .. } = keys;
@@ -204,12 +204,12 @@ impl UcmecKeys {
             let reason = "pins one layout, so it cannot go with `layout = \"per-episode\"`";
             return refuse("layout_seed", reason.into(), "layout");
         }
-        keys.outage_law().check()?;
+        keys.outage_model().check()?;
         Ok(keys)
     }
 
-    pub(crate) fn outage_law(&self) -> OutageLaw {
-        OutageLaw { share: self.outage_share, mean_slots: self.outage_slots }
+    pub(crate) fn outage_model(&self) -> OutageModel {
+        OutageModel { share: self.outage_share, mean_slots: self.outage_slots }
     }
 
     pub fn cpus(&self) -> usize {
@@ -224,6 +224,7 @@ impl UcmecKeys {
         self.delay_cap_ms / 1e3
     }
 
+    /// The index of the highest power level.
     pub fn full_level(&self) -> usize {
         let levels = self.power_levels.iter().enumerate();
         levels.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |(level, _)| level)

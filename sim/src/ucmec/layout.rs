@@ -3,24 +3,25 @@
 use std::sync::Arc;
 
 use super::keys::UcmecKeys;
-use crate::data::{Cast, choose};
+use crate::data::{UserSample, sample_indices};
 use crate::mobility::distance_m;
 use crate::random::Rng;
-use crate::units::from_db;
+use crate::units::db_to_linear;
 
-/// Each user, access point and CPU has its own stream, so adding one changes no other.
-pub enum Stream {
+/// The streams of random numbers. Each user, access point and CPU has its own stream, so adding one
+/// changes no other.
+pub enum RngStream {
     User,
     AccessPoint,
     Cpu,
     Tasks,
-    Walks,
+    Mobility,
     Outages,
 }
 
 pub type Point = [f64; 2];
 
-/// Between an access point and a CPU.
+/// The link between an access point and a CPU.
 #[derive(Clone, Copy, Debug)]
 pub struct Link {
     pub line_of_sight: bool,
@@ -32,38 +33,42 @@ pub struct Link {
 pub struct Layout {
     pub user_xy_m: Vec<Point>,
     pub ap_xy_m: Vec<Point>,
-    /// `[user][access point]`
+    /// The large-scale gains, as `[user][access point]`.
     pub gain: Vec<Vec<f64>>,
-    /// `[access point][CPU]`
+    /// The fronthaul's links, as `[access point][CPU]`.
     pub links: Vec<Vec<Link>>,
     pub local_cpu_ghz: Vec<f64>,
     pub edge_cpu_ghz: Vec<f64>,
-    /// Factors on a gain, which stay with a user as it moves.
+    /// The shadowing factors on a gain, which stay with a user as it moves.
     pub user_shadows: Vec<f64>,
     pub ap_shadows: Vec<f64>,
-    pub(super) cast: Arc<Cast>,
+    pub(super) user_sample: Arc<UserSample>,
 }
 
 impl Layout {
     pub fn draw(keys: &UcmecKeys, seed: u64) -> Self {
-        let streams = |stream: Stream, count: usize| {
+        let streams = |stream: RngStream, count: usize| {
             let stream = stream as u64;
             (0..count as u64).map(move |index| Rng::new(&[seed, stream, index]))
         };
-        let mut cast = Cast::default();
-        cast.draw(&keys.own, keys.users, seed);
-        let listed = keys.own.positions().map_or(&[][..], |file| &file.access_points);
-        let chosen = choose(listed.len(), keys.access_points.min(listed.len()), !seed);
-        let mut own_aps = chosen.iter().map(|&index| listed[index as usize]);
-        let own_users: Vec<_> = cast.places(&keys.own).collect();
-        let place = |rng: &mut Rng, own: Option<Point>, variance_share: f64| {
-            let xy = own.unwrap_or(keys.own.shifted([(); 2].map(|()| rng.unit() * keys.area_m)));
-            (xy, from_db(keys.shadowing_db * variance_share.sqrt() * rng.normal()))
-        };
-        let mut layout = Self { cast: Arc::new(cast), ..Self::default() };
-        let lobes = [keys.side_lobe_db, keys.main_lobe_db].map(from_db);
-        for mut rng in streams(Stream::AccessPoint, keys.access_points) {
-            let (xy, shadow) = place(&mut rng, own_aps.next(), keys.shadowing_ap_share);
+        let mut user_sample = UserSample::default();
+        user_sample.draw(&keys.data, keys.users, seed);
+        let listed = keys.data.positions().map_or(&[][..], |file| &file.access_points);
+        let chosen = sample_indices(listed.len(), keys.access_points.min(listed.len()), !seed);
+        let mut file_aps = chosen.iter().map(|&index| listed[index as usize]);
+        let file_users: Vec<_> = user_sample.positions(&keys.data).collect();
+        let draw_position_and_shadow =
+            |rng: &mut Rng, given: Option<Point>, variance_share: f64| {
+                // A position is drawn even if a file gives one, so that the later draws stay the same.
+                let xy =
+                    given.unwrap_or(keys.data.shifted([(); 2].map(|()| rng.unit() * keys.area_m)));
+                (xy, db_to_linear(keys.shadowing_db * variance_share.sqrt() * rng.normal()))
+            };
+        let mut layout = Self { user_sample: Arc::new(user_sample), ..Self::default() };
+        let lobes = [keys.side_lobe_db, keys.main_lobe_db].map(db_to_linear);
+        for mut rng in streams(RngStream::AccessPoint, keys.access_points) {
+            let (xy, shadow) =
+                draw_position_and_shadow(&mut rng, file_aps.next(), keys.shadowing_ap_share);
             let link = |&cpu| {
                 let line_of_sight =
                     rng.unit() < libm::exp(-keys.blockage_per_m * distance_m(xy, cpu));
@@ -74,21 +79,25 @@ impl Layout {
             layout.ap_xy_m.push(xy);
             layout.ap_shadows.push(shadow);
         }
-        for (user, mut rng) in streams(Stream::User, keys.users).enumerate() {
-            let (xy, shadow) =
-                place(&mut rng, own_users.get(user).copied(), 1.0 - keys.shadowing_ap_share);
+        for (user, mut rng) in streams(RngStream::User, keys.users).enumerate() {
+            let (xy, shadow) = draw_position_and_shadow(
+                &mut rng,
+                file_users.get(user).copied(),
+                1.0 - keys.shadowing_ap_share,
+            );
             layout.user_shadows.push(shadow);
             layout.user_xy_m.push(xy);
             layout.local_cpu_ghz.push(rng.between(keys.local_cpu_ghz));
         }
         let speed = |mut rng: Rng| rng.between(keys.edge_cpu_ghz);
-        layout.edge_cpu_ghz = streams(Stream::Cpu, keys.cpus()).map(speed).collect();
+        layout.edge_cpu_ghz = streams(RngStream::Cpu, keys.cpus()).map(speed).collect();
         layout.work_out_gains(keys);
         layout
     }
 
+    /// Recalculates `gain` from the positions, with a three-slope path loss and shadowing.
     pub fn work_out_gains(&mut self, keys: &UcmecKeys) {
-        let gain_at_1_km = from_db(-hata_loss_db(keys));
+        let gain_at_1_km = db_to_linear(-hata_loss_db(keys));
         let gains = |(&xy, shadow): (&Point, &f64)| {
             let gain = |(&ap, ap_shadow): (&Point, &f64)| {
                 let metres = distance_m(xy, ap);
@@ -129,7 +138,8 @@ mod tests {
     #[test]
     fn path_loss_has_three_slopes() {
         let keys = UcmecKeys { area_m: 40.0, shadowing_db: 0.0, ..UcmecKeys::default() };
-        let (layout, mut seen) = (Layout::draw(&keys, 0), [false; 3]);
+        let layout = Layout::draw(&keys, 0);
+        let mut seen = [false; 3];
         for (&user, gains) in layout.user_xy_m.iter().zip(&layout.gain) {
             for (&ap, &gain) in layout.ap_xy_m.iter().zip(gains) {
                 let km = distance_m(user, ap) / 1e3;

@@ -1,20 +1,20 @@
 //! The user-centric network: clusters of access points carry users' tasks to edge CPUs.
 //! The model is set out in `docs/ucmec.md`.
 
+mod cpu_allocation;
 mod data;
 mod defaults;
+mod delay;
 mod episode;
-mod figures;
 mod fronthaul;
 mod keys;
 mod layout;
+mod metrics;
 mod network;
 mod observation;
 mod picture;
 mod policies;
-mod pricing;
 mod quality;
-mod split;
 mod trace;
 mod uplink;
 mod world;
@@ -26,23 +26,23 @@ pub use self::episode::Episode;
 pub use self::keys::UcmecKeys;
 pub use self::layout::Layout;
 pub use self::network::Network;
-use self::policies::{Candidate, Policy};
+use self::policies::{Candidate, FixedPolicy};
 pub use self::world::{Task, World};
 use crate::keys::{InertKey, Keys, Table};
 use crate::legend::{Decoding, Legend, Output};
 use crate::picture::Breakdown;
 use crate::{Condition, Distribution, Environment, Head, Scenario, ScenarioKind, Shapes, Stance};
 
-/// Numbers in a user's action: where to compute, and the power level.
-const ACTION: usize = 2;
-/// Seeds whose networks a scenario keeps.
-const NETWORKS_KEPT: usize = 8;
+/// The size of a user's action: where to compute, and the power level.
+const ACTION_SIZE: usize = 2;
+/// The number of seeds whose networks a scenario caches.
+const NETWORK_CACHE_SIZE: usize = 8;
 
 pub static KIND: ScenarioKind = ScenarioKind {
     name: "ucmec",
-    figures: &figures::FIGURES,
+    figures: &metrics::METRIC_NAMES,
     main_figures: &["delay_ms", "rate_mbps", "deadline_share", "offload_share"],
-    fixed_policies: Policy::WORDS,
+    fixed_policies: FixedPolicy::WORDS,
     candidates: Candidate::WORDS,
     method_defaults: defaults::method_defaults,
     keys: UcmecKeys::docs,
@@ -51,7 +51,8 @@ pub static KIND: ScenarioKind = ScenarioKind {
 
 struct Ucmec {
     keys: Arc<UcmecKeys>,
-    /// By seed, newest first. Rollouts ask for the same seed's network again and again.
+    /// A cache of networks by seed, newest first. Rollouts ask for the same seed's network again
+    /// and again.
     networks: Mutex<VecDeque<(u64, Arc<Network>)>>,
 }
 
@@ -62,23 +63,23 @@ impl Ucmec {
 
     fn network(&self, seed: u64) -> Arc<Network> {
         let mut networks = self.networks.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, network)) = networks.iter().find(|(kept, _)| *kept == seed) {
+        if let Some((_, network)) = networks.iter().find(|(cached_seed, _)| *cached_seed == seed) {
             return network.clone();
         }
         let network = Arc::new(Network::draw(&self.keys, seed));
         networks.push_front((seed, network.clone()));
-        networks.truncate(NETWORKS_KEPT);
+        networks.truncate(NETWORK_CACHE_SIZE);
         network
     }
 }
 
 impl Scenario for Ucmec {
     fn keys(&self) -> Table {
-        self.keys.own.resolved(self.keys.table())
+        self.keys.data.resolved(self.keys.table())
     }
 
     fn notes(&self) -> &[String] {
-        &self.keys.own.notes
+        &self.keys.data.notes
     }
 
     fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
@@ -100,12 +101,12 @@ impl Scenario for Ucmec {
             used_when,
         };
         let offloading = Condition { column: 0, is_zero: false };
-        let (observation, state) = observation::widths(keys, stance);
+
         Shapes {
             agents: keys.users,
             slots: keys.slots,
-            observation,
-            state,
+            observation: observation::observation_width(keys, stance),
+            state: observation::state_width(keys),
             heads: vec![
                 head(1 + keys.cpus(), None),
                 head(keys.power_levels.len(), Some(offloading)),
@@ -138,11 +139,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_seeds_network_is_shared_and_old_ones_are_let_go() {
+    fn a_seeds_network_is_shared_and_old_ones_are_evicted() {
         let scenario = Ucmec::new(UcmecKeys::default());
         let first = scenario.network(0);
         assert!(Arc::ptr_eq(&first, &scenario.network(0)));
-        (1..=NETWORKS_KEPT as u64).for_each(|seed| drop(scenario.network(seed)));
+        (1..=NETWORK_CACHE_SIZE as u64).for_each(|seed| drop(scenario.network(seed)));
         assert_eq!(Arc::strong_count(&first), 1);
         assert_eq!(first.layout.gain, scenario.network(0).layout.gain);
     }

@@ -3,18 +3,18 @@
 use super::fronthaul::Fronthaul;
 use super::keys::{FronthaulKind, UcmecKeys};
 use super::layout::Layout;
-use super::quality::Quality;
+use super::quality::ChannelQuality;
 use super::uplink::Uplink;
-use crate::sight::Observation;
+use crate::observation::Observation;
 
 #[derive(Debug)]
 pub struct Network {
     pub layout: Layout,
     pub uplink: Uplink,
-    /// None if it is ideal.
+    /// The fronthaul, or `None` if it is ideal.
     pub fronthaul: Option<Fronthaul>,
-    /// By user; empty unless users observe it.
-    pub qualities: Vec<Quality>,
+    /// Each user's channel quality. It is empty unless users observe it.
+    pub qualities: Vec<ChannelQuality>,
 }
 
 impl Network {
@@ -29,7 +29,7 @@ impl Network {
             .then(|| Fronthaul::new(keys, &layout, &clusters));
         let qualities = match keys.observation {
             Observation::Paper => Vec::new(),
-            Observation::Full => Quality::of_users(keys, &uplink, fronthaul.as_ref()),
+            Observation::Full => ChannelQuality::of_users(keys, &uplink, fronthaul.as_ref()),
         };
         Self { layout, uplink, fronthaul, qualities }
     }

@@ -14,14 +14,17 @@ pub const BREAKDOWNS: [Breakdown; 1] = [Breakdown {
     ],
 }];
 
-pub fn of(world: &World, trace: &[TraceRecord]) -> Picture {
-    let (keys, layout) = (&world.keys, &world.network.layout);
+pub fn draw(world: &World, trace: &[TraceRecord]) -> Picture {
+    let keys = &world.keys;
+    let layout = &world.network.layout;
     let server = |(&xy_m, choice)| Server { name: format!("CPU {choice}"), xy_m, choice };
     let servers: Vec<_> = keys.cpu_positions_m.iter().zip(1..).map(server).collect();
     let load = |server: &Server| {
-        Reading::of(&server.name, Some(server.choice), trace, |slot| {
+        Reading::from_trace(&server.name, Some(server.choice), trace, |slot| {
             let tasks = numbers(slot, "size_bits").zip(numbers(slot, "cycles_per_bit"));
-            let sent = tasks.zip(numbers(slot, "choice")).filter(|t| t.1 == server.choice as f64);
+            let sent = tasks
+                .zip(numbers(slot, "choice"))
+                .filter(|&(_, choice)| choice == server.choice as f64);
             sent.map(|((bits, cycles_per_bit), _)| bits * cycles_per_bit / 1e9).sum()
         })
     };
@@ -40,7 +43,10 @@ pub fn of(world: &World, trace: &[TraceRecord]) -> Picture {
         }),
         gauges: vec![
             Gauge { name: "Load (Gcycles)", readings: servers.iter().map(load).collect() },
-            Gauge { name: "Delay (ms)", readings: vec![Reading::of("mean", None, trace, mean)] },
+            Gauge {
+                name: "Delay (ms)",
+                readings: vec![Reading::from_trace("mean", None, trace, mean)],
+            },
         ],
         servers,
     }

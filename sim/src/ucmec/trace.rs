@@ -2,25 +2,30 @@
 
 use serde_json::json;
 
+use super::delay::DelayCalculator;
 use super::layout::Link;
-use super::pricing::Pricer;
 use super::world::World;
 use crate::environment::TraceRecord;
-use crate::trace::put_list;
+use crate::trace::insert_list;
 
-/// To be called after pricing the slot and before the world advances.
-pub fn write(world: &World, pricer: &Pricer, record: &mut TraceRecord) {
+/// Writes the slot's record. Call it after the slot's delays are calculated and before the world
+/// advances.
+pub fn write(world: &World, calculator: &DelayCalculator, record: &mut TraceRecord) {
     let cap_s = world.keys.delay_cap_s();
-    put_list(record, "size_bits", world.tasks.iter().map(|task| task.bits));
-    put_list(record, "cycles_per_bit", world.tasks.iter().map(|task| task.cycles_per_bit));
-    put_list(record, "choice", pricer.choices.iter().copied());
-    put_list(record, "power_w", pricer.powers_w.iter().copied());
-    put_list(record, "rate_mbps", pricer.uplink_bps.iter().map(|rate| rate / 1e6));
-    put_list(record, "delay_ms", pricer.delays.iter().map(|delay| 1e3 * delay.capped_s(cap_s)));
+    insert_list(record, "size_bits", world.tasks.iter().map(|task| task.bits));
+    insert_list(record, "cycles_per_bit", world.tasks.iter().map(|task| task.cycles_per_bit));
+    insert_list(record, "choice", calculator.choices.iter().copied());
+    insert_list(record, "power_w", calculator.powers_w.iter().copied());
+    insert_list(record, "rate_mbps", calculator.uplink_bps.iter().map(|rate| rate / 1e6));
+    insert_list(
+        record,
+        "delay_ms",
+        calculator.delays.iter().map(|delay| 1e3 * delay.capped_s(cap_s)),
+    );
     if world.keys.outage_share > 0.0 {
-        put_list(record, "cpu_up", world.outages.is_up.iter().copied());
+        insert_list(record, "cpu_up", world.outages.is_up.iter().copied());
     }
-    if world.slot == 0 || !world.walks.are_still() {
+    if world.slot == 0 || !world.mobility.is_static() {
         let layout = &world.network.layout;
         let fields = json!({
             "user_xy_m": layout.user_xy_m,

@@ -1,12 +1,12 @@
-//! A built-in scenario with a user's own reward, observations, figures, heuristics or master's
+//! A built-in scenario with a user's own reward, observations, metrics, heuristics or master's
 //! candidates. `docs/extending.md` walks through one.
 
-mod varied;
+mod environment;
 
 use std::any::Any;
 use std::sync::Arc;
 
-use self::varied::Varied;
+use self::environment::VariantEnvironment;
 use crate::keys::{InertKey, KeyError, Keys, Table};
 use crate::legend::{Curve, Input, Legend};
 use crate::picture::Breakdown;
@@ -17,10 +17,11 @@ use crate::{Environment, Master, Scenario, ScenarioKind, Shapes, Stance};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Outcome {
     pub agent: usize,
-    /// Where its task runs; `None` if locally.
+    /// The server that its task runs on, or `None` if it runs locally.
     pub server: Option<usize>,
     pub delay_s: f64,
-    /// On the user-centric network, which models no CPU's energy, that of sending alone.
+    /// The task's energy. The user-centric network models no CPU's energy, so there it is the
+    /// energy of transmission alone.
     pub energy_j: f64,
 }
 
@@ -32,15 +33,16 @@ pub trait Base: Environment + Master {
     fn foresee(&mut self, actions: &[f32], outcomes: &mut Vec<Outcome>);
 }
 
-/// Implement it on a struct of [`keys!`](crate::keys!), which join the base's in `[scenario]`.
-/// Every method sees the base as it stands at the slot's start, and must depend on nothing else.
+/// A set of additions to a built-in scenario. Implement it on a struct of [`keys!`](crate::keys!),
+/// which join the base's in `[scenario]`. Every method sees the base as it stands at the slot's
+/// start, and must depend on nothing else.
 #[allow(unused_variables)]
 pub trait Variant: Keys + Send + Sync + 'static {
     type Base: Base;
 
-    /// What `kind` is set to.
+    /// The value of `kind` that selects this variant.
     const KIND: &'static str;
-    /// Names of what it adds to each of the base's lists.
+    /// The names that the variant adds to each of the base's lists.
     const OBSERVATIONS: &'static [&'static str] = &[];
     const FIGURES: &'static [&'static str] = &[];
     const POLICIES: &'static [&'static str] = &[];
@@ -49,16 +51,16 @@ pub trait Variant: Keys + Send + Sync + 'static {
     const KEEPS_REWARD: bool = true;
 
     /// Writes an agent's added observations, best scaled to about ±1. They start as zeros.
-    fn observe(&self, base: &Self::Base, agent: usize, numbers: &mut [f32]) {}
+    fn observe(&self, base: &Self::Base, agent: usize, features: &mut [f32]) {}
 
-    /// The team's, given every active agent's outcome; an independent agent's, given its own.
-    /// The master weighs it too.
+    /// Returns the team's reward when given every active agent's outcome, and an independent
+    /// agent's reward when given only its own. The master weighs it too.
     fn reward(&self, base: &Self::Base, outcomes: &[Outcome]) -> f64 {
         0.0
     }
 
-    /// Adds this slot's part to each added figure.
-    fn measure(&self, base: &Self::Base, outcomes: &[Outcome], figures: &mut [f64]) {}
+    /// Adds this slot's contribution to each added metric.
+    fn measure(&self, base: &Self::Base, outcomes: &[Outcome], metrics: &mut [f64]) {}
 
     /// Writes the joint action of a heuristic, an index into [`Self::POLICIES`].
     fn act(&self, base: &mut Self::Base, policy: usize, rng: &mut Rng, actions: &mut [f32]) {
@@ -71,22 +73,23 @@ pub trait Variant: Keys + Send + Sync + 'static {
     }
 }
 
-/// Lives for the rest of the program, like the built-in kinds.
+/// Builds the variant's kind. It is leaked, so that it lives for the rest of the program like the
+/// built-in kinds.
 pub(crate) fn kind<V: Variant>() -> &'static ScenarioKind {
     let base = V::Base::KIND;
-    let joined = |old: &[&'static str], new: &[&'static str]| -> &'static [&'static str] {
+    let concat_names = |old: &[&'static str], new: &[&'static str]| -> &'static [&'static str] {
         if let Some(name) = new.iter().find(|name| old.contains(name)) {
             panic!("{} adds `{name}`, which {} already has", V::KIND, base.name);
         }
         [old, new].concat().leak()
     };
-    joined(&Vec::from_iter((base.keys)().iter().map(|key| key.name)), V::NAMES);
+    concat_names(&Vec::from_iter((base.keys)().iter().map(|key| key.name)), V::NAMES);
     Box::leak(Box::new(ScenarioKind {
         name: V::KIND,
-        figures: joined(base.figures, V::FIGURES),
-        main_figures: joined(base.main_figures, V::FIGURES),
-        fixed_policies: joined(base.fixed_policies, V::POLICIES),
-        candidates: joined(base.candidates, V::CANDIDATES),
+        figures: concat_names(base.figures, V::FIGURES),
+        main_figures: concat_names(base.main_figures, V::FIGURES),
+        fixed_policies: concat_names(base.fixed_policies, V::POLICIES),
+        candidates: concat_names(base.candidates, V::CANDIDATES),
         method_defaults: base.method_defaults,
         keys: key_docs::<V>,
         build: &build::<V>,
@@ -102,31 +105,34 @@ fn build<V: Variant>(table: &Table) -> Result<Arc<dyn Scenario>, KeyError> {
     if let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) {
         return Err(KeyError::unknown(key, &known));
     }
-    let (own, rest) = table.clone().into_iter().partition(|(key, _)| V::NAMES.contains(&&**key));
-    let (variant, base) = (Arc::new(V::read(&own)?), (V::Base::KIND.build)(&rest)?);
-    Ok(Arc::new(Extended { variant, base }))
+    let (variant_keys, base_keys) =
+        table.clone().into_iter().partition(|(key, _)| V::NAMES.contains(&&**key));
+    let variant = Arc::new(V::read(&variant_keys)?);
+    let base = (V::Base::KIND.build)(&base_keys)?;
+    Ok(Arc::new(VariantScenario { variant, base }))
 }
 
-struct Extended<V> {
+struct VariantScenario<V> {
     variant: Arc<V>,
     base: Arc<dyn Scenario>,
 }
 
-impl<V: Variant> Scenario for Extended<V> {
+impl<V: Variant> Scenario for VariantScenario<V> {
     fn keys(&self) -> Table {
         self.base.keys().into_iter().chain(self.variant.table()).collect()
     }
 
     /// The critic sees the mean of each added observation.
     fn shapes(&self, stance: Stance) -> Shapes {
-        let (shapes, added) = (self.base.shapes(stance), V::OBSERVATIONS.len());
+        let shapes = self.base.shapes(stance);
+        let added = V::OBSERVATIONS.len();
         Shapes { observation: shapes.observation + added, state: shapes.state + added, ..shapes }
     }
 
     fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment> {
         let base: Box<dyn Any> = self.base.environment(run_seed, stance);
         let base = base.downcast().expect("a base's kind makes that base");
-        Box::new(Varied::new(self.variant.clone(), *base, stance))
+        Box::new(VariantEnvironment::new(self.variant.clone(), *base, stance))
     }
 
     fn legend(&self, stance: Stance) -> Legend {

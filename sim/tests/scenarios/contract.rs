@@ -43,9 +43,9 @@ proptest! {
                 // JSON has null in place of a number that is not finite.
                 prop_assert!(!json!(slot.trace).to_string().contains("null"), "{policy}");
             }
-            let figures = player.environment.figures();
-            prop_assert!(figures.iter().all(|x| x.is_finite()), "{policy}: {figures:?}");
-            prop_assert!(player.observe().1.iter().all(|x| x.is_finite()));
+            let metrics = player.environment.figures();
+            prop_assert!(metrics.iter().all(|x| x.is_finite()), "{policy}: {metrics:?}");
+            prop_assert!(player.observe().state.iter().all(|x| x.is_finite()));
         }
     }
 }
@@ -54,7 +54,7 @@ proptest! {
     #![proptest_config(seeded(96))]
 
     #[test]
-    fn an_episode_owes_nothing_to_the_one_before((kind, keys) in ordinary(), seed: u64) {
+    fn an_episode_is_independent_of_the_one_before((kind, keys) in ordinary(), seed: u64) {
         let mut used = Player::new(kind, &keys);
         for policy in kind.fixed_policies {
             let mut fresh = Player::new(kind, &keys);
@@ -65,13 +65,13 @@ proptest! {
     }
 
     #[test]
-    fn the_stance_changes_neither_world_nor_figures((kind, keys) in ordinary(), seed: u64) {
-        let [together, apart] = [Stance::Cooperative, Stance::Independent].map(|stance| {
+    fn the_stance_changes_neither_world_nor_metrics((kind, keys) in ordinary(), seed: u64) {
+        let play = |stance| {
             let mut player = Player::with(kind, &keys, 1, stance);
             let slots = player.episode("random", seed);
             (Vec::from_iter(slots.into_iter().map(|slot| slot.trace)), player.environment.figures())
-        });
-        prop_assert_eq!(together, apart);
+        };
+        prop_assert_eq!(play(Stance::Cooperative), play(Stance::Independent));
     }
 
     #[test]
@@ -80,24 +80,26 @@ proptest! {
     ) {
         let policy = policy.get(kind.fixed_policies);
         let candidates: Vec<_> = (0..kind.candidates.len()).filter(|c| subset >> c & 1 == 1).collect();
-        let [mut guided, mut alone] = [(); 2].map(|()| Player::new(kind, &keys));
+        let mut guided = Player::new(kind, &keys);
+        let mut unguided = Player::new(kind, &keys);
         let mut history: Vec<Vec<f32>> = Vec::new();
         guided.reset(seed);
         for _ in 0..guided.shapes.slots {
             guided.act(policy);
-            // The twin replays the episode so far, and then plays the policy's own action.
-            alone.reset(seed);
-            let mut own_reward = 0.0;
+            // The unguided player replays the episode so far, and then plays the policy's own
+            // action.
+            unguided.reset(seed);
+            let mut policy_reward = 0.0;
             for actions in history.iter().chain([&guided.actions]) {
-                alone.actions.clone_from(actions);
-                own_reward = alone.step().0.rewards[0];
+                unguided.actions.clone_from(actions);
+                policy_reward = unguided.step().rewards[0];
             }
             match guided.environment.refine(&candidates, &mut guided.actions) {
-                Some(winner) => prop_assert!(candidates.contains(&winner) && guided.actions != alone.actions),
-                None => prop_assert_eq!(&guided.actions, &alone.actions),
+                Some(winner) => prop_assert!(candidates.contains(&winner) && guided.actions != unguided.actions),
+                None => prop_assert_eq!(&guided.actions, &unguided.actions),
             }
             prop_assert_eq!(guided.environment.refine(&candidates, &mut guided.actions), None);
-            prop_assert!(guided.step().0.rewards[0] >= own_reward);
+            prop_assert!(guided.step().rewards[0] >= policy_reward);
             history.push(guided.actions.clone());
         }
     }
@@ -110,13 +112,13 @@ proptest! {
 }
 
 #[test]
-fn every_kind_names_its_figures() {
+fn every_kind_names_its_metrics() {
     for kind in Catalog::default().kinds() {
         let mut player = Player::new(kind, &json!({}));
         let slots = player.episode("random", 0);
         assert_eq!(player.environment.figures().len(), kind.figures.len());
         assert!(kind.main_figures.iter().all(|name| kind.figures.contains(name)));
         let reward: f64 = slots.iter().map(|slot| f64::from(slot.rewards[0])).sum();
-        assert!((reward / player.figure("reward") - 1.0).abs() < 1e-6);
+        assert!((reward / player.metric("reward") - 1.0).abs() < 1e-6);
     }
 }

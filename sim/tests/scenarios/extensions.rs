@@ -41,7 +41,8 @@ fn walkers_cover_their_speed_and_their_gains_follow() {
     let keys =
         json!({"speed_m_per_s": [4, 4], "slot_s": 0.5, "area_m": 1e4, "fading_correlation": 1});
     let slots = episode(&noma::KIND, keys, "master");
-    let [first, last] = [&slots[0].trace, &slots[19].trace];
+    let first = &slots[0].trace;
+    let last = &slots[19].trace;
     for (device, (from, to)) in
         points(&first["xy_m"]).into_iter().zip(points(&last["xy_m"])).enumerate()
     {
@@ -55,8 +56,10 @@ fn walkers_cover_their_speed_and_their_gains_follow() {
     }
 
     let slots = episode(&ucmec::KIND, json!({"speed_m_per_s": [1, 1], "slots": 11}), "search");
-    let [first, last] = [0, 10].map(|slot| &slots[slot].trace["layout"]);
-    let [from, to] = [first, last].map(|layout| points(&layout["user_xy_m"])[0]);
+    let first = &slots[0].trace["layout"];
+    let last = &slots[10].trace["layout"];
+    let from = points(&first["user_xy_m"])[0];
+    let to = points(&last["user_xy_m"])[0];
     assert!((distance(from, to) - 1.0).abs() < 1e-9);
     for (index, ap) in points(&first["ap_xy_m"]).into_iter().enumerate() {
         let change = numbers(&last["gain"][0])[index] / numbers(&first["gain"][0])[index];
@@ -70,7 +73,8 @@ fn walkers_cover_their_speed_and_their_gains_follow() {
 fn no_policy_sends_to_a_server_that_is_down() {
     for policy in noma::KIND.fixed_policies {
         let keys = json!({"servers": 3, "outage_share": 0.4, "outage_slots": 2, "edge_cpu_ghz": 4});
-        let (mut sent, mut down) = (0, 0);
+        let mut sent = 0;
+        let mut down = 0;
         for Slot { trace, .. } in episode(&noma::KIND, keys, policy) {
             let servers = numbers(&trace["server"]).into_iter().enumerate();
             for (_, server) in servers.filter(|&(device, _)| trace["admitted"][device] == true) {
@@ -91,7 +95,7 @@ fn no_policy_sends_to_a_server_that_is_down() {
     }
 }
 
-/// So a run with an extension is paired with the run without it.
+/// This is what lets a run with an extension be paired with the run without it.
 #[test]
 fn an_extension_leaves_the_tasks_as_they_were() {
     let tasks = |keys| {
@@ -108,20 +112,23 @@ fn an_extension_leaves_the_tasks_as_they_were() {
 }
 
 #[test]
-fn what_an_algorithm_may_set_changes_no_figure_but_the_reward() {
+fn what_an_algorithm_may_set_changes_no_metric_but_the_reward() {
     let plus = json!({
         "observation": "full", "demand_broadcast": true, "offload_head": "categorical",
         "critic_state": "pooled", "marginal_delay_in_reward": false,
     });
     for policy in noma::KIND.fixed_policies {
-        let [paper, mut plus] = [&json!({}), &plus].map(|keys| {
+        let metrics = |keys: &Value| {
             let mut player = Player::new(&noma::KIND, keys);
             player.episode(policy, 1);
             player.environment.figures()
-        });
-        assert_eq!(plus[1], -plus[0]);
-        plus[1] = paper[1];
-        assert_eq!(plus, paper, "{policy}");
+        };
+        let paper_metrics = metrics(&json!({}));
+        let mut plus_metrics = metrics(&plus);
+        // The first two metrics are the cost and the reward.
+        assert_eq!(plus_metrics[1], -plus_metrics[0]);
+        plus_metrics[1] = paper_metrics[1];
+        assert_eq!(plus_metrics, paper_metrics, "{policy}");
     }
 }
 
@@ -130,10 +137,10 @@ fn the_latency_cost_is_made_of_the_latency_and_the_energy_spent() {
     let keys = json!({"objective": "latency", "arrival_probability": 1, "servers": 2});
     let mut player = Player::new(&noma::KIND, &keys);
     player.episode("master", 0);
-    let waited_s = player.figure("latency_s") * 600.0;
-    let expected = (0.1 * waited_s + 0.2 * player.figure("spent_energy_j")) / 30.0;
-    assert!((player.figure("latency_cost") / expected - 1.0).abs() < 1e-12);
-    assert_eq!(player.figure("reward"), -player.figure("latency_cost"));
+    let waited_s = player.metric("latency_s") * 600.0;
+    let expected = (0.1 * waited_s + 0.2 * player.metric("spent_energy_j")) / 30.0;
+    assert!((player.metric("latency_cost") / expected - 1.0).abs() < 1e-12);
+    assert_eq!(player.metric("reward"), -player.metric("latency_cost"));
 }
 
 #[test]

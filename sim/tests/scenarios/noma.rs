@@ -1,11 +1,11 @@
-//! The NOMA cell: its invariants, its reference figures and its refusals.
+//! The NOMA cell: its invariants, its reference values and its refusals.
 
 use brink_sim::keys::Keys;
 use brink_sim::noma::{KIND, NomaKeys};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::player::{Player, Slot, assert_refused, build, joined, numbers, seeded, settings};
+use crate::player::{Player, Slot, assert_refused, build, merged, numbers, seeded, settings};
 
 fn cells(extensions: Value) -> impl Strategy<Value = Value> {
     let options = json!({
@@ -14,10 +14,10 @@ fn cells(extensions: Value) -> impl Strategy<Value = Value> {
         "harvest_j": [0, 0.5], "receiver": ["sic", "co-channel"],
         "edge_scheduler": ["sqrt-share", "fcfs"],
     });
-    settings(&KIND, joined(options, extensions))
+    settings(&KIND, merged(options, extensions))
 }
 
-fn papers() -> impl Strategy<Value = Value> {
+fn paper_cells() -> impl Strategy<Value = Value> {
     cells(json!({}))
 }
 
@@ -53,7 +53,7 @@ pub fn extreme() -> impl Strategy<Value = Value> {
         "observation": ["paper", "full"], "demand_broadcast": [false, true],
         "critic_state": ["all", "pooled"], "objective": ["cost", "latency"],
     });
-    settings(&KIND, joined(options, extensions))
+    settings(&KIND, merged(options, extensions))
 }
 
 fn list(slot: &Slot, field: &str) -> Vec<f64> {
@@ -70,10 +70,19 @@ fn stays(slot: &Slot, next: &Slot, device: usize) -> bool {
     *size != 0.0 && *size == next.trace["size_mb"][device]
 }
 
-/// For one device: the tasks that arrive in each slot, and the (size, work) of each new head.
-fn tasks_met(slots: &[Slot], device: usize) -> (Vec<f64>, Vec<[f64; 2]>) {
-    let (mut arrivals, mut heads) = (Vec::new(), Vec::new());
-    let (mut carried, mut head_stays) = (0.0, false);
+/// The tasks that one device meets in an episode.
+struct TaskHistory {
+    /// The number of tasks that arrive in each slot.
+    arrivals: Vec<f64>,
+    /// The size and the work of each new head.
+    heads: Vec<[f64; 2]>,
+}
+
+fn task_history(slots: &[Slot], device: usize) -> TaskHistory {
+    let mut arrivals = Vec::new();
+    let mut heads = Vec::new();
+    let mut carried = 0.0;
+    let mut head_stays = false;
     for (index, slot) in slots.iter().enumerate() {
         let queue = list(slot, "queue_length")[device];
         arrivals.push(queue - carried);
@@ -83,14 +92,14 @@ fn tasks_met(slots: &[Slot], device: usize) -> (Vec<f64>, Vec<[f64; 2]>) {
         head_stays = slots.get(index + 1).is_some_and(|next| stays(slot, next, device));
         carried = if head_stays { queue } else { (queue - 1.0).max(0.0) };
     }
-    (arrivals, heads)
+    TaskHistory { arrivals, heads }
 }
 
 proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
-    fn cache_and_batteries_are_never_exceeded(keys in papers(), seed: u64) {
+    fn cache_and_batteries_are_never_exceeded(keys in paper_cells(), seed: u64) {
         let key = |name: &str| keys[name].as_f64().unwrap();
         for policy in ["random", "edge-all", "master"] {
             let mut player = Player::new(&KIND, &keys);
@@ -102,12 +111,12 @@ proptest! {
             }
             let harvest = 7.0 * key("devices") * key("harvest_j");
             let supply = list(&slots[0], "battery_j").iter().sum::<f64>() + harvest;
-            prop_assert!(player.figure("battery_spent_j") <= supply + 1e-9);
+            prop_assert!(player.metric("battery_spent_j") <= supply + 1e-9);
         }
     }
 
     #[test]
-    fn work_is_conserved(keys in papers(), seed: u64) {
+    fn work_is_conserved(keys in paper_cells(), seed: u64) {
         let slot_s = keys["slot_s"].as_f64().unwrap();
         let budget = keys["edge_cpu_ghz"].as_f64().unwrap() * slot_s;
         for [slot, next] in Player::new(&KIND, &keys).episode("random", seed).array_windows() {
@@ -122,8 +131,10 @@ proptest! {
                     prop_assert!((0.0..=most + 1e-9).contains(&done));
                 }
             }
-            let [before, after] = [slot, next].map(|s| list(s, "edge_work_gcycles").iter().sum::<f64>());
-            let (served, most) = (before + offloaded - after, budget.min(before));
+            let before: f64 = list(slot, "edge_work_gcycles").iter().sum();
+            let after: f64 = list(next, "edge_work_gcycles").iter().sum();
+            let served = before + offloaded - after;
+            let most = budget.min(before);
             // Only square-root shares waste anything, and only when a task finishes.
             let newcomers = slot.trace["admitted"].as_array().unwrap().iter().filter(|a| **a == true);
             let none_finished =
@@ -146,15 +157,16 @@ proptest! {
                 }
             }
             for device in 0..player.shapes.agents {
-                let (a, b) = (tasks_met(&first, device), tasks_met(&other, device));
-                prop_assert_eq!(a.0, b.0);
-                prop_assert!(a.1.starts_with(&b.1) || b.1.starts_with(&a.1));
+                let a = task_history(&first, device);
+                let b = task_history(&other, device);
+                prop_assert_eq!(a.arrivals, b.arrivals);
+                prop_assert!(a.heads.starts_with(&b.heads) || b.heads.starts_with(&a.heads));
             }
         }
     }
 }
 
-/// The figures come from an independent model in JAX, over 4000 episodes.
+/// The reference values come from an independent model in JAX, over 4000 episodes.
 #[test]
 fn fixed_policies_match_the_reference_table() {
     for (keys, costs) in [
@@ -167,12 +179,12 @@ fn fixed_policies_match_the_reference_table() {
             Player::new(&KIND, &keys).assert_means(policy, 1500, &[("cost", cost)], 0.02);
         }
     }
-    let felt = [("latency_s", 4.56), ("completed_share", 0.72)];
-    Player::new(&KIND, &json!({})).assert_means("edge-all", 1500, &felt, 0.02);
+    let expected = [("latency_s", 4.56), ("completed_share", 0.72)];
+    Player::new(&KIND, &json!({})).assert_means("edge-all", 1500, &expected, 0.02);
 }
 
 #[test]
-fn the_swarm_matches_its_reference_figure() {
+fn the_swarm_matches_its_reference_cost() {
     Player::new(&KIND, &json!({})).assert_means("pso", 400, &[("cost", 6.67)], 0.03);
 }
 
@@ -209,7 +221,8 @@ fn a_default_gives_way_to_the_key_that_was_set() {
         let used = NomaKeys::resolve(&serde_json::from_value(keys.clone()).unwrap()).unwrap();
         assert_eq!(used.table()[key], value, "{keys}");
         // It is left out of the record, so that undoing the other change undoes this one.
-        let (scenario, default) = (build(&KIND, &keys).unwrap(), NomaKeys::default().table());
+        let scenario = build(&KIND, &keys).unwrap();
+        let default = NomaKeys::default().table();
         let gave_way = keys.get(key).is_none() && default[key] != value;
         assert_eq!(scenario.keys().get(key), (!gave_way).then_some(&value), "{keys}");
         assert_eq!(scenario.overruled().contains(&key), gave_way, "{keys}");

@@ -18,7 +18,8 @@ pub fn build(kind: &ScenarioKind, keys: &Value) -> Result<Arc<dyn Scenario>, Key
     (kind.build)(&serde_json::from_value::<Table>(keys.clone()).unwrap())
 }
 
-/// Settings that take each key from its list in `options`, of those that the scenario accepts.
+/// Generates settings that take each key from its list in `options`, of those that the scenario
+/// accepts.
 pub fn settings(kind: &'static ScenarioKind, options: Value) -> impl Strategy<Value = Value> {
     let options: Vec<(String, Vec<Value>)> =
         serde_json::from_value::<std::collections::BTreeMap<_, _>>(options)
@@ -32,7 +33,7 @@ pub fn settings(kind: &'static ScenarioKind, options: Value) -> impl Strategy<Va
         .prop_filter("refused", |keys| build(kind, keys).is_ok())
 }
 
-pub fn joined(mut keys: Value, more: Value) -> Value {
+pub fn merged(mut keys: Value, more: Value) -> Value {
     keys.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     keys
 }
@@ -47,6 +48,13 @@ pub struct Slot {
     pub state: Vec<f32>,
     pub rewards: Vec<f32>,
     pub trace: TraceRecord,
+    /// Whether the episode ended with this slot.
+    pub ended: bool,
+}
+
+pub struct Observed {
+    pub observations: Vec<f32>,
+    pub state: Vec<f32>,
 }
 
 pub struct Player {
@@ -64,8 +72,8 @@ impl Player {
 
     pub fn with(kind: &'static ScenarioKind, keys: &Value, run_seed: u64, stance: Stance) -> Self {
         let scenario = build(kind, keys).unwrap();
-        let (shapes, environment) =
-            (scenario.shapes(stance), scenario.environment(run_seed, stance));
+        let shapes = scenario.shapes(stance);
+        let environment = scenario.environment(run_seed, stance);
         let actions = vec![f32::NAN; shapes.agents * shapes.action()];
         Self { kind, shapes, environment, actions, rng: Rng::new(&[]) }
     }
@@ -80,26 +88,27 @@ impl Player {
         self.environment.act(policy, &mut self.rng, &mut self.actions);
     }
 
-    /// Buffers start as NaN, so that an element left unwritten shows.
-    pub fn observe(&self) -> (Vec<f32>, Vec<f32>) {
+    /// The buffers start as NaN, so that an element left unwritten shows.
+    pub fn observe(&self) -> Observed {
         let Shapes { agents, observation, state, .. } = self.shapes;
-        let (mut observations, mut state) =
-            (vec![f32::NAN; agents * observation], vec![f32::NAN; state]);
+        let mut observations = vec![f32::NAN; agents * observation];
+        let mut state = vec![f32::NAN; state];
         let active = &mut vec![false; agents];
         self.environment.observe(View {
             observations: &mut observations,
             state: &mut state,
             active,
         });
-        (observations, state)
+        Observed { observations, state }
     }
 
-    /// Plays `actions`; also tells whether the episode has ended.
-    pub fn step(&mut self) -> (Slot, bool) {
-        let (observations, state) = self.observe();
-        let (mut rewards, mut trace) = (vec![f32::NAN; self.shapes.agents], TraceRecord::new());
+    /// Plays `actions` for one slot.
+    pub fn step(&mut self) -> Slot {
+        let Observed { observations, state } = self.observe();
+        let mut rewards = vec![f32::NAN; self.shapes.agents];
+        let mut trace = TraceRecord::new();
         let ending = self.environment.step(&self.actions, &mut rewards, Some(&mut trace));
-        (Slot { observations, state, rewards, trace }, ending.is_some())
+        Slot { observations, state, rewards, trace, ended: ending.is_some() }
     }
 
     pub fn episode(&mut self, policy: &str, seed: u64) -> Vec<Slot> {
@@ -107,32 +116,42 @@ impl Player {
         let slots = self.shapes.slots;
         let play = |number| {
             self.act(policy);
-            let (slot, ended) = self.step();
-            assert_eq!(ended, number == slots);
+            let slot = self.step();
+            assert_eq!(slot.ended, number == slots);
             slot
         };
         (1..=slots).map(play).collect()
     }
 
-    pub fn figure(&self, name: &str) -> f64 {
+    pub fn metric(&self, name: &str) -> f64 {
         self.environment.figures()[self.kind.figures.iter().position(|n| *n == name).unwrap()]
     }
 
-    /// Checks the means of figures over episodes against a reference.
+    /// Checks the means of metrics over episodes against a reference.
     #[track_caller]
-    pub fn assert_means(&mut self, policy: &str, episodes: u32, want: &[(&str, f64)], within: f64) {
-        let (mut sums, mut rewards) = (vec![0.0; want.len()], vec![0.0; self.shapes.agents]);
+    pub fn assert_means(
+        &mut self,
+        policy: &str,
+        episodes: u32,
+        expected: &[(&str, f64)],
+        tolerance: f64,
+    ) {
+        let mut sums = vec![0.0; expected.len()];
+        let mut rewards = vec![0.0; self.shapes.agents];
         for seed in 0..episodes {
             self.reset(seed.into());
             for _ in 0..self.shapes.slots {
                 self.act(policy);
                 self.environment.step(&self.actions, &mut rewards, None);
             }
-            sums.iter_mut().zip(want).for_each(|(sum, (name, _))| *sum += self.figure(name));
+            sums.iter_mut().zip(expected).for_each(|(sum, (name, _))| *sum += self.metric(name));
         }
-        for (sum, (name, want)) in sums.iter().zip(want) {
+        for (sum, (name, expected)) in sums.iter().zip(expected) {
             let mean = sum / f64::from(episodes);
-            assert!((mean / want - 1.0).abs() < within, "{policy}: {name} is {mean}, not {want}");
+            assert!(
+                (mean / expected - 1.0).abs() < tolerance,
+                "{policy}: {name} is {mean}, not {expected}"
+            );
         }
     }
 }

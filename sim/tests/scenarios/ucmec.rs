@@ -1,11 +1,11 @@
-//! The user-centric network: its layouts, its reference figures and its refusals.
+//! The user-centric network: its layouts, its reference values and its refusals.
 
 use brink_sim::Stance;
 use brink_sim::ucmec::KIND;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::player::{Player, assert_refused, joined, numbers, seeded, settings};
+use crate::player::{Player, assert_refused, merged, numbers, seeded, settings};
 
 pub fn ordinary() -> impl Strategy<Value = Value> {
     let options = json!({
@@ -44,7 +44,7 @@ pub fn extreme() -> impl Strategy<Value = Value> {
         "speed_m_per_s": [[0, 0], [0, 1e4]], "outage_share": [0, 0.5],
         "observation": ["paper", "full"], "critic_state": ["all", "pooled"],
     });
-    settings(&KIND, joined(joined(options, radio), extensions))
+    settings(&KIND, merged(merged(options, radio), extensions))
 }
 
 fn layout(keys: &Value, run_seed: u64, episode_seed: u64) -> Value {
@@ -84,21 +84,23 @@ proptest! {
         let mut player = Player::new(&KIND, &keys);
         player.reset(seed);
         player.act("search");
-        let (found, reward) = (player.actions.clone(), player.step().0.rewards[0]);
-        let [choices, levels] = [0, 1].map(|i| player.shapes.heads[i].distribution.output_width());
+        let found = player.actions.clone();
+        let reward = player.step().rewards[0];
+        let choices = player.shapes.heads[0].distribution.output_width();
+        let levels = player.shapes.heads[1].distribution.output_width();
         for user in 0..player.shapes.agents {
             for option in 0..choices * levels {
                 player.reset(seed);
                 player.actions.clone_from(&found);
                 player.actions[2 * user] = (option / levels) as f32;
                 player.actions[2 * user + 1] = (option % levels) as f32;
-                prop_assert!(player.step().0.rewards[0] <= reward);
+                prop_assert!(player.step().rewards[0] <= reward);
             }
         }
     }
 
     #[test]
-    fn figures_and_rewards_follow_from_the_trace(keys in ordinary(), seed: u64) {
+    fn metrics_and_rewards_follow_from_the_trace(keys in ordinary(), seed: u64) {
         let deadline_ms = keys["deadline_ms"].as_f64().unwrap();
         let mut player = Player::with(&KIND, &keys, 1, Stance::Independent);
         let slots = player.episode("random", seed);
@@ -109,7 +111,7 @@ proptest! {
         }
         let tasks = delays.len() as f64;
         let mean_ms = delays.iter().sum::<f64>() / tasks;
-        let parts = ["uplink", "fronthaul", "edge", "local"].map(|p| player.figure(&format!("{p}_delay_ms")));
+        let parts = ["uplink", "fronthaul", "edge", "local"].map(|p| player.metric(&format!("{p}_delay_ms")));
         let offloaded = all("choice").iter().filter(|&&choice| choice > 0.0).count() as f64;
         let in_time = delays.iter().filter(|&&delay| delay < deadline_ms + 1e-7).count() as f64;
         for (name, expected) in [
@@ -120,12 +122,12 @@ proptest! {
             ("deadline_share", in_time / tasks),
             ("offload_share", offloaded / tasks),
         ] {
-            prop_assert!((player.figure(name) - expected).abs() < 1e-9, "{name}");
+            prop_assert!((player.metric(name) - expected).abs() < 1e-9, "{name}");
         }
     }
 }
 
-/// The figures come from an independent model in Python.
+/// The reference values come from an independent model in Python.
 #[test]
 fn fixed_policies_match_the_reference_table() {
     let cellular = json!({"cluster_size": 1, "fronthaul": "ideal"});
@@ -135,7 +137,8 @@ fn fixed_policies_match_the_reference_table() {
         (cellular, [137.5, 131.8, 160.0], [83.9, 75.5]),
         (sliced, [137.5, 164.9, 199.8], [114.0, 8.2]),
     ] {
-        (keys["layout"], keys["slots"]) = (json!("per-episode"), json!(1));
+        keys["layout"] = json!("per-episode");
+        keys["slots"] = json!(1);
         let mut player = Player::new(&KIND, &keys);
         for (policy, delay_ms) in ["local-all", "random", "edge-all"].into_iter().zip(delays) {
             player.assert_means(policy, 6000, &[("delay_ms", delay_ms)], 0.03);
@@ -163,8 +166,8 @@ fn a_layout_follows_the_seed_that_its_keys_name() {
 fn a_larger_network_keeps_the_smaller_one_and_its_tasks() {
     let small =
         json!({"slots": 3, "users": 4, "access_points": 9, "cpu_positions_m": [[300, 300]]});
-    let [small, large] =
-        [small, json!({"slots": 3})].map(|keys| Player::new(&KIND, &keys).episode("local-all", 7));
+    let small = Player::new(&KIND, &small).episode("local-all", 7);
+    let large = Player::new(&KIND, &json!({"slots": 3})).episode("local-all", 7);
     for (small, large) in small.iter().zip(&large) {
         assert!(is_part_of(&json!(small.trace), &json!(large.trace)));
         assert!(!is_part_of(&json!(large.trace), &json!(small.trace)));
@@ -174,27 +177,32 @@ fn a_larger_network_keeps_the_smaller_one_and_its_tasks() {
 #[test]
 fn users_see_their_task_and_the_last_slot() {
     let keys = json!({"users": 2, "cpu_positions_m": [[0, 0]], "power_levels": [0.5, 1]});
-    let [alone, together] = [Stance::Independent, Stance::Cooperative].map(|stance| {
+    let play = |stance| {
         let mut player = Player::with(&KIND, &keys, 1, stance);
         player.reset(0);
         player.actions = vec![1.0, 0.0, 0.0, 1.0];
-        [player.step().0, player.step().0]
-    });
-    let [first, second] = &alone;
+        [player.step(), player.step()]
+    };
+    let independent = play(Stance::Independent);
+    let cooperative = play(Stance::Cooperative);
+    let [first, second] = &independent;
     assert_eq!(first.observations[2..7], [0.0; 5]);
 
     let delays = numbers(&first.trace["delay_ms"]);
-    let [bits, density] = ["size_bits", "cycles_per_bit"].map(|name| numbers(&second.trace[name]));
+    let bits = numbers(&second.trace["size_bits"]);
+    let cycles_per_bit = numbers(&second.trace["cycles_per_bit"]);
     let squash = |delay_ms: f64| delay_ms / (delay_ms + 100.0);
     let scalars =
-        |m: usize| [(bits[m] - 6e5) / 2e5, (density[m] - 750.0) / 250.0, squash(delays[m])];
-    let (sent, stayed) = (&[0.0, 1.0, 1.0, 0.0][..], &[1.0, 0.0, 0.0, 0.0][..]);
-    let (a, b, mean) =
-        (&scalars(0)[..], &scalars(1)[..], &[squash((delays[0] + delays[1]) / 2.0)][..]);
+        |m: usize| [(bits[m] - 6e5) / 2e5, (cycles_per_bit[m] - 750.0) / 250.0, squash(delays[m])];
+    let sent = &[0.0, 1.0, 1.0, 0.0][..];
+    let stayed = &[1.0, 0.0, 0.0, 0.0][..];
+    let a = &scalars(0)[..];
+    let b = &scalars(1)[..];
+    let mean = &[squash((delays[0] + delays[1]) / 2.0)][..];
     for (found, expected) in [
         (&second.observations, [a, sent, b, stayed].concat()),
-        (&together[1].observations, [a, sent, stayed, mean, b, stayed, sent, mean].concat()),
-        (&together[1].state, [a, sent, b, stayed, mean].concat()),
+        (&cooperative[1].observations, [a, sent, stayed, mean, b, stayed, sent, mean].concat()),
+        (&cooperative[1].state, [a, sent, b, stayed, mean].concat()),
     ] {
         assert_eq!(found.len(), expected.len());
         assert!(
@@ -216,8 +224,8 @@ fn the_cap_cannot_bring_a_late_task_in_time() {
     let keys = json!({"delay_cap_ms": 50, "local_cpu_ghz": [1, 1], "slots": 2});
     let mut player = Player::new(&KIND, &keys);
     player.episode("local-all", 0);
-    assert!((player.figure("delay_ms") - 50.0).abs() < 1e-9);
-    assert_eq!(player.figure("deadline_share"), 0.0);
+    assert!((player.metric("delay_ms") - 50.0).abs() < 1e-9);
+    assert_eq!(player.metric("deadline_share"), 0.0);
 }
 
 #[test]

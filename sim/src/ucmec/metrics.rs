@@ -1,10 +1,10 @@
-//! Rewards and an episode's figures.
+//! Rewards and an episode's metrics.
 
+use super::delay::DelayCalculator;
 use super::keys::UcmecKeys;
-use super::pricing::Pricer;
-use crate::units::ratio;
+use crate::units::ratio_or_zero;
 
-pub const FIGURES: [&str; 9] = [
+pub const METRIC_NAMES: [&str; 9] = [
     "delay_ms",
     "reward",
     "uplink_delay_ms",
@@ -16,15 +16,15 @@ pub const FIGURES: [&str; 9] = [
     "offload_share",
 ];
 
-/// A task that the CPU split holds at its deadline must not miss it by rounding.
+/// A task that the CPU allocation holds at its deadline must not miss it by rounding.
 const DEADLINE_MARGIN: f64 = 1.0 + 1e-9;
 
-/// Weights of the time left before the deadline.
-const OWN_SLACK_WEIGHT: f64 = 0.6;
+/// The weights, in an agent's and in the team's reward, of the time left before the deadline.
+const AGENT_SLACK_WEIGHT: f64 = 0.6;
 const TEAM_SLACK_WEIGHT: f64 = 0.8;
 
-pub fn own_reward(keys: &UcmecKeys, delay_s: f64) -> f64 {
-    OWN_SLACK_WEIGHT * (keys.deadline_s() - delay_s) - delay_s
+pub fn agent_reward(keys: &UcmecKeys, delay_s: f64) -> f64 {
+    AGENT_SLACK_WEIGHT * (keys.deadline_s() - delay_s) - delay_s
 }
 
 pub fn team_reward(keys: &UcmecKeys, total_delay_s: f64) -> f64 {
@@ -32,14 +32,14 @@ pub fn team_reward(keys: &UcmecKeys, total_delay_s: f64) -> f64 {
     TEAM_SLACK_WEIGHT * (keys.deadline_s() - mean_s) - mean_s
 }
 
-/// Sums over the slots played so far.
+/// The sums over the slots played so far.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct EpisodeTotals {
     reward: f64,
     delay_s: f64,
     uplink_s: f64,
     fronthaul_s: f64,
-    /// Locally, and on an edge CPU.
+    /// The computing time locally, and on an edge CPU. Indexing by the choice saves a branch.
     compute_s: [f64; 2],
     rate_bps: f64,
     tasks: usize,
@@ -47,15 +47,16 @@ pub struct Tally {
     in_time: usize,
 }
 
-impl Tally {
-    /// Adds the slot that was priced last.
-    pub fn add(&mut self, keys: &UcmecKeys, pricer: &Pricer, total_delay_s: f64) {
-        let (cap_s, latest_s) = (keys.delay_cap_s(), keys.deadline_s() * DEADLINE_MARGIN);
+impl EpisodeTotals {
+    /// Adds the slot whose delays were calculated last.
+    pub fn add(&mut self, keys: &UcmecKeys, calculator: &DelayCalculator, total_delay_s: f64) {
+        let cap_s = keys.delay_cap_s();
+        let latest_s = keys.deadline_s() * DEADLINE_MARGIN;
         self.reward += team_reward(keys, total_delay_s);
         self.delay_s += total_delay_s;
-        self.rate_bps += pricer.uplink_bps.iter().sum::<f64>();
+        self.rate_bps += calculator.uplink_bps.iter().sum::<f64>();
         // A user without a task has no delay.
-        let outcomes = pricer.delays.iter().zip(&pricer.choices);
+        let outcomes = calculator.delays.iter().zip(&calculator.choices);
         for (delay, &choice) in outcomes.filter(|(delay, _)| delay.uncapped_s() > 0.0) {
             self.tasks += 1;
             let scale = delay.capped_s(cap_s) / delay.uncapped_s();
@@ -67,9 +68,9 @@ impl Tally {
         }
     }
 
-    /// In the order of [`FIGURES`].
-    pub fn figures(&self) -> [f64; FIGURES.len()] {
-        let mean = |sum| ratio(sum, self.tasks as f64);
+    /// The metrics, in the order of [`METRIC_NAMES`].
+    pub fn metrics(&self) -> [f64; METRIC_NAMES.len()] {
+        let mean = |sum| ratio_or_zero(sum, self.tasks as f64);
         [
             1e3 * mean(self.delay_s),
             self.reward,
@@ -77,7 +78,7 @@ impl Tally {
             1e3 * mean(self.fronthaul_s),
             1e3 * mean(self.compute_s[1]),
             1e3 * mean(self.compute_s[0]),
-            ratio(self.rate_bps, self.offloaded as f64) / 1e6,
+            ratio_or_zero(self.rate_bps, self.offloaded as f64) / 1e6,
             mean(self.in_time as f64),
             mean(self.offloaded as f64),
         ]

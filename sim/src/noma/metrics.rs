@@ -1,9 +1,9 @@
-//! An episode's figures.
+//! An episode's metrics.
 
-use super::pricing::Charge;
-use crate::units::ratio;
+use super::cost::DelayEnergy;
+use crate::units::ratio_or_zero;
 
-pub const FIGURES: [&str; 16] = [
+pub const METRIC_NAMES: [&str; 16] = [
     "cost",
     "reward",
     "delay_s",
@@ -22,46 +22,47 @@ pub const FIGURES: [&str; 16] = [
     "latency_cost",
 ];
 
-/// Sums over device-slots of one kind, local or offloaded.
+/// The sums over device-slots of one kind, local or offloaded.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Charges {
+pub struct DelayEnergySum {
     count: usize,
-    sum: Charge,
+    sum: DelayEnergy,
 }
 
-impl Charges {
-    pub fn add(&mut self, charge: &Charge) {
+impl DelayEnergySum {
+    pub fn add(&mut self, delay_energy: &DelayEnergy) {
         self.count += 1;
-        self.sum.uplink_s += charge.uplink_s;
-        self.sum.uplink_j += charge.uplink_j;
-        self.sum.compute_s += charge.compute_s;
-        self.sum.compute_j += charge.compute_j;
+        self.sum.uplink_s += delay_energy.uplink_s;
+        self.sum.uplink_j += delay_energy.uplink_j;
+        self.sum.compute_s += delay_energy.compute_s;
+        self.sum.compute_j += delay_energy.compute_j;
     }
 }
 
-/// Sums over the slots played so far.
+/// The sums over the slots played so far.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct EpisodeTotals {
     pub cost: f64,
     pub reward: f64,
-    pub local: Charges,
-    pub offloaded: Charges,
+    pub local: DelayEnergySum,
+    pub offloaded: DelayEnergySum,
     pub arrived: usize,
     pub completed: usize,
-    /// Time spent by tasks in a queue or on the server.
+    /// The time spent by tasks in a queue or on the server.
     pub waited_s: f64,
     pub battery_spent_j: f64,
-    /// By batteries and servers.
+    /// The energy spent by batteries and servers.
     pub spent_energy_j: f64,
     pub latency_cost: f64,
 }
 
-impl Tally {
-    /// In the order of [`FIGURES`].
-    pub fn figures(&self) -> [f64; FIGURES.len()] {
-        let (local, offloaded) = (self.local.sum, self.offloaded.sum);
-        let mean = |sum| ratio(sum, (self.local.count + self.offloaded.count) as f64);
-        let per_task = |sum| ratio(sum, self.arrived as f64);
+impl EpisodeTotals {
+    /// The metrics, in the order of [`METRIC_NAMES`].
+    pub fn metrics(&self) -> [f64; METRIC_NAMES.len()] {
+        let local = self.local.sum;
+        let offloaded = self.offloaded.sum;
+        let mean = |sum| ratio_or_zero(sum, (self.local.count + self.offloaded.count) as f64);
+        let per_task = |sum| ratio_or_zero(sum, self.arrived as f64);
         [
             self.cost,
             self.reward,

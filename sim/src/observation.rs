@@ -1,4 +1,4 @@
-//! How much agents and critics see: the choices that both scenarios offer.
+//! What agents and critics observe: the options that both scenarios offer.
 
 use crate::keys::InertKey;
 use crate::{Stance, choices};
@@ -18,7 +18,7 @@ choices! {
 }
 
 /// Writes the mean of each column of `rows`.
-pub(crate) fn pool<'a>(rows: impl ExactSizeIterator<Item = &'a [f32]>, means: &mut [f32]) {
+pub(crate) fn mean_pool<'a>(rows: impl ExactSizeIterator<Item = &'a [f32]>, means: &mut [f32]) {
     let count = rows.len() as f32;
     means.fill(0.0);
     rows.for_each(|row| means.iter_mut().zip(row).for_each(|(sum, value)| *sum += value));
