@@ -1,4 +1,4 @@
-//! What a model takes and gives, as its metadata tells it.
+//! A model's inputs and outputs, as its metadata describes them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,17 +7,18 @@ use brink_sim::Distribution;
 use brink_sim::legend::{Bound, Decoding, Legend};
 use serde::Serialize;
 
-use crate::graph::INNER;
-use crate::onnx::Element;
+use crate::graph::INTERNAL_PREFIX;
+use crate::onnx::ElementType;
 use crate::{AGENT, OBSERVATION};
 
 #[derive(Debug, Serialize)]
 pub struct Interface {
     /// The columns of the input `observation`.
     pub inputs: Vec<Quantity>,
-    /// With a network for each agent, their number: the input `agent` then picks one for each row.
+    /// The number of agents, if each has its own network. The input `agent` then picks one for each
+    /// row.
     pub agents: Option<usize>,
-    pub outputs: Vec<Action>,
+    pub outputs: Vec<ActionOutput>,
     #[serde(skip)]
     columns: HashMap<String, usize>,
 }
@@ -25,17 +26,18 @@ pub struct Interface {
 #[derive(Debug, Serialize)]
 pub struct Quantity {
     pub name: String,
-    /// Empty for a pure number.
+    /// The unit, which is empty for a dimensionless quantity.
     pub unit: String,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Action {
+pub struct ActionOutput {
     #[serde(flatten)]
     pub quantity: Quantity,
     #[serde(rename = "type")]
-    pub element: Element,
-    /// Such as `server == 0`. Elsewhere this output was never trained, and means nothing.
+    pub element: ElementType,
+    /// The condition under which this output is used, such as `server == 0`. Elsewhere it was never
+    /// trained, and means nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used_when: Option<String>,
 }
@@ -52,26 +54,26 @@ impl Interface {
         let agents = Some(layout.networks).filter(|&networks| networks > 1);
         let mut interface =
             Self { inputs: vec![], agents, outputs: vec![], columns: HashMap::new() };
-        legend.inputs.iter().for_each(|input| interface.take(&input.name, &input.unit));
-        let mut taken = HashSet::from(["", OBSERVATION, AGENT]);
+        legend.inputs.iter().for_each(|input| interface.add_input(&input.name, &input.unit));
+        let mut used_names = HashSet::from(["", OBSERVATION, AGENT]);
         for (output, head) in legend.outputs.iter().zip(heads) {
             let name = &output.name;
             let element = match (&output.decoding, head.distribution) {
-                _ if name.starts_with(INNER) || !taken.insert(name) => {
+                _ if name.starts_with(INTERNAL_PREFIX) || !used_names.insert(name) => {
                     return Err(format!("an output cannot be named {name:?}"));
                 }
                 (Decoding::Sign, Distribution::Gaussian { .. })
-                | (Decoding::Index, Distribution::Categorical { .. }) => Element::Int64,
+                | (Decoding::Index, Distribution::Categorical { .. }) => ElementType::Int64,
                 (Decoding::Range { high, .. }, Distribution::Gaussian { .. }) => {
                     if let Bound::Own { name, unit } = high {
-                        interface.take(name, unit);
+                        interface.add_input(name, unit);
                     }
-                    Element::Float32
+                    ElementType::Float32
                 }
                 (Decoding::Levels(levels), Distribution::Categorical { choices })
                     if levels.len() == choices =>
                 {
-                    Element::Float32
+                    ElementType::Float32
                 }
                 _ => return Err(format!("its legend does not fit the head of {name:?}")),
             };
@@ -83,18 +85,18 @@ impl Interface {
                 )
             });
             let quantity = Quantity { name: name.clone(), unit: output.unit.to_string() };
-            interface.outputs.push(Action { quantity, element, used_when });
+            interface.outputs.push(ActionOutput { quantity, element, used_when });
         }
         Ok(interface)
     }
 
-    /// Of a quantity that the legend names.
+    /// The input column of a quantity that the legend names.
     pub(crate) fn column(&self, name: &str) -> usize {
         self.columns[name]
     }
 
-    /// A quantity has one column, however often it is used.
-    fn take(&mut self, name: &str, unit: &str) {
+    /// Adds an input column for a quantity, unless it already has one.
+    fn add_input(&mut self, name: &str, unit: &str) {
         self.columns.entry(name.to_string()).or_insert_with(|| {
             self.inputs.push(Quantity { name: name.to_string(), unit: unit.to_string() });
             self.inputs.len() - 1

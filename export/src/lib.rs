@@ -8,18 +8,19 @@ mod stages;
 use brink_common::{Policy, RunSpec};
 use brink_sim::legend::Legend;
 pub use interface::Interface;
-use onnx::{Element, Entry, Graph, Model, OperatorSet};
+use onnx::{ElementType, Entry, Graph, Model, OperatorSet};
 use prost::Message;
 use serde_json::json;
 
-/// Those of ONNX 1.8, old enough for the runtimes of small devices.
+/// These are the versions of ONNX 1.8, which is old enough for the runtimes of small devices.
 const IR_VERSION: i64 = 7;
 const OPSET: i64 = 13;
 
 const OBSERVATION: &str = "observation";
 const AGENT: &str = "agent";
 
-/// The model's bytes. `legend` is of the scenario that it is for; `trained` is only recorded.
+/// Returns the model's bytes and its interface. `legend` describes the scenario that the model is
+/// for, and `trained` is only recorded in the metadata.
 pub fn to_onnx(
     policy: &Policy,
     legend: &Legend,
@@ -27,13 +28,13 @@ pub fn to_onnx(
 ) -> Result<(Vec<u8>, Interface), String> {
     let interface = Interface::new(&policy.layout, legend)?;
     let mut graph = Graph { name: "actor".to_string(), ..Graph::default() };
-    graph.takes(OBSERVATION, Element::Float32, Some(interface.inputs.len()));
+    graph.add_input(OBSERVATION, ElementType::Float32, Some(interface.inputs.len()));
     if interface.agents.is_some() {
-        graph.takes(AGENT, Element::Int64, None);
+        graph.add_input(AGENT, ElementType::Int64, None);
     }
-    let inputs = stages::scale(&mut graph, &legend.inputs, &interface);
-    let row = stages::network(&mut graph, policy, inputs);
-    stages::decode(&mut graph, policy, legend, &interface, &row);
+    let inputs = stages::scale_inputs(&mut graph, &legend.inputs, &interface);
+    let outputs = stages::forward(&mut graph, policy, inputs);
+    stages::decode_actions(&mut graph, policy, legend, &interface, &outputs);
 
     let metadata = [
         ("inputs", json!(interface.inputs).to_string()),

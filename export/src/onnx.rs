@@ -2,15 +2,15 @@
 
 use prost::Message;
 
-/// `TensorProto.DataType`
+/// The values of `TensorProto.DataType` that are used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Element {
+pub enum ElementType {
     Float32 = 1,
     Int64 = 7,
 }
 
-/// `AttributeProto.AttributeType.INT`
+/// The value of `AttributeProto.AttributeType.INT`.
 pub const INT_ATTRIBUTE: i32 = 2;
 
 #[derive(Message)]
@@ -33,7 +33,7 @@ pub struct Model {
 
 #[derive(Message)]
 pub struct OperatorSet {
-    /// Empty for the standard operators.
+    /// The domain, which is empty for the standard operators.
     #[prost(string, required, tag = "1")]
     pub domain: String,
     #[prost(int64, tag = "2")]
@@ -94,7 +94,7 @@ pub struct Tensor {
     pub data_type: i32,
     #[prost(string, tag = "8")]
     pub name: String,
-    /// Little-endian.
+    /// The elements, in little-endian order.
     #[prost(bytes = "vec", tag = "9")]
     pub raw_data: Vec<u8>,
 }
@@ -127,7 +127,7 @@ pub struct Shape {
     pub dim: Vec<Dimension>,
 }
 
-/// Holds one of the two.
+/// A dimension, which has either a fixed size or a symbolic name.
 #[derive(Message)]
 pub struct Dimension {
     #[prost(int64, optional, tag = "1")]
