@@ -1,4 +1,4 @@
-//! An actor's answer to a task, cut into chunks and put together again.
+//! An actor's answer to a task, split into chunks and reassembled.
 
 use brink_common::{Episode, Job, Purpose};
 use bytes::{Bytes, BytesMut};
@@ -6,11 +6,11 @@ use prost::Message;
 
 use crate::wire::{self, answer::Outcome};
 
-/// Well below gRPC's usual limit of 4 MiB a message.
+/// The size of a chunk, which is well below gRPC's usual limit of 4 MiB a message.
 pub const CHUNK_BYTES: usize = 1 << 20;
-/// Room for field tags, lengths, a hash or a reason.
+/// An allowance for field tags, lengths, a hash or a reason.
 const FRAMING_BYTES: usize = 1024;
-const LONGEST_REASON: usize = 200;
+const MAX_REASON_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
@@ -21,7 +21,7 @@ pub enum Answer {
 
 /// A `wire::Answer` of which only the episodes are counted, which takes no memory.
 #[derive(Message)]
-struct Outline {
+struct AnswerOutline {
     #[prost(message, required, tag = "1")]
     played: PlayedOutline,
 }
@@ -32,13 +32,13 @@ struct PlayedOutline {
     episodes: Vec<()>,
 }
 
-/// A reason as it may be logged and stored: one short line.
-fn tidy(reason: &str) -> String {
-    reason.chars().take(LONGEST_REASON).map(|c| if c.is_control() { ' ' } else { c }).collect()
+/// Makes a reason one short line, so that it is safe to log and store.
+fn sanitise_reason(reason: &str) -> String {
+    reason.chars().take(MAX_REASON_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
 impl Answer {
-    /// No honest answer with this many of the job's episodes is longer.
+    /// An upper bound on the size of a valid answer with this many of the job's episodes.
     pub fn most_bytes(job: &Job, purpose: Purpose, episodes: u64) -> usize {
         let numbers = if purpose == Purpose::Training { job.trajectory_numbers() } else { 0 };
         let episode = numbers * size_of::<f32>() + job.kind.figures.len() * size_of::<f64>();
@@ -51,8 +51,8 @@ impl Answer {
                 let episodes = episodes.into_iter().map(Into::into).collect();
                 Outcome::Played(wire::Played { weights_sha256, episodes, seconds })
             }
-            Self::Failed(reason) => Outcome::Failed(tidy(&reason)),
-            Self::NoWeights(reason) => Outcome::NoWeights(tidy(&reason)),
+            Self::Failed(reason) => Outcome::Failed(sanitise_reason(&reason)),
+            Self::NoWeights(reason) => Outcome::NoWeights(sanitise_reason(&reason)),
         };
         let mut rest = Bytes::from(wire::Answer { outcome: Some(outcome) }.encode_to_vec());
         let mut chunks = Vec::new();
@@ -63,10 +63,10 @@ impl Answer {
         chunks
     }
 
-    fn decode(bytes: Bytes, most_bytes: usize) -> Result<Self, String> {
+    fn decode(bytes: Bytes, max_bytes: usize) -> Result<Self, String> {
         // An empty episode is two bytes on the wire and hundreds in memory.
-        let outline = Outline::decode(bytes.clone()).map_err(|error| error.to_string())?;
-        if outline.played.episodes.len() > most_bytes / FRAMING_BYTES {
+        let outline = AnswerOutline::decode(bytes.clone()).map_err(|error| error.to_string())?;
+        if outline.played.episodes.len() > max_bytes / FRAMING_BYTES {
             return Err("the answer has more episodes than its task".to_string());
         }
         let answer = wire::Answer::decode(bytes).map_err(|error| error.to_string())?;
@@ -79,35 +79,36 @@ impl Answer {
                     seconds,
                 }
             }
-            Outcome::Failed(reason) => Self::Failed(tidy(&reason)),
-            Outcome::NoWeights(reason) => Self::NoWeights(tidy(&reason)),
+            Outcome::Failed(reason) => Self::Failed(sanitise_reason(&reason)),
+            Outcome::NoWeights(reason) => Self::NoWeights(sanitise_reason(&reason)),
         })
     }
 }
 
-/// Gathers the chunks of one stream.
+/// Reassembles the chunks of one stream into answers.
 #[derive(Debug, Default)]
 pub struct Assembler {
     task: u64,
-    gathered: BytesMut,
+    buffer: BytesMut,
 }
 
 impl Assembler {
-    /// The answer that this chunk completes. `most_bytes` limits the whole of that answer.
-    pub fn add(&mut self, chunk: wire::Chunk, most_bytes: usize) -> Result<Option<Answer>, String> {
-        if !self.gathered.is_empty() && chunk.task != self.task {
+    /// Returns the answer that this chunk completes, if any. `max_bytes` limits the whole of that
+    /// answer.
+    pub fn add(&mut self, chunk: wire::Chunk, max_bytes: usize) -> Result<Option<Answer>, String> {
+        if !self.buffer.is_empty() && chunk.task != self.task {
             return Err("the chunks of two answers are mixed".to_string());
         }
-        if self.gathered.len() + chunk.data.len() > most_bytes {
-            return Err(format!("the answer is too large: its task allows {most_bytes} bytes"));
+        if self.buffer.len() + chunk.data.len() > max_bytes {
+            return Err(format!("the answer is too large: its task allows {max_bytes} bytes"));
         }
-        if chunk.last && self.gathered.is_empty() {
-            return Answer::decode(chunk.data, most_bytes).map(Some);
+        if chunk.last && self.buffer.is_empty() {
+            return Answer::decode(chunk.data, max_bytes).map(Some);
         }
         self.task = chunk.task;
-        self.gathered.extend_from_slice(&chunk.data);
-        let whole = chunk.last.then(|| std::mem::take(&mut self.gathered).freeze());
-        whole.map(|bytes| Answer::decode(bytes, most_bytes)).transpose()
+        self.buffer.extend_from_slice(&chunk.data);
+        let whole = chunk.last.then(|| std::mem::take(&mut self.buffer).freeze());
+        whole.map(|bytes| Answer::decode(bytes, max_bytes)).transpose()
     }
 }
 
@@ -147,9 +148,9 @@ mod tests {
     #[test]
     fn answers_of_one_chunk_and_of_several_arrive_unchanged() {
         let mut assembler = Assembler::default();
-        for (numbers, pieces) in [(10, 1), (CHUNK_BYTES, 5), (0, 1)] {
+        for (numbers, chunk_count) in [(10, 1), (CHUNK_BYTES, 5), (0, 1)] {
             let sent = chunks(played(numbers), numbers as u64);
-            assert_eq!(sent.len(), pieces);
+            assert_eq!(sent.len(), chunk_count);
             let arrived = sent.into_iter().flat_map(|c| assembler.add(c, usize::MAX).unwrap());
             assert_eq!(arrived.collect::<Vec<_>>(), [played(numbers)]);
         }
@@ -165,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn a_crowd_of_empty_episodes_is_refused_unread() {
+    fn too_many_empty_episodes_are_refused_before_decoding() {
         let add = |count| {
             let episodes = vec![Episode { index: 0, figures: vec![], trajectory: None }; count];
             let answer = Answer::Played { weights_sha256: String::new(), episodes, seconds: 0.0 };
@@ -176,7 +177,7 @@ mod tests {
     }
 
     #[test]
-    fn no_cut_answer_is_read() {
+    fn a_truncated_answer_is_refused() {
         let whole = chunks(played(10), 1).remove(0).data;
         for length in 0..whole.len() {
             assert!(Answer::decode(whole.slice(..length), usize::MAX).is_err(), "{length} bytes");

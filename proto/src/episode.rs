@@ -43,7 +43,7 @@ impl TryFrom<wire::Episode> for Episode {
 }
 
 impl From<Trajectory> for wire::Trajectory {
-    fn from(path: Trajectory) -> Self {
+    fn from(trajectory: Trajectory) -> Self {
         let code = |guidance| match guidance {
             Guidance::NotAsked => 0,
             Guidance::KeptPolicy => 1,
@@ -55,18 +55,18 @@ impl From<Trajectory> for wire::Trajectory {
             terminated,
         };
         Self {
-            lives: path.lives.into_iter().map(life).collect(),
-            agents: path.agents as u32,
-            slots: path.slots as u32,
-            terminated: path.terminated,
-            observations: pack(path.observations),
-            states: pack(path.states),
-            active: path.active.into_iter().map(u8::from).collect::<Vec<_>>().into(),
-            actions: pack(path.actions),
-            log_probabilities: pack(path.log_probabilities),
-            rewards: pack(path.rewards),
-            guidance: path.guidance.into_iter().map(code).collect(),
-            teacher_actions: pack(path.teacher_actions),
+            lives: trajectory.lives.into_iter().map(life).collect(),
+            agents: trajectory.agents as u32,
+            slots: trajectory.slots as u32,
+            terminated: trajectory.terminated,
+            observations: pack(trajectory.observations),
+            states: pack(trajectory.states),
+            active: trajectory.active.into_iter().map(u8::from).collect::<Vec<_>>().into(),
+            actions: pack(trajectory.actions),
+            log_probabilities: pack(trajectory.log_probabilities),
+            rewards: pack(trajectory.rewards),
+            guidance: trajectory.guidance.into_iter().map(code).collect(),
+            teacher_actions: pack(trajectory.teacher_actions),
         }
     }
 }
@@ -74,13 +74,13 @@ impl From<Trajectory> for wire::Trajectory {
 impl TryFrom<wire::Trajectory> for Trajectory {
     type Error = String;
 
-    fn try_from(path: wire::Trajectory) -> Result<Self, String> {
+    fn try_from(trajectory: wire::Trajectory) -> Result<Self, String> {
         let guidance = |code: u32| match code {
             0 => Ok(Guidance::NotAsked),
             1 => Ok(Guidance::KeptPolicy),
             _ => u8::try_from(code - 2).map(Guidance::Chose).map_err(|_| "unknown guidance"),
         };
-        if path.active.iter().any(|&flag| flag > 1) {
+        if trajectory.active.iter().any(|&flag| flag > 1) {
             return Err("an active flag is neither 0 nor 1".to_string());
         }
         let life = |wire::Life { first, end, terminated }| Life {
@@ -88,18 +88,18 @@ impl TryFrom<wire::Trajectory> for Trajectory {
             terminated,
         };
         Ok(Self {
-            lives: path.lives.into_iter().map(life).collect(),
-            agents: path.agents as usize,
-            slots: path.slots as usize,
-            terminated: path.terminated,
-            observations: unpack(&path.observations)?,
-            states: unpack(&path.states)?,
-            active: path.active.iter().map(|&flag| flag == 1).collect(),
-            actions: unpack(&path.actions)?,
-            log_probabilities: unpack(&path.log_probabilities)?,
-            rewards: unpack(&path.rewards)?,
-            guidance: path.guidance.into_iter().map(guidance).collect::<Result<_, _>>()?,
-            teacher_actions: unpack(&path.teacher_actions)?,
+            lives: trajectory.lives.into_iter().map(life).collect(),
+            agents: trajectory.agents as usize,
+            slots: trajectory.slots as usize,
+            terminated: trajectory.terminated,
+            observations: unpack(&trajectory.observations)?,
+            states: unpack(&trajectory.states)?,
+            active: trajectory.active.iter().map(|&flag| flag == 1).collect(),
+            actions: unpack(&trajectory.actions)?,
+            log_probabilities: unpack(&trajectory.log_probabilities)?,
+            rewards: unpack(&trajectory.rewards)?,
+            guidance: trajectory.guidance.into_iter().map(guidance).collect::<Result<_, _>>()?,
+            teacher_actions: unpack(&trajectory.teacher_actions)?,
         })
     }
 }

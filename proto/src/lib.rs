@@ -19,9 +19,10 @@ pub use task::Task;
 pub const AUTHORIZATION: &str = "authorization";
 /// Each side pings a quiet peer this often, and hangs up if it stays quiet for twice as long.
 pub const PING_EVERY: Duration = Duration::from_secs(5);
-/// Bytes that may be on their way to a learner before the actor has to wait.
+/// The flow-control window: the bytes that may be on their way to a learner before the actor has to
+/// wait.
 pub const WINDOW_BYTES: u32 = 4 << 20;
-/// Tasks that an actor holds for each thread: one in play, and the next.
+/// The number of tasks that an actor holds for each thread: one in play, and the next.
 pub const TASKS_PER_THREAD: usize = 2;
 
 pub fn bearer(token: &str) -> String {

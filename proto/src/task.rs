@@ -1,4 +1,4 @@
-//! Work on its way to an actor.
+//! A task as a learner sends it to an actor.
 
 use std::ops::Range;
 
@@ -7,16 +7,19 @@ use bytes::Bytes;
 
 use crate::wire;
 
+/// A range of one run's episodes for an actor to play.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Task {
     pub id: u64,
     pub run: RunId,
-    /// From [`Self::encode_spec`]. It stays encoded, as actors read it once a run.
+    /// The run's settings, from [`Self::encode_spec`]. They stay encoded, since an actor decodes
+    /// them only once a run.
     pub spec: Bytes,
     pub purpose: Purpose,
     pub episodes: Range<u64>,
-    /// Empty for a fixed policy.
+    /// The hash of the weights to play with, which is empty for a fixed policy.
     pub weights_sha256: String,
+    /// The W3C trace context of the learner's span.
     pub traceparent: String,
 }
 
