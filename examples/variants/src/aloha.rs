@@ -42,18 +42,19 @@ impl Scenario for Aloha {
     /// Independent stations get the team's reward too.
     fn environment(&self, _: u64, _: Stance) -> Box<dyn Environment> {
         let gains = vec![0.0; self.stations];
-        Box::new(Channel { gains, rng: Rng::new(&[]), figures: [0.0; 2] })
+        Box::new(Channel { gains, rng: Rng::new(&[]), episode_return: 0.0, collisions: 0.0 })
     }
 }
 
 struct Channel {
     gains: Vec<f32>,
     rng: Rng,
-    figures: [f64; 2],
+    episode_return: f64,
+    collisions: f64,
 }
 
 impl Channel {
-    fn fade(&mut self) {
+    fn draw_gains(&mut self) {
         self.gains.fill_with(|| self.rng.unit() as f32);
     }
 }
@@ -61,14 +62,19 @@ impl Channel {
 impl Environment for Channel {
     /// Every draw comes from this seed, which is what makes a result repeatable.
     fn reset(&mut self, episode_seed: u64) -> usize {
-        (self.rng, self.figures) = (Rng::new(&[episode_seed]), [0.0; 2]);
-        self.fade();
+        self.rng = Rng::new(&[episode_seed]);
+        self.episode_return = 0.0;
+        self.collisions = 0.0;
+        self.draw_gains();
         self.gains.len()
     }
 
     fn observe(&self, view: View<'_>) {
-        for numbers in [view.observations, view.state] {
-            numbers.iter_mut().zip(&self.gains).for_each(|(seen, gain)| *seen = 4.0 * gain - 2.0);
+        for features in [view.observations, view.state] {
+            features
+                .iter_mut()
+                .zip(&self.gains)
+                .for_each(|(feature, gain)| *feature = 4.0 * gain - 2.0);
         }
         view.active.fill(true);
     }
@@ -83,14 +89,14 @@ impl Environment for Channel {
         let senders: f32 = actions.iter().sum();
         let sent: f32 = actions.iter().zip(&self.gains).map(|(send, gain)| send * gain).sum();
         rewards.fill(if senders == 1.0 { sent } else { 0.0 });
-        self.figures[0] += f64::from(rewards[0]);
-        self.figures[1] += f64::from(senders > 1.0);
-        self.fade();
+        self.episode_return += f64::from(rewards[0]);
+        self.collisions += f64::from(senders > 1.0);
+        self.draw_gains();
         None
     }
 
     fn figures(&self) -> Vec<f64> {
-        self.figures.into()
+        vec![self.episode_return, self.collisions]
     }
 
     fn act(&mut self, _: usize, rng: &mut Rng, actions: &mut [f32]) {

@@ -19,12 +19,13 @@ impl BatteryAware {
         cell.world.devices[device].battery_j < self.low_battery_j
     }
 
-    fn strained(&self, cell: &Cell, outcomes: &[Outcome]) -> f64 {
+    /// The number of devices that compute locally on a low battery.
+    fn count_strained(&self, cell: &Cell, outcomes: &[Outcome]) -> f64 {
         let local = outcomes.iter().filter(|outcome| outcome.server.is_none());
         local.filter(|outcome| self.is_low(cell, outcome.agent)).count() as f64
     }
 
-    fn offload_the_low(&self, cell: &Cell, actions: &mut [f32]) {
+    fn offload_low_batteries(&self, cell: &Cell, actions: &mut [f32]) {
         let low = cell.world.active.iter().filter(|active| self.is_low(cell, active.device));
         cell.offload(low.map(|active| (active.device, active.server)), actions);
     }
@@ -39,23 +40,23 @@ impl Variant for BatteryAware {
     const POLICIES: &[&str] = &["offload-the-low"];
     const CANDIDATES: &[&str] = &["low"];
 
-    fn observe(&self, cell: &Cell, device: usize, numbers: &mut [f32]) {
-        numbers[0] = self.is_low(cell, device).into();
+    fn observe(&self, cell: &Cell, device: usize, features: &mut [f32]) {
+        features[0] = self.is_low(cell, device).into();
     }
 
     fn reward(&self, cell: &Cell, outcomes: &[Outcome]) -> f64 {
-        -self.low_battery_penalty * self.strained(cell, outcomes)
+        -self.low_battery_penalty * self.count_strained(cell, outcomes)
     }
 
-    fn measure(&self, cell: &Cell, outcomes: &[Outcome], figures: &mut [f64]) {
-        figures[0] += self.strained(cell, outcomes);
+    fn measure(&self, cell: &Cell, outcomes: &[Outcome], metrics: &mut [f64]) {
+        metrics[0] += self.count_strained(cell, outcomes);
     }
 
     fn act(&self, cell: &mut Cell, _: usize, _: &mut Rng, actions: &mut [f32]) {
-        self.offload_the_low(cell, actions);
+        self.offload_low_batteries(cell, actions);
     }
 
     fn propose(&self, cell: &mut Cell, _: usize, actions: &mut [f32]) {
-        self.offload_the_low(cell, actions);
+        self.offload_low_batteries(cell, actions);
     }
 }

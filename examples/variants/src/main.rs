@@ -7,7 +7,8 @@ fn main() -> std::process::ExitCode {
     let catalog = brink::Catalog::default()
         .with_variant::<battery::BatteryAware>()
         .with(&aloha::KIND)
-        // So that results made before an edit are never mixed with those made after it.
+        // The source text is hashed, so that results made before an edit are never mixed with those
+        // made after it.
         .with_source(concat!(include_str!("battery.rs"), include_str!("aloha.rs")));
     brink::main(&catalog)
 }

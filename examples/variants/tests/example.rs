@@ -14,18 +14,19 @@ fn run(command: &mut Command) {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
-fn table(path: &Path) -> Vec<Row> {
+fn read_csv(path: &Path) -> Vec<Row> {
     csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
 fn train(file: &str, out: &Path) -> Vec<Row> {
     run(Command::new(BINARY).args(["train", file, "--out"]).arg(out));
-    table(&out.join("results.csv"))
+    read_csv(&out.join("results.csv"))
 }
 
-fn mean(rows: &[Row], method: &str, figure: &str) -> f64 {
-    let own: Vec<_> = rows.iter().filter(|row| row["method"] == method).collect();
-    own.iter().map(|row| row[figure].parse::<f64>().unwrap()).sum::<f64>() / own.len() as f64
+fn mean(rows: &[Row], method: &str, metric: &str) -> f64 {
+    let method_rows: Vec<_> = rows.iter().filter(|row| row["method"] == method).collect();
+    method_rows.iter().map(|row| row[metric].parse::<f64>().unwrap()).sum::<f64>()
+        / method_rows.len() as f64
 }
 
 #[test]
@@ -40,18 +41,21 @@ fn the_variant_changes_what_is_learned_and_a_cluster_gives_the_same_bits() {
         + mean(&rows, "mr-mappo-plus", "cost")
         + 0.2 * strained("mr-mappo-plus");
     assert!(unexplained.abs() < 1e-6, "{unexplained}");
-    let curve = table(&out.join(&rows[0]["policy"]).with_file_name("curve.csv"));
+    let curve = read_csv(&out.join(&rows[0]["policy"]).with_file_name("curve.csv"));
     assert!(curve.iter().any(|row| row["master_low"].parse::<f64>().unwrap() > 0.0));
 
     let store = folder.path().join("cluster");
     let mut cluster = Command::new("../../scripts/local-cluster");
     run(cluster.arg("battery.toml").env("BRINK_BINARY", BINARY).env("BRINK_STORE", &store));
-    let essence = |rows: &[Row]| {
+    let hashes_and_rewards = |rows: &[Row]| {
         Vec::from_iter(
             rows.iter().map(|row| ["weights_sha256", "reward"].map(|name| row[name].clone())),
         )
     };
-    assert_eq!(essence(&table(&store.join("battery/results.csv"))), essence(&rows));
+    assert_eq!(
+        hashes_and_rewards(&read_csv(&store.join("battery/results.csv"))),
+        hashes_and_rewards(&rows)
+    );
 }
 
 #[test]
