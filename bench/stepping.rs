@@ -4,10 +4,10 @@
 use std::hint::black_box;
 
 use anyhow::{Context, bail};
-use brink_common::file::Draft;
-use brink_common::method::Method;
-use brink_common::{Purpose, seeding};
-use brink_sim::{Catalog, View};
+use brink_common::{Purpose, View, seeding};
+use brink_experiment::Catalog;
+use brink_experiment::file::Draft;
+use brink_rl::method::Method;
 use cpu_time::ProcessTime;
 
 fn main() -> anyhow::Result<()> {

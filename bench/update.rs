@@ -6,10 +6,11 @@ use std::time::Instant;
 
 use anyhow::Context;
 use brink_actor::{BackgroundRollouts, LocalRollouts};
-use brink_common::file::Draft;
-use brink_common::{Assignment, Delivery, Episode, Halt, Job, Rollouts, Stop};
+use brink_common::{Episode, Halt, Stop};
+use brink_experiment::Catalog;
+use brink_experiment::file::Draft;
 use brink_learner::{Device, Training};
-use brink_sim::Catalog;
+use brink_rl::{Assignment, Delivery, Job, Rollouts};
 use clap::Parser;
 use cpu_time::ProcessTime;
 use serde::Serialize;
@@ -122,7 +123,7 @@ fn main() -> anyhow::Result<()> {
     settings.iter().try_for_each(|setting| draft.set(setting))?;
     draft.set("evaluation.periodic_episodes=0")?;
     let experiment = draft.resolve(&catalog)?;
-    let mut jobs = experiment.rows().flat_map(|row| Job::new(&catalog, &row.spec()));
+    let mut jobs = experiment.rows().flat_map(|row| catalog.job(&row.spec()));
     let job = Arc::new(jobs.find(|job| job.learning().is_some()).context("no method learns")?);
     anyhow::ensure!(*runs <= rayon::current_num_threads(), "there are more runs than threads");
 

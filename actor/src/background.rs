@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
-use brink_common::{Assignment, Delivery, Episode, Halt, Rollouts, Stop};
+use brink_common::{Episode, Halt, Stop};
+use brink_rl::{Assignment, Delivery, Rollouts};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::play_in_turn;
@@ -82,15 +83,15 @@ impl Drop for Pending {
 mod tests {
     use std::sync::Arc;
 
-    use brink_common::{Job, Purpose, RunSpec};
-    use brink_sim::Catalog;
+    use brink_common::{Purpose, RunSpec};
+    use brink_experiment::Catalog;
 
     use super::*;
     use crate::LocalRollouts;
 
     fn assignment() -> Assignment {
         let settings = [("method.algorithm".to_string(), "local-all".into())].into();
-        let job = Job::new(&Catalog::default(), &RunSpec { settings, seed: 1 }).unwrap();
+        let job = Catalog::default().job(&RunSpec { settings, seed: 1 }).unwrap();
         let episodes = 5..206;
         Assignment { job: Arc::new(job), purpose: Purpose::Evaluation, episodes, policy: None }
     }

@@ -1,11 +1,11 @@
 //! From observations to actions, one slot at a time.
 
-use brink_common::method::Exploration;
-use brink_common::{GAUSSIAN_CONSTANT, HeadPlace, Policy};
+use brink_common::Distribution;
+use brink_common::legend::Input;
+use brink_common::random::Rng;
 use brink_nn::{exp_all, tanh_all};
-use brink_sim::Distribution;
-use brink_sim::legend::Input;
-use brink_sim::random::Rng;
+use brink_rl::method::Exploration;
+use brink_rl::{GAUSSIAN_CONSTANT, HeadPlace, Policy};
 
 /// Runs a policy on a slot's active agents, which alone make up the batch: an episode's actions
 /// therefore never depend on what else is being played.

@@ -2,7 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use brink_common::{Assignment, Delivery, Episode, Halt, Rollouts, Stop};
+use brink_common::{Episode, Halt, Stop};
+use brink_rl::{Assignment, Delivery, Rollouts};
 use rayon::prelude::*;
 
 use crate::Player;
@@ -53,6 +54,6 @@ fn play_checked(
         return Err(Halt::Stopped);
     }
     let episode = player.play(index, None);
-    episode.check(&assignment.job, assignment.purpose).map_err(Halt::Failed)?;
+    assignment.job.check_episode(&episode, assignment.purpose).map_err(Halt::Failed)?;
     Ok(episode)
 }

@@ -1,10 +1,13 @@
 //! Plays the episodes of one assignment.
 
-use brink_common::method::{MasterRole, Method};
-use brink_common::{Assignment, Episode, Guidance, Purpose, Trajectory, seeding};
-use brink_sim::picture::Picture;
-use brink_sim::random::Rng;
-use brink_sim::{Ending, Environment, TraceRecord, View};
+use brink_common::picture::Picture;
+use brink_common::random::Rng;
+use brink_common::seeding;
+use brink_common::{
+    Ending, Environment, Episode, Guidance, Purpose, TraceRecord, Trajectory, View,
+};
+use brink_rl::Assignment;
+use brink_rl::method::{MasterRole, Method};
 
 use crate::decision::Decider;
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use brink_common::BadInput;
-use brink_sim::Catalog;
+use brink_experiment::Catalog;
 use brink_store::StoreError;
 use clap::{Parser, Subcommand};
 

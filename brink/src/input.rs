@@ -4,10 +4,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brink_common::experiment::{Submission, shown_notes};
-use brink_common::file::{Draft, LARGEST_FILE_BYTES};
-use brink_common::{BadInput, PolicyFile, Settings};
-use brink_sim::Catalog;
+use brink_common::{BadInput, Settings};
+use brink_experiment::file::{Draft, LARGEST_FILE_BYTES};
+use brink_experiment::{Catalog, PolicyFile, Submission, shown_notes};
 use brink_store::Choices;
 use clap::Args;
 

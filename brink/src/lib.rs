@@ -13,8 +13,14 @@ mod local;
 mod output;
 mod signals;
 
-pub use brink_sim::{self as sim, Catalog};
+pub use brink_experiment::Catalog;
 pub use cli::{is_bad_input, main, run};
 pub use fingerprint::this_build;
 pub use input::read_draft;
 pub use local::{Closing, External, LocalTraining, Shard, Trained, Trial, refresh_report};
+
+/// The built-in scenarios, and all that a variant of one or a new scenario is written with.
+pub mod sim {
+    pub use brink_experiment::Catalog;
+    pub use brink_sim::*;
+}

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use brink_common::InitialPolicy;
-use brink_common::data::{self, Dataset};
+use brink_experiment::data::Dataset;
+use brink_experiment::{InitialPolicy, data};
 
 use crate::{Redis, RedisError};
 

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use brink_common::data;
-use brink_common::experiment::Submission;
+use brink_experiment::{Submission, data};
 use serde::{Deserialize, Serialize};
 
 use crate::connection::{encode, millis, script};

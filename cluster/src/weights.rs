@@ -1,6 +1,7 @@
 //! The weights that are in play, by content hash.
 
-use brink_common::{Policy, PolicyLayout, RunId};
+use brink_common::RunId;
+use brink_rl::{Policy, PolicyLayout};
 
 use crate::{Redis, RedisError};
 

@@ -1,37 +1,28 @@
-//! What learners and actors both know: experiments, runs, policies and trajectories.
-//! No network, no async.
+//! The words that all of Brink shares: keys, seeding, the environment interface and trajectories.
+//! It does no I/O.
 
 mod curve;
-pub mod data;
+mod environment;
 mod episode;
-pub mod experiment;
-pub mod file;
-mod initial_policy;
-mod job;
-pub mod method;
-mod policy;
-mod policy_file;
+pub mod keys;
+mod kind;
+pub mod legend;
+pub mod picture;
 mod progress;
-mod reading;
-mod rollouts;
+pub mod random;
 pub mod seeding;
-mod size;
+mod shapes;
 mod spec;
 mod stop;
-pub mod tensors;
 
-pub use brink_sim::Life;
 pub use curve::Curve;
-pub use episode::{Episode, Guidance, Trajectory, check_actions, mean_rows};
-pub use initial_policy::InitialPolicy;
-pub use job::{EvaluationKeys, Job};
-pub use policy::{GAUSSIAN_CONSTANT, HeadPlace, Policy, PolicyLayout};
-pub use policy_file::PolicyFile;
+pub use environment::{Ending, Environment, Life, Scenario, Split, Stance, TraceRecord, View};
+pub use episode::{Episode, Guidance, Purpose, Trajectory, mean_rows};
+pub use kind::ScenarioKind;
 pub use progress::Progress;
-pub(crate) use reading::{bytes_of, stored_near};
-pub use rollouts::{Assignment, Delivery, Halt, Purpose, Rollouts};
-pub use spec::{RunId, RunSpec, Settings};
-pub use stop::Stop;
+pub use shapes::{Condition, Distribution, Head, Shapes};
+pub use spec::{RunId, RunSpec, Settings, section};
+pub use stop::{Halt, Stop};
 
 /// A mistake in what the user gave, as one line that names the cause. It means exit status 2.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

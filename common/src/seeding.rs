@@ -1,8 +1,7 @@
 //! Every random stream of a run, named by (seed, purpose, index) and nothing else.
 
-use brink_sim::random::{Rng, derive_seed};
-
 use crate::Purpose;
+use crate::random::{Rng, derive_seed};
 
 /// The numbers are part of every stored result: never change or reuse one.
 #[derive(Clone, Copy)]

@@ -1,8 +1,9 @@
 //! A run as plain data: all that its result depends on.
 
-use brink_sim::keys::{Table, Value};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::keys::{Table, Value};
 
 /// A run's values by dotted key: `scenario.devices`, `method.episodes`, `evaluation.episodes`.
 pub type Settings = Table;
@@ -38,7 +39,7 @@ impl RunSpec {
 }
 
 impl RunId {
-    /// Returns an id for each seed, from exactly these settings. [`crate::Job::ids`] says which
+    /// Returns an id for each seed, from exactly these settings. `Job::ids` says which
     /// settings belong to a job.
     pub fn all(settings: &Settings, seeds: &[u64]) -> Vec<Self> {
         let algorithm = settings.get("method.algorithm").and_then(Value::as_str).unwrap_or("run");
@@ -76,7 +77,7 @@ impl std::fmt::Display for RunId {
 }
 
 /// Returns the keys under `name.`, without that prefix.
-pub(crate) fn section(settings: &Settings, name: &str) -> Table {
+pub fn section(settings: &Settings, name: &str) -> Table {
     let strip_section = |(key, value): (&String, &Value)| {
         Some((key.strip_prefix(name)?.strip_prefix('.')?.to_string(), value.clone()))
     };

@@ -37,3 +37,22 @@ impl Stop {
         self.saving.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+/// Why work ended early.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Halt {
+    #[error("stopped")]
+    Stopped,
+    /// The run cannot go on, and trying again would end the same way.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Halt {
+    /// From what `catch_unwind` caught.
+    pub fn from_panic(panic: Box<dyn std::any::Any + Send>) -> Self {
+        let message = panic.downcast_ref::<String>().map(String::as_str);
+        let message = message.or(panic.downcast_ref::<&str>().copied());
+        Self::Failed(message.unwrap_or("a panic").to_string())
+    }
+}

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use brink_common::PolicyLayout;
-use brink_sim::Distribution;
-use brink_sim::legend::{Bound, Decoding, Legend};
+use brink_common::Distribution;
+use brink_common::legend::{Bound, Decoding, Legend};
+use brink_rl::PolicyLayout;
 use serde::Serialize;
 
 use crate::graph::INTERNAL_PREFIX;

@@ -5,8 +5,9 @@ mod interface;
 mod onnx;
 mod stages;
 
-use brink_common::{Policy, RunSpec};
-use brink_sim::legend::Legend;
+use brink_common::RunSpec;
+use brink_common::legend::Legend;
+use brink_rl::Policy;
 pub use interface::Interface;
 use onnx::{ElementType, Entry, Graph, Model, OperatorSet};
 use prost::Message;

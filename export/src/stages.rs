@@ -3,9 +3,9 @@
 use std::f64::consts::LOG10_E;
 use std::mem::discriminant;
 
-use brink_common::Policy;
+use brink_common::legend::{Bound, Curve, Decoding, Input, Legend};
 use brink_nn::{Activation, TensorSpec};
-use brink_sim::legend::{Bound, Curve, Decoding, Input, Legend};
+use brink_rl::Policy;
 
 use crate::onnx::{ElementType, Graph};
 use crate::{AGENT, Interface, OBSERVATION};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use brink_common::experiment::{EPISODES_KEY, Origin};
-use brink_common::method::Learning;
+use brink_experiment::{EPISODES_KEY, Origin};
+use brink_rl::method::Learning;
 
 use crate::Training;
 use crate::training::MOST_CURVE_ROWS;

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use brink_common::method::Learning;
-use brink_common::tensors::{Format, ReadError, Tensors};
-use brink_common::{Curve, Halt, Job, RunId};
+use brink_common::{Curve, Halt, RunId};
+use brink_rl::Job;
+use brink_rl::method::Learning;
+use brink_rl::tensors::{Format, ReadError, Tensors};
 use serde::{Deserialize, Serialize};
 
 use crate::trainer::Saved;

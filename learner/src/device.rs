@@ -5,12 +5,13 @@ mod torch;
 
 use std::sync::Arc;
 
-use brink_common::method::{Family, Learning};
-use brink_common::tensors::ReadError;
-use brink_common::{Halt, Job};
+use brink_common::Halt;
 use brink_nn::{Backend, Native};
 #[cfg(feature = "torch")]
 use brink_nn::{Precision, Torch};
+use brink_rl::Job;
+use brink_rl::method::{Family, Learning};
+use brink_rl::tensors::ReadError;
 
 use crate::off_policy::Replayer;
 use crate::ppo::Ppo;

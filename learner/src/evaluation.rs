@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use brink_common::{Assignment, Halt, Job, Policy, Purpose, Rollouts, Stop};
+use brink_common::{Halt, Purpose, Stop};
+use brink_rl::{Assignment, Job, Policy, Rollouts};
 
 /// Episodes ordered at a time, so that progress shows and no queue grows with the total.
 const BATCH: u64 = 1024;

@@ -3,9 +3,9 @@
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use brink_common::method::{Learning, Selected};
-use brink_common::tensors::ReadError;
 use brink_common::{BadInput, Halt};
+use brink_rl::method::{Learning, Selected};
+use brink_rl::tensors::ReadError;
 use brink_store::{CheckpointName, RunFiles, SegmentName, StoreError};
 
 use crate::replay::Replay;

@@ -1,5 +1,5 @@
 //! The algorithms and the one training loop, which asks for its episodes through
-//! [`brink_common::Rollouts`] and so neither knows nor cares where they are played.
+//! [`brink_rl::Rollouts`] and so neither knows nor cares where they are played.
 
 mod carry_on;
 mod checkpoint;

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use brink_common::method::Learning;
-use brink_common::tensors::{Format, ReadError, Tensors};
-use brink_common::{Episode, Guidance, Job, Purpose, RunId, Trajectory};
-use brink_sim::Life;
+use brink_common::{Episode, Guidance, Life, Purpose, RunId, Trajectory};
+use brink_rl::Job;
+use brink_rl::method::Learning;
+use brink_rl::tensors::{Format, ReadError, Tensors};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: Format = Format { kind: "replay", version: 1 };
@@ -62,7 +62,7 @@ fn checked(job: &Job, index: u64, mut path: Trajectory) -> Result<Trajectory, St
     path.guidance = vec![Guidance::NotAsked; path.slots.min(job.shapes.slots)];
     let figures = vec![0.0; job.kind.figures.len()];
     let episode = Episode { index, figures, trajectory: Some(path) };
-    episode.check(job, Purpose::Training)?;
+    job.check_episode(&episode, Purpose::Training)?;
     Ok(lean(episode.trajectory.unwrap_or_default()))
 }
 

@@ -4,9 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brink_common::experiment::Origin;
-use brink_common::method::Learning;
-use brink_common::{Halt, Job, Progress, Purpose, Rollouts, Stop};
+use brink_common::{Halt, Progress, Purpose, Stop};
+use brink_experiment::Origin;
+use brink_rl::method::Learning;
+use brink_rl::{Job, Rollouts};
 use brink_store::{Artifacts, Attempt, RunResult, StoreError};
 
 use crate::{Device, Training, evaluate};

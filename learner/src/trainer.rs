@@ -1,9 +1,9 @@
 //! What the training loop needs of an algorithm.
 
-use brink_common::tensors::{ReadError, Tensors};
+use brink_common::random::Rng;
 use brink_common::{Halt, Stop, Trajectory};
 use brink_nn::{Architecture, Snapshot, Weights};
-use brink_sim::random::Rng;
+use brink_rl::tensors::{ReadError, Tensors};
 
 /// An algorithm's state, in host memory and the same for every back end.
 #[derive(Default)]

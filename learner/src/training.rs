@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use brink_common::method::{Family, Learning};
-use brink_common::tensors::{ReadError, Tensors};
-use brink_common::{Assignment, Curve, Delivery, Guidance, Halt, Job, Policy, Purpose, Rollouts};
-use brink_common::{InitialPolicy, Stop, Trajectory, mean_rows};
+use brink_common::{Curve, Guidance, Halt, Purpose, Stop, Trajectory, mean_rows};
+use brink_experiment::InitialPolicy;
+use brink_rl::method::{Family, Learning};
+use brink_rl::tensors::{ReadError, Tensors};
+use brink_rl::{Assignment, Delivery, Job, Policy, Rollouts};
 use brink_store::Build;
 use serde::{Deserialize, Serialize};
 use tracing::{Span, debug_span};

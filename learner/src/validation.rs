@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use brink_common::method::Selected;
-use brink_common::{Halt, Policy, Purpose, Rollouts, Stop, mean_rows};
+use brink_common::{Halt, Purpose, Stop, mean_rows};
+use brink_rl::method::Selected;
+use brink_rl::{Policy, Rollouts};
 use brink_store::TrainedPolicies;
 use serde::{Deserialize, Serialize};
 

@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn the_shorter_side_is_orthogonal_with_the_gain_as_its_length() {
-        let mut rng = brink_sim::random::Rng::new(&[1]);
+        let mut rng = brink_common::random::Rng::new(&[1]);
         for (rows, columns) in [(6, 128), (128, 128), (190, 32), (1, 7)] {
             let mut matrix = vec![0.0; rows * columns];
             fill(&mut matrix, columns, 2.0, || rng.normal() as f32);

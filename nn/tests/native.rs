@@ -1,8 +1,8 @@
 //! The native back end against finite differences and textbook formulas.
 
-use brink_nn::{Activation, Adam, Architecture, Array, Backend, Native, Network, Part};
-use brink_nn::{Snapshot, Weights};
-use brink_sim::random::Rng;
+use brink_common::random::Rng;
+use brink_nn::Weights;
+use brink_nn::{Activation, Adam, Architecture, Array, Backend, Native, Network, Part, Snapshot};
 
 fn normals(rng: &mut Rng, count: usize) -> Vec<f32> {
     (0..count).map(|_| rng.normal() as f32).collect()

@@ -2,9 +2,9 @@
 #![cfg(test)]
 #![cfg(feature = "torch")]
 
+use brink_common::random::Rng;
 use brink_nn::{Activation, Adam, Architecture, Array, Backend, Ensemble, Native, Network, Part};
 use brink_nn::{Snapshot, Torch, Weights};
-use brink_sim::random::Rng;
 
 type Findings = Vec<(&'static str, Vec<f32>)>;
 

@@ -1,6 +1,6 @@
 //! An actor's answer to a task, split into chunks and reassembled.
 
-use brink_common::{Episode, Job, Purpose};
+use brink_common::Episode;
 use bytes::{Bytes, BytesMut};
 use prost::Message;
 
@@ -38,11 +38,10 @@ fn sanitise_reason(reason: &str) -> String {
 }
 
 impl Answer {
-    /// An upper bound on the size of a valid answer with this many of the job's episodes.
-    pub fn most_bytes(job: &Job, purpose: Purpose, episodes: u64) -> usize {
-        let numbers = if purpose == Purpose::Training { job.trajectory_numbers() } else { 0 };
-        let episode = numbers * size_of::<f32>() + job.kind.figures.len() * size_of::<f64>();
-        FRAMING_BYTES + episodes as usize * (episode + FRAMING_BYTES)
+    /// An upper bound on the size of a valid answer with `episodes` episodes, each of whose
+    /// numbers take `episode_bytes`.
+    pub fn max_bytes(episode_bytes: usize, episodes: u64) -> usize {
+        FRAMING_BYTES + episodes as usize * (episode_bytes + FRAMING_BYTES)
     }
 
     pub fn into_chunks(self, task: u64) -> Vec<wire::FromActor> {

@@ -1,7 +1,7 @@
 //! Many episodes in step, as arrays. The work is done without the GIL.
 
-use brink_common::check_actions;
-use brink_sim::Ending;
+use brink_common::Ending;
+use brink_rl::check_actions;
 use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 

@@ -8,7 +8,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
 use brink_actor::play_in_turn;
-use brink_common::{Assignment, Delivery, Episode, Halt, Rollouts, Stop};
+use brink_common::{Episode, Halt, Stop};
+use brink_rl::{Assignment, Delivery, Rollouts};
 use pyo3::prelude::*;
 
 use crate::foreign::Foreign;

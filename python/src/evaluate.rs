@@ -1,8 +1,9 @@
 //! `brink.evaluate()`.
 
 use brink::{Closing, External};
-use brink_common::{Job, Purpose};
-use brink_sim::Catalog;
+use brink_common::Purpose;
+use brink_experiment::Catalog;
+use brink_rl::Job;
 use brink_store::{Choices, Planner, Store};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
@@ -10,7 +11,8 @@ use pyo3::prelude::*;
 use crate::caller::attend;
 use crate::folder::{Results, build_with, check_environment, results};
 use crate::foreign::Foreign;
-use crate::input::{self, raised};
+use crate::input;
+use crate::input::raised;
 use crate::world::{World, stance_named};
 
 #[derive(FromPyObject)]
@@ -56,7 +58,7 @@ pub fn evaluate(
     })?;
     let mut figures = Vec::new();
     for trial in &trials {
-        let job = Job::new(catalog, &trial.job.spec).map_err(raised)?;
+        let job = catalog.job(&trial.job.spec).map_err(raised)?;
         let world = World::of(job, stance, Purpose::Evaluation);
         let played = play.call1((world, trial.job.evaluation.episodes))?;
         figures.push(played.extract::<PyReadonlyArrayDyn<'_, f64>>()?.as_slice()?.to_vec());

@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use brink::Closing;
 use brink_common::BadInput;
-use brink_common::experiment::Experiment;
-use brink_sim::Catalog;
+use brink_experiment::{Catalog, Experiment};
 use brink_store::{Build, Store};
 
-use crate::foreign::{self, Foreign};
+use crate::foreign;
+use crate::foreign::Foreign;
 
 /// The folder, `results.csv`, and the closing table as JSON and as text.
 pub type Results = [String; 4];

@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use brink_sim::keys::{KeyError, Table};
-use brink_sim::random::Rng;
-use brink_sim::{
-    Catalog, Distribution, Ending, Environment, Life, Scenario, ScenarioKind, Shapes, Stance,
-    TraceRecord, View,
-};
+use brink_common::keys::{KeyError, Table};
+use brink_common::random::Rng;
+use brink_common::{Distribution, Ending, Environment, Life, Scenario, ScenarioKind, Shapes};
+use brink_common::{Stance, TraceRecord, View};
+use brink_experiment::Catalog;
 use numpy::{Element, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 
@@ -56,20 +55,6 @@ fn leaked(names: Vec<String>) -> &'static [&'static str] {
     names.into_iter().map(|name| &*name.leak()).collect::<Vec<_>>().leak()
 }
 
-/// Middling values for an environment that nothing is known of.
-fn method_defaults() -> Table {
-    let defaults = serde_json::json!({
-        "episodes_per_update": 16,
-        "actor_learning_rate": 1e-3,
-        "initial_log_std": -0.5,
-        "entropy_weight": 0.01,
-        "maddpg": { "episodes_per_update": 1 },
-        "matd3": { "episodes_per_update": 1 },
-        "iql": { "episodes_per_update": 1 },
-    });
-    serde_json::from_value(defaults).expect("an object is a table")
-}
-
 impl Foreign {
     pub fn new(adapter: &Bound<'_, PyAny>) -> PyResult<Self> {
         let described: Description = adapter.getattr("description")?.extract()?;
@@ -88,7 +73,7 @@ impl Foreign {
             main_figures: leaked(described.main_figures),
             fixed_policies: &["random"],
             candidates: if described.has_master { &["refine"] } else { &[] },
-            method_defaults,
+            method_defaults: brink_experiment::presets::PYTHON,
             keys: Vec::new,
             build: Box::leak(Box::new(move |keys: &Table| hosted.build(keys))),
         };

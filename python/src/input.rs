@@ -1,7 +1,7 @@
 //! Settings on their way in from Python, as JSON, and errors on their way out.
 
-use brink_common::file::Draft;
-use brink_sim::keys::Table;
+use brink_common::keys::Table;
+use brink_experiment::file::Draft;
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 
@@ -50,5 +50,5 @@ pub fn assignments(json: &str) -> PyResult<Vec<String>> {
 
 /// One of `names`, for the argument called `argument`.
 pub fn pick(argument: &str, word: &str, names: &[&str]) -> PyResult<usize> {
-    brink_sim::keys::pick(word, names).map_err(|reason| bad(format!("`{argument}` {reason}")))
+    brink_common::keys::pick(word, names).map_err(|reason| bad(format!("`{argument}` {reason}")))
 }

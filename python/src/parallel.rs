@@ -1,7 +1,7 @@
 //! One episode as PettingZoo's dictionaries.
 
-use brink_common::check_actions;
-use brink_sim::Ending;
+use brink_common::Ending;
+use brink_rl::check_actions;
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;

@@ -2,9 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use brink_common::seeding;
-use brink_sim::random::Rng;
-use brink_sim::{Ending, Environment, View};
+use brink_common::random::Rng;
+use brink_common::{Ending, Environment, View, seeding};
 use numpy::ndarray::{ArrayD, IxDyn};
 use numpy::{Element, IntoPyArray, PyArrayDyn};
 use pyo3::exceptions::PyRuntimeError;

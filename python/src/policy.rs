@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use brink_actor::Decider;
-use brink_common::PolicyFile;
-use brink_sim::{Catalog, Shapes};
+use brink_common::Shapes;
+use brink_experiment::{Catalog, PolicyFile};
 use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 

@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use brink::{LocalTraining, Shard};
 use brink_actor::LocalRollouts;
-use brink_common::Rollouts;
-use brink_common::file::Draft;
-use brink_sim::Catalog;
+use brink_experiment::Catalog;
+use brink_experiment::file::Draft;
+use brink_rl::Rollouts;
 use brink_store::{Choices, Planner, Store};
 use pyo3::prelude::*;
 
 use crate::caller::attend;
 use crate::folder::{Results, build_with, check_environment, results};
 use crate::foreign::Foreign;
-use crate::input::{self, bad, raised};
+use crate::input;
+use crate::input::{bad, raised};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use brink_common::{Job, Purpose, Settings, seeding};
-use brink_sim::{Catalog, Distribution, Head, Shapes, Stance};
+use brink_common::{Distribution, Head, Purpose, Settings, Shapes, Stance, seeding};
+use brink_experiment::Catalog;
+use brink_rl::Job;
 use pyo3::prelude::*;
 
-use crate::input::{self, ORIGIN, bad, pick, raised};
+use crate::input;
+use crate::input::{ORIGIN, bad, pick, raised};
 
 const STANCES: [&str; 2] = ["cooperative", "independent"];
 

@@ -4,7 +4,7 @@
 //! side of the truth a quarter of the time. So unless the bare bootstrap is asked for, an interval
 //! is widened to hold Student's (Yuen's, for the interquartile mean).
 
-use brink_sim::random::Rng;
+use brink_common::random::Rng;
 use statrs::statistics::{Data, OrderStatistics, Statistics};
 
 use crate::statistics::student_factor;

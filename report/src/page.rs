@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use brink_common::counted;
-use brink_common::experiment::shown_notes;
+use brink_experiment::shown_notes;
 
-use crate::sections::{self, Body, Exhibit};
+use crate::sections;
+use crate::sections::{Body, Exhibit};
 use crate::sheet::Sheet;
 use crate::study::Study;
 use crate::words::{markup, slug};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use brink_common::BadInput;
-use brink_sim::Catalog;
+use brink_experiment::Catalog;
 use brink_store::{Store, StoreError};
 use rayon::prelude::*;
 use serde::Serialize;

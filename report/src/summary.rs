@@ -1,6 +1,6 @@
 //! Each method at each sweep point, over its finished seeds.
 
-use brink_common::experiment::{Experiment, MethodPlan, Point};
+use brink_experiment::{Experiment, MethodPlan, Point};
 use brink_store::{RunResult, StoreError, Survey};
 
 use crate::statistics::Estimate;

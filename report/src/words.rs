@@ -1,6 +1,6 @@
 //! Names, units and numbers as people read them, and users' text made safe for each format.
 
-use brink_common::experiment::short_key;
+use brink_experiment::short_key;
 use statrs::statistics::{Data, Median};
 
 /// The endings of keys and figures, the longer before any that ends it.

@@ -2,9 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
-use brink_report::interval::Centre::{self, InterquartileMean, Mean};
-use brink_report::interval::{Interval, Samples};
-use brink_sim::random::Rng;
+use brink_common::random::Rng;
+use brink_report::interval::Centre::{InterquartileMean, Mean};
+use brink_report::interval::{Centre, Interval, Samples};
 
 const X: [f64; 12] = [6.62, 7.78, 7.18, 6.35, 6.72, 6.78, 9.9, 6.41, 7.02, 6.55, 12.4, 6.9];
 

@@ -1,10 +1,6 @@
 //! The environments, their fixed policies and the master refiner. No I/O, no async.
 
-mod catalog;
 pub mod data;
-mod environment;
-pub mod keys;
-pub mod legend;
 mod limits;
 mod logarithm;
 mod master;
@@ -12,16 +8,14 @@ mod mobility;
 pub mod noma;
 mod observation;
 mod outage;
-pub mod picture;
-pub mod random;
-mod shapes;
 mod trace;
 pub mod ucmec;
 mod units;
 mod variant;
 
-pub use catalog::{Catalog, ScenarioKind};
-pub use environment::{Ending, Environment, Life, Scenario, Stance, TraceRecord, View};
+// The interface is exported with the scenarios, since whoever builds on them needs all of it.
+pub use brink_common::{Condition, Distribution, Ending, Environment, Head, Life, Scenario};
+pub use brink_common::{ScenarioKind, Shapes, Stance, TraceRecord, View};
+pub use brink_common::{choices, keys, legend, picture, random};
 pub use master::Master;
-pub use shapes::{Condition, Distribution, Head, Shapes};
-pub use variant::{Base, Outcome, Variant};
+pub use variant::{Base, Outcome, Variant, variant_kind};

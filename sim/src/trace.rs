@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::environment::TraceRecord;
+use crate::TraceRecord;
 
 /// Adds a field that lists one value for each of `items`.
 pub(crate) fn insert_list<T: Into<Value>>(

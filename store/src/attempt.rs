@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::{Curve, Job, Policy, PolicyFile, Progress, RunId, RunSpec};
+use brink_common::{Curve, Progress, RunId, RunSpec};
+use brink_experiment::PolicyFile;
+use brink_rl::{Job, Policy};
 
 use crate::records::{Claim, Failure, RunResult, encode};
 use crate::survey::Record;

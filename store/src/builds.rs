@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use brink_common::experiment::ALGORITHM_KEY;
 use brink_common::{RunId, Settings};
+use brink_experiment::ALGORITHM_KEY;
 use serde::{Deserialize, Serialize};
 
 use crate::{StoreError, Survey};

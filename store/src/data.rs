@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use brink_common::Settings;
-use brink_common::data::{self, Dataset, FOLDER, stored_path};
-use brink_common::experiment::Experiment;
+use brink_experiment::data::{Dataset, FOLDER, stored_path};
+use brink_experiment::{Experiment, data};
 
 use crate::{Store, StoreError};
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use brink_common::experiment::{Experiment, Reviser, StoredExperiment, Submission};
-use brink_common::{BadInput, Job, RunId, RunSpec, Settings, counted};
-use brink_sim::Catalog;
-use brink_sim::keys::pick;
+use brink_common::keys::pick;
+use brink_common::{BadInput, RunId, RunSpec, Settings, counted};
+use brink_experiment::{Catalog, Experiment, Reviser, StoredExperiment, Submission};
+use brink_rl::Job;
 use serde::{Deserialize, Serialize};
 
 use crate::results::RESULTS;
@@ -159,7 +159,7 @@ impl Planner<'_> {
     pub fn restore(&self, settings: &Settings) -> Result<Job, String> {
         let _data = self.store.load_data(settings).map_err(|error| error.to_string())?;
         let spec = RunSpec { settings: settings.clone(), seed: 0 };
-        Job::restore(self.catalog, &spec).map_err(|error| error.to_string())
+        self.catalog.restore(&spec).map_err(|error| error.to_string())
     }
 
     fn methods_to_rerun<'m>(

@@ -1,7 +1,7 @@
 //! The policies that an experiment's runs start from: each once, under the hash of its content.
 
-use brink_common::experiment::{Experiment, Submission};
-use brink_common::{BadInput, InitialPolicy};
+use brink_common::BadInput;
+use brink_experiment::{Experiment, InitialPolicy, Submission};
 
 use crate::{Store, StoreError};
 

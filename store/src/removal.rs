@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use brink_common::experiment::Row;
 use brink_common::{BadInput, RunId};
+use brink_experiment::Row;
 
 use crate::attempt::{events_under, parse_attempt_path, run_folder};
 use crate::records::encode;

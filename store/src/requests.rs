@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::experiment::Submission;
 use brink_common::{BadInput, RunId};
+use brink_experiment::Submission;
 use serde::{Deserialize, Serialize};
 
 use crate::records::{encode, unix_seconds};

@@ -1,6 +1,6 @@
 //! `results.csv`, derived from the runs' own results.
 
-use brink_common::experiment::{Experiment, Point, Row};
+use brink_experiment::{Experiment, Point, Row};
 
 use crate::{RunResult, Store, StoreError, Survey, tables};
 

@@ -2,7 +2,7 @@
 //! who race cannot lose each other's work.
 
 use brink_common::BadInput;
-use brink_common::experiment::StoredExperiment;
+use brink_experiment::StoredExperiment;
 use serde::{Deserialize, Serialize};
 
 use crate::records::encode;

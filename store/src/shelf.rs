@@ -1,7 +1,7 @@
 //! The store that a cluster's learners share: a folder for each experiment.
 
 use brink_common::BadInput;
-use brink_common::experiment::check_name;
+use brink_experiment::check_name;
 
 use crate::records::encode;
 use crate::{Store, StoreError};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use brink_common::experiment::{Completion, Experiment, StoredExperiment};
 use brink_common::{Progress, RunId};
+use brink_experiment::{Completion, Experiment, StoredExperiment};
 use serde::de::DeserializeOwned;
 
 use crate::records::{Claim, Failure, RunResult, Stamped, unix_seconds};

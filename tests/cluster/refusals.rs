@@ -1,8 +1,9 @@
 //! What a learner refuses from an actor that is broken or of another build.
 
-use brink_common::{Episode, Guidance, Job, Purpose, Trajectory};
+use brink_common::{Episode, Guidance, Purpose, Trajectory};
 use brink_proto::wire::learner_client::LearnerClient;
 use brink_proto::{Answer, CHUNK_BYTES, Task, wire};
+use brink_rl::Job;
 use futures::StreamExt;
 use tonic::transport::Endpoint;
 
@@ -34,7 +35,7 @@ async fn refusal(url: &str, hello: &wire::Hello, reply: Reply) -> String {
 
 /// An answer that would pass but for `spoil`.
 fn spoilt(task: &Task, spoil: fn(&mut String, &mut u64, &mut Trajectory)) -> Vec<wire::FromActor> {
-    let job = Job::new(&brink_sim::Catalog::default(), &task.decode_spec().unwrap()).unwrap();
+    let job = brink_experiment::Catalog::default().job(&task.decode_spec().unwrap()).unwrap();
     let mut weights_sha256 = task.weights_sha256.clone();
     let episode = |mut index| {
         let mut path = Trajectory {

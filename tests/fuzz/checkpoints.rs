@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brink_actor::LocalRollouts;
-use brink_common::{Assignment, Delivery, Job, Progress, Purpose, Rollouts, Stop};
+use brink_common::{Progress, Purpose, Stop};
 use brink_learner::{Device, Observer, Outcome, Session};
+use brink_rl::{Assignment, Delivery, Job, Rollouts};
 use brink_store::{Build, Claim, Store, StoreError};
 use tempfile::TempDir;
 

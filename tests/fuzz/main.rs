@@ -16,9 +16,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use brink_common::{Job, RunSpec};
-use brink_sim::Catalog;
-use brink_sim::random::Rng;
+use brink_common::RunSpec;
+use brink_common::random::Rng;
+use brink_experiment::Catalog;
+use brink_rl::Job;
 use serde_json::{Value, json};
 
 /// The inputs are of kilobytes. Beyond this an allocation fails, which aborts the tests.
@@ -87,7 +88,7 @@ fn jobs() -> Vec<Arc<Job>> {
             settings["method.critic_hidden"] = json!([5]);
         }
         let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
-        Arc::new(Job::new(&Catalog::default(), &spec).unwrap())
+        Arc::new(Catalog::default().job(&spec).unwrap())
     };
     let ppo = || json!({"method.epochs": 1, "method.minibatches": 2, "method.policy_lag": 1});
     let replay = || json!({"method.steps_per_update": 2, "method.batch_slots": 8});

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::tensors::{Format, Tensors};
-use brink_sim::random::Rng;
+use brink_common::random::Rng;
+use brink_rl::tensors::{Format, Tensors};
 use serde_json::{Value, json};
 
 pub const COUNTS: [u64; 14] =

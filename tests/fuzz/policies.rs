@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use brink_actor::Player;
-use brink_common::{Assignment, Job, PolicyFile, Purpose};
+use brink_common::Purpose;
+use brink_experiment::{Catalog, PolicyFile};
 use brink_learner::{Device, Training};
-use brink_sim::Catalog;
+use brink_rl::{Assignment, Job};
 
 use crate::mutation::{Opened, pick};
 use crate::{fuzz, jobs};

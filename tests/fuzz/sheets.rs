@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use brink_actor::Player;
-use brink_common::data::{self, Sort};
-use brink_common::{Assignment, Job, Purpose, RunSpec};
-use brink_sim::Catalog;
-use brink_sim::random::Rng;
+use brink_common::random::Rng;
+use brink_common::{Purpose, RunSpec};
+use brink_experiment::data::Sort;
+use brink_experiment::{Catalog, data};
+use brink_rl::{Assignment, Job};
 use serde_json::json;
 
-use crate::fuzz;
-use crate::mutation::{self, pick};
+use crate::mutation::pick;
+use crate::{fuzz, mutation};
 
 const POSITIONS: [&str; 3] = [
     "kind,id,x,y\nuser,1,3.5,4\nuser,2,-20,7\nuser,a,9,9\nap,,0,1\nap,,30,1\nserver,,5,5",
@@ -112,12 +113,12 @@ fn positions_and_tasks() {
         }
         brink_sim::data::forget_unused(0);
         let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
-        let Ok(job) = Job::new(&Catalog::default(), &spec) else { return false };
-        assert_eq!(Job::new(&Catalog::default(), &job.spec).unwrap().spec, job.spec);
+        let Ok(job) = Catalog::default().job(&spec) else { return false };
+        assert_eq!(Catalog::default().job(&job.spec).unwrap().spec, job.spec);
         let (job, purpose) = (Arc::new(job), Purpose::Evaluation);
         let assignment = Assignment { job, purpose, episodes: 0..1, policy: None };
         let episode = Player::new(&assignment).play(rng.below(9) as u64, None);
-        episode.check(&assignment.job, purpose).unwrap();
+        assignment.job.check_episode(&episode, purpose).unwrap();
         true
     });
 }

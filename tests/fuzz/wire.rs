@@ -3,16 +3,15 @@
 use std::sync::Mutex;
 
 use brink_actor::LocalRollouts;
-use brink_common::{
-    Assignment, Delivery, Episode, Guidance, Halt, Life, Purpose, Rollouts, Stop, Trajectory,
-};
+use brink_common::random::Rng;
+use brink_common::{Episode, Guidance, Halt, Life, Purpose, Stop, Trajectory};
 use brink_learner::{Device, Training};
 use brink_proto::wire::from_actor::Message;
 use brink_proto::{Answer, Assembler};
-use brink_sim::random::Rng;
+use brink_rl::{Assignment, Delivery, Rollouts};
 
-use crate::mutation::{self, COUNTS, pick};
-use crate::{assert_is_overflow, fuzz, jobs};
+use crate::mutation::{COUNTS, pick};
+use crate::{assert_is_overflow, fuzz, jobs, mutation};
 
 /// Changes sizes and the arrays' lengths alike, so that the two still agree.
 fn resize(path: &mut Trajectory, assignment: &Assignment, agents: usize, slots: usize) {
@@ -95,10 +94,12 @@ fn mangled(
         chunk.data = data.into();
     }
     let (job, purpose) = (&assignment.job, assignment.purpose);
-    let answer = Assembler::default().add(chunk, Answer::most_bytes(job, purpose, 1)).ok()??;
+    let answer = Assembler::default()
+        .add(chunk, Answer::max_bytes(job.episode_bytes(purpose), 1))
+        .ok()??;
     let Answer::Played { episodes, .. } = answer else { return None };
     let is_whole = episodes.iter().map(|episode| episode.index).eq(assignment.episodes.clone());
-    (is_whole && episodes.iter().all(|episode| episode.check(job, purpose).is_ok()))
+    (is_whole && episodes.iter().all(|episode| job.check_episode(&episode, purpose).is_ok()))
         .then_some(episodes)
 }
 

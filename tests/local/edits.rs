@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use brink::{Closing, LocalTraining, Shard};
 use brink_actor::LocalRollouts;
-use brink_common::file::Draft;
-use brink_common::{Assignment, Delivery, Rollouts, RunId, Stop};
-use brink_sim::random::Rng;
+use brink_common::random::Rng;
+use brink_common::{RunId, Stop};
+use brink_experiment::file::Draft;
+use brink_rl::{Assignment, Delivery, Rollouts};
 use brink_store::{Choices, Planner, Store, StoreError};
 use serde_json::Value;
 use tempfile::TempDir;

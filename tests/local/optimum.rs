@@ -6,12 +6,15 @@
 use std::sync::Arc;
 
 use brink_actor::LocalRollouts;
-use brink_common::{Job, Purpose, RunSpec, Stop, mean_rows};
+use brink_common::keys::Table;
+use brink_common::random::Rng;
+use brink_common::{
+    Condition, Distribution, Ending, Environment, Head, Purpose, RunSpec, Scenario,
+};
+use brink_common::{ScenarioKind, Shapes, Stance, Stop, TraceRecord, View, mean_rows};
+use brink_experiment::Catalog;
 use brink_learner::{Device, Training, evaluate};
-use brink_sim::keys::Table;
-use brink_sim::random::Rng;
-use brink_sim::{Catalog, Condition, Distribution, Ending, Environment, Head, Scenario};
-use brink_sim::{ScenarioKind, Shapes, Stance, TraceRecord, View};
+use brink_rl::Job;
 use serde_json::json;
 
 const AGENTS: usize = 2;
@@ -141,7 +144,7 @@ fn share_of_optimum(algorithm: &str, is_discrete: bool, gamma: f64, device: Devi
         settings["method.output_penalty"] = 0.1.into();
     }
     let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
-    let job = Arc::new(Job::new(&Catalog::default().with(&KIND), &spec).unwrap());
+    let job = Arc::new(Catalog::default().with(&KIND).job(&spec).unwrap());
     let (mut training, stop) =
         (Training::new(&job, job.learning().unwrap(), device), &Stop::default());
     rayon::scope(|_| {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use brink_sim::random::Rng;
+use brink_common::random::Rng;
 
 use crate::folder::{Folder, SMALL, undisturbed};
 use crate::process::{Process, wait_for, wait_until};

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brink_cluster::{ActorEntry, Worker};
-use brink_sim::Catalog;
-
+use brink_experiment::Catalog;
 use clap::Args;
 use tonic::transport::{Certificate, ClientTlsConfig};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brink_cluster::{Door, Learner};
 use brink_common::BadInput;
-use brink_sim::Catalog;
+use brink_experiment::Catalog;
 use brink_store::Store;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, value_parser};

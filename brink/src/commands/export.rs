@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use brink_common::{BadInput, PolicyFile, counted};
+use brink_common::{BadInput, counted};
+use brink_experiment::{Catalog, PolicyFile};
 use brink_export::Interface;
-use brink_sim::Catalog;
 use serde_json::json;
 
 use crate::input::{ScenarioFlags, check_target};

@@ -2,11 +2,13 @@
 
 use std::process::ExitCode;
 
-use brink_common::EvaluationKeys;
-use brink_common::method::{Algorithm, Choice, algorithms_for, key_docs};
+use brink_common::ScenarioKind;
+use brink_common::keys::{KeyDoc, Keys, Value};
+use brink_experiment::Catalog;
+use brink_experiment::presets::{algorithms_for, key_docs, preset};
 use brink_report::unit_of;
-use brink_sim::keys::{KeyDoc, Keys, Value};
-use brink_sim::{Catalog, ScenarioKind};
+use brink_rl::EvaluationKeys;
+use brink_rl::method::{Algorithm, Choice};
 
 use crate::output::Output;
 
@@ -50,7 +52,7 @@ fn method_section(kind: &ScenarioKind) -> String {
     for family in [on_policy, off_policy] {
         text += &format!("\n{}", algorithm_table(kind, &family));
         for algorithm in family {
-            let scenario_keys = Choice::Learned(algorithm).scenario_keys(kind);
+            let scenario_keys = preset(kind, Choice::Learned(algorithm)).scenario;
             if !scenario_keys.is_empty() {
                 let name = algorithm.name;
                 let defaults =

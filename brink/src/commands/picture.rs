@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use brink_actor::Player;
-use brink_common::{Assignment, BadInput, counted};
+use brink_common::{BadInput, counted};
+use brink_rl::Assignment;
 
 /// More slots than this are too thin to see.
 const MAX_SLOTS: usize = 300;
@@ -25,7 +26,7 @@ pub fn draw(assignment: &Assignment, path: &Path) -> anyhow::Result<()> {
         trace.extend((slot < max_slots).then_some(record));
     };
     let episode = player.play(assignment.episodes.start, Some(&mut record_slot));
-    episode.check(job, assignment.purpose).map_err(anyhow::Error::msg)?;
+    job.check_episode(&episode, assignment.purpose).map_err(anyhow::Error::msg)?;
     let no_picture = || BadInput(format!("the {} scenario draws no picture", job.kind.name));
     let picture = player.picture(&trace).ok_or_else(no_picture)?;
     let first =

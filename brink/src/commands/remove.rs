@@ -1,10 +1,9 @@
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use brink_common::experiment::{Experiment, Row, short_key};
+use brink_common::keys::pick;
 use brink_common::{BadInput, counted};
-use brink_sim::Catalog;
-use brink_sim::keys::pick;
+use brink_experiment::{Catalog, Experiment, Row, short_key};
 use brink_store::Store;
 
 use super::status::Listing;

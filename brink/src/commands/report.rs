@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use brink_common::BadInput;
+use brink_experiment::Catalog;
 use brink_report::interval::Centre;
 use brink_report::{Options, Spread};
-use brink_sim::Catalog;
 use brink_store::Store;
 
 use crate::input::Threads;

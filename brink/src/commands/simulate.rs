@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use brink_actor::{LocalRollouts, Player};
-use brink_common::file::Draft;
-use brink_common::method::ALGORITHMS;
-use brink_common::{Assignment, BadInput, Job, PolicyFile, Purpose, Stop, counted, mean_rows};
+use brink_common::keys::suggestion;
+use brink_common::{BadInput, Purpose, Stop, TraceRecord, counted, mean_rows};
+use brink_experiment::file::Draft;
+use brink_experiment::{Catalog, PolicyFile};
 use brink_report::statistics::Estimate;
-use brink_sim::keys::suggestion;
-use brink_sim::{Catalog, TraceRecord};
+use brink_rl::method::ALGORITHMS;
+use brink_rl::{Assignment, Job};
 
 use crate::input::{ScenarioFlags, Threads, check_target, print_notes};
 use crate::output::{Output, table};
@@ -147,7 +148,7 @@ fn play_with_trace(assignment: &Assignment, path: &Path) -> anyhow::Result<Vec<f
         };
         let played = player.play(episode, Some(&mut write));
         written.with_context(cannot_write)?;
-        played.check(&assignment.job, assignment.purpose).map_err(anyhow::Error::msg)?;
+        assignment.job.check_episode(&played, assignment.purpose).map_err(anyhow::Error::msg)?;
         metrics.extend(played.figures);
     }
     file.flush().with_context(cannot_write)?;

@@ -2,11 +2,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use brink_common::experiment::{Experiment, Row, shown_key};
+use brink_common::keys::Value;
 use brink_common::{Progress, RunId, counted};
+use brink_experiment::{Catalog, Experiment, Row, shown_key};
 use brink_report::statistics::Estimate;
-use brink_sim::Catalog;
-use brink_sim::keys::Value;
 use brink_store::{RunState, Store, StoreError, Survey};
 use serde::Serialize;
 

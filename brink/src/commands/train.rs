@@ -1,9 +1,8 @@
 use std::process::ExitCode;
 
 use brink_actor::{BackgroundRollouts, LocalRollouts};
-use brink_common::experiment::Submission;
+use brink_experiment::{Catalog, Submission};
 use brink_learner::Device;
-use brink_sim::Catalog;
 use brink_store::{Planner, Store};
 
 use super::status::Listing;

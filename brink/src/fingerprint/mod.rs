@@ -7,10 +7,12 @@ mod toy;
 
 use std::collections::BTreeMap;
 
-use brink_common::data::{self, Sort};
-use brink_common::method::{ALGORITHMS, Choice};
-use brink_sim::keys::Table;
-use brink_sim::{Catalog, ScenarioKind};
+use brink_common::ScenarioKind;
+use brink_common::keys::Table;
+use brink_experiment::data::Sort;
+use brink_experiment::presets::preset;
+use brink_experiment::{Catalog, data};
+use brink_rl::method::{ALGORITHMS, Choice};
 use brink_store::{Build, Probes};
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -102,7 +104,7 @@ impl Suite {
             settings.values_mut().for_each(|probe| probe.metrics = metrics);
             settings.insert("defaults".to_string(), ScenarioProbe { metrics, keys: Table::new() });
             for algorithm in ALGORITHMS {
-                let keys = Choice::Learned(algorithm).scenario_keys(kind);
+                let keys = preset(kind, Choice::Learned(algorithm)).scenario;
                 let probe =
                     Some(ScenarioProbe { metrics, keys }).filter(|probe| !probe.keys.is_empty());
                 settings.extend(probe.map(|probe| (algorithm.name.to_string(), probe)));

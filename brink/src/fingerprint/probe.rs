@@ -4,13 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use brink_actor::{LocalRollouts, play_in_turn};
-use brink_common::experiment::ALGORITHM_KEY;
-use brink_common::method::Algorithm;
-use brink_common::{Assignment, Job, Purpose, RunSpec, Settings, Stop};
+use brink_common::random::Rng;
+use brink_common::{Distribution, Purpose, RunSpec, Scenario, ScenarioKind, Settings, Split};
+use brink_common::{Stance, Stop, View};
+use brink_experiment::{ALGORITHM_KEY, Catalog};
 use brink_learner::{Device, Training};
-use brink_sim::data::Split;
-use brink_sim::random::Rng;
-use brink_sim::{Catalog, Distribution, Scenario, ScenarioKind, Stance, View};
+use brink_rl::method::Algorithm;
+use brink_rl::{Assignment, Job};
 use brink_store::Build;
 use sha2::{Digest, Sha256};
 
@@ -92,7 +92,7 @@ fn toy_job(algorithm: &'static Algorithm, settings: &Settings) -> anyhow::Result
         .retain(|key, _| key.strip_prefix("method.").is_none_or(|name| own_keys.contains(&name)));
     settings.insert(ALGORITHM_KEY.to_string(), algorithm.name.into());
     // Without the algorithm's own defaults: a change of those shows in a run's settings.
-    let job = Job::restore(&Catalog::only(&toy::KIND), &RunSpec { settings, seed: 0 })?;
+    let job = Catalog::only(&toy::KIND).restore(&RunSpec { settings, seed: 0 })?;
     Ok(Some(Arc::new(job)))
 }
 
@@ -104,7 +104,7 @@ fn play_fixed(
 ) -> Option<()> {
     let keys = probe.keys.iter().map(|(key, value)| (format!("scenario.{key}"), value.clone()));
     let settings = keys.chain([(ALGORITHM_KEY.to_string(), policy.into())]).collect();
-    let job = Arc::new(Job::restore(&Catalog::only(kind), &RunSpec { settings, seed: 0 }).ok()?);
+    let job = Arc::new(Catalog::only(kind).restore(&RunSpec { settings, seed: 0 }).ok()?);
     let assignment = Assignment { job, purpose: Purpose::Evaluation, episodes: 0..1, policy: None };
     let episode = play_in_turn(&assignment, &Stop::default()).ok()?.pop()?;
     episode.figures[..probe.metrics].iter().for_each(|metric| hasher.update(metric.to_le_bytes()));

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
-use brink_common::method::key_docs;
-use brink_sim::keys::Value;
+use brink_common::keys::Value;
+use brink_experiment::presets::key_docs;
 
 use super::*;
 

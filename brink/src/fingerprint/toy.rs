@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use brink_sim::keys::{Keys, Table, any};
-use brink_sim::random::Rng;
-use brink_sim::{Condition, Distribution, Ending, Environment, Head, Life, Scenario, ScenarioKind};
-use brink_sim::{Shapes, Stance, TraceRecord, View, keys};
+use brink_common::keys::{Keys, Table, any};
+use brink_common::random::Rng;
+use brink_common::{Condition, Distribution, Ending, Environment, Head, Life, Scenario};
+use brink_common::{ScenarioKind, Shapes, Stance, TraceRecord, View, keys};
 
 const SLOTS: usize = 6;
 /// The slot at which the first agent leaves.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use brink_common::Progress;
-use brink_common::experiment::{Experiment, Row};
+use brink_experiment::{Experiment, Row};
 use brink_learner::{Observer, Outcome};
 use brink_report::statistics::Estimate;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};

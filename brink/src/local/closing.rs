@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::experiment::{Experiment, StoredExperiment, shown_key};
+use brink_common::keys::Value;
 use brink_common::{RunId, counted};
+use brink_experiment::{Catalog, Experiment, StoredExperiment, shown_key};
 use brink_report::statistics::Estimate;
 use brink_report::{Summary, seeds_text, summarise};
-use brink_sim::Catalog;
-use brink_sim::keys::Value;
 use brink_store::{RunState, Store, StoreError, Survey};
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};

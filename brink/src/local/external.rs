@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use brink_common::experiment::{ALGORITHM_KEY, DIGEST_KEY, EVALUATION_EPISODES_KEY, EXTERNAL};
-use brink_common::experiment::{Experiment, MethodPlan, Point, changes, check_label};
-use brink_common::file::Draft;
-use brink_common::method::{ALGORITHMS, Choice};
-use brink_common::{BadInput, Episode, Job, Purpose, RunId, RunSpec, Settings};
-use brink_sim::keys::pick;
+use brink_common::keys::pick;
+use brink_common::{BadInput, Episode, Purpose, RunId, RunSpec, Settings};
+use brink_experiment::file::Draft;
+use brink_experiment::presets::preset;
+use brink_experiment::{ALGORITHM_KEY, DIGEST_KEY, EVALUATION_EPISODES_KEY, EXTERNAL, Experiment};
+use brink_experiment::{MethodPlan, Point, changes, check_label};
+use brink_rl::Job;
+use brink_rl::method::{ALGORITHMS, Choice};
 use brink_store::{Artifacts, Claim, Planner, StoreError};
 use sha2::{Digest, Sha256};
 
@@ -76,8 +78,7 @@ impl External<'_> {
             let _datasets = self.planner.store.load_data(&settings)?;
             let settings = draft.job(self.planner.catalog, &extra_settings, 0)?.spec.settings;
             for &seed in &seeds {
-                let job =
-                    Job::new(self.planner.catalog, &RunSpec { settings: settings.clone(), seed });
+                let job = self.planner.catalog.job(&RunSpec { settings: settings.clone(), seed });
                 let job = job.map_err(|error| BadInput(error.to_string()))?;
                 let trial_index = *trial_indices.entry(job.ids(&[seed])).or_insert_with(|| {
                     trials.push(Trial { job, sweeps: Vec::new() });
@@ -97,7 +98,7 @@ impl External<'_> {
         for (Trial { job, .. }, trial_metrics) in trials.iter().zip(metrics) {
             for (index, row) in (0..).zip(trial_metrics.chunks(job.kind.figures.len())) {
                 let episode = Episode { index, figures: row.to_vec(), trajectory: None };
-                episode.check(job, Purpose::Evaluation).map_err(BadInput)?;
+                job.check_episode(&episode, Purpose::Evaluation).map_err(BadInput)?;
             }
         }
         // A run's id must determine its result. No settings do so here, so the id includes a hash
@@ -262,7 +263,7 @@ impl External<'_> {
                 .iter()
                 .find(|algorithm| method.settings[ALGORITHM_KEY] == algorithm.name);
             algorithm.zip(kind).is_some_and(|(algorithm, kind)| {
-                !Choice::Learned(algorithm).scenario_keys(kind).is_empty()
+                !preset(kind, Choice::Learned(algorithm)).scenario.is_empty()
             })
         };
         let rank = |method: &&MethodPlan| {

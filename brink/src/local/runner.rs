@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use brink_common::experiment::Row;
-use brink_common::{BadInput, Job, Stop};
+use brink_common::{BadInput, Stop};
+use brink_experiment::Row;
 use brink_learner::Session;
+use brink_rl::Job;
 use brink_store::{Claim, Plan, Planner, RunLock, StoreError};
 
 use super::LocalTraining;
@@ -85,7 +86,8 @@ impl Runner<'_> {
         let bar = bars.add(run);
         let spec = run.spec();
         store.load_data(&spec.settings)?;
-        let job = Job::restore(catalog, &spec)
+        let job = catalog
+            .restore(&spec)
             .map_err(|error| BadInput(format!("this build cannot run {}: {error}", run.id)))?;
         // Old results are given up only now, when it is known that the run can be made again. Both
         // calls read the run's state anew, since another process may have dealt with it.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use brink_common::experiment::{Experiment, Row};
+use brink_experiment::{Experiment, Row};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shard {

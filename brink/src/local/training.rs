@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use brink_common::experiment::Submission;
-use brink_common::{Rollouts, Stop};
+use brink_common::Stop;
+use brink_experiment::{Catalog, Submission};
 use brink_learner::Device;
 use brink_report::Report;
-use brink_sim::Catalog;
+use brink_rl::Rollouts;
 use brink_store::{Planner, Store, StoreError};
 
 use super::runner::Runner;

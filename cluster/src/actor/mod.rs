@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brink_common::BadInput;
-use brink_sim::Catalog;
+use brink_experiment::Catalog;
 use futures::FutureExt;
 use tokio::task::JoinHandle;
 use tonic::transport::ClientTlsConfig;

@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use brink_actor::play_in_turn;
-use brink_common::{Assignment, Episode, Job, Policy, Stop, data};
+use brink_common::{Episode, Stop};
+use brink_experiment::data;
 use brink_proto::{Answer, Task, wire};
+use brink_rl::{Assignment, Job, Policy};
 use bytes::Bytes;
 use tokio::sync::{OnceCell, oneshot};
 
@@ -84,7 +86,7 @@ impl Stage {
             let fetched = self.weights.fetch_data(name).await;
             held.push(fetched.map_err(|error| Answer::NoWeights(error.to_string()))?);
         }
-        let job = Job::restore(&self.worker.catalog, &spec);
+        let job = self.worker.catalog.restore(&spec);
         job.map(Arc::new).map_err(|error| Answer::Failed(error.to_string()))
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use brink_common::data::Dataset;
-use brink_common::experiment::Submission;
+use brink_experiment::Submission;
+use brink_experiment::data::Dataset;
 use brink_store::{Choices, Planner, Store, StoreError};
 
 use super::Shared;

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use brink_actor::play_in_turn;
-use brink_common::{Assignment, Delivery, Episode, Halt, Rollouts, Stop};
+use brink_common::{Episode, Halt, Stop};
+use brink_rl::{Assignment, Delivery, Rollouts};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::board::{Board, Delivered};

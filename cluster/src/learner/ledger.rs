@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use brink_common::RunId;
-use brink_common::experiment::{Experiment, Origin, Row};
+use brink_experiment::{Experiment, Origin, Row};
 use brink_store::{RunState, Shelf, Store, StoreError, StoredRequest, Survey};
 use tokio::runtime::Handle;
 

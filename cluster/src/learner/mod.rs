@@ -15,10 +15,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use brink_common::BadInput;
+use brink_experiment::Catalog;
 use brink_learner::Device;
 use brink_proto::wire::learner_server::LearnerServer;
 use brink_proto::{CHUNK_BYTES, PING_EVERY, WINDOW_BYTES};
-use brink_sim::Catalog;
 use brink_store::{Build, Shelf, Store, StoreError};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;

@@ -6,9 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use brink_common::data::{self, Dataset};
-use brink_common::{Assignment, Episode, Job, Policy, Purpose, RunId};
+use brink_common::{Episode, Purpose, RunId};
+use brink_experiment::data;
+use brink_experiment::data::Dataset;
 use brink_proto::{Answer, Task};
+use brink_rl::{Assignment, Job, Policy};
 use bytes::Bytes;
 
 use crate::{Redis, RedisError};
@@ -100,7 +102,7 @@ impl Order {
     pub fn piece_size(&self, threads: usize) -> u64 {
         let Assignment { job, purpose, episodes, .. } = &self.assignment;
         let by_time = self.episode_time().map_or(1, |time| TASK_TIME.div_duration_f64(time) as u64);
-        let by_size = (TASK_BYTES / Answer::most_bytes(job, *purpose, 1)) as u64;
+        let by_size = (TASK_BYTES / Answer::max_bytes(job.episode_bytes(*purpose), 1)) as u64;
         let even_share = (episodes.end - episodes.start).div_ceil(threads as u64);
         even_share.min(by_time).min(by_size).max(1)
     }
@@ -132,7 +134,7 @@ impl Piece {
     }
 
     pub fn most_bytes(&self) -> usize {
-        Answer::most_bytes(self.job().0, self.job().1, self.count())
+        Answer::max_bytes(self.job().0.episode_bytes(self.job().1), self.count())
     }
 
     /// Whether this is what was asked for, and is safe to train on.
@@ -143,7 +145,7 @@ impl Piece {
         if !episodes.iter().map(|episode| episode.index).eq(self.episodes.clone()) {
             return Err(format!("it does not hold exactly the episodes {:?}", self.episodes));
         }
-        episodes.iter().try_for_each(|episode| episode.check(self.job().0, self.job().1))
+        episodes.iter().try_for_each(|episode| self.job().0.check_episode(&episode, self.job().1))
     }
 
     pub fn note_time(&self, time: Duration) {

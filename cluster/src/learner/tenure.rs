@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use brink_common::experiment::Row;
-use brink_common::{Job, Progress, Stop};
+use brink_common::{Progress, Stop};
+use brink_experiment::Row;
 use brink_learner::{Observer, Outcome, Session};
+use brink_rl::Job;
 use brink_store::{Attempt, Claim, StoreError};
 
 use super::Shared;
@@ -90,10 +91,11 @@ impl Tenure {
         let job = match book.store.load_data(&spec.settings) {
             Err(error @ StoreError::Unavailable(_)) if !is_last => return Err(error.into()),
             Err(error) => Err(error.to_string()),
-            Ok(_data) => Job::restore(catalog, &spec)
-                .map_err(|why| format!("this learner cannot run it: {why}")),
+            Ok(_data) => {
+                catalog.restore(&spec).map_err(|why| format!("this learner cannot run it: {why}"))
+            }
         };
-        brink_common::data::forget_unused();
+        brink_experiment::data::forget_unused();
         let cause = match job {
             _ if fruitless >= most => format!(
                 "{fruitless} attempts in a row broke off before a checkpoint: see the learners' \

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use brink_common::method::Learning;
-use brink_common::tensors::ReadError;
-use brink_common::{Halt, Job, Stop, Trajectory};
+use brink_common::{Halt, Stop, Trajectory};
 use brink_nn::{Stream, Torch, Weights};
+use brink_rl::Job;
+use brink_rl::method::Learning;
+use brink_rl::tensors::ReadError;
 
 use super::trainer_on;
 use crate::trainer::{Saved, Trainer};
@@ -53,9 +54,9 @@ impl Trainer for TorchTrainer {
 #[cfg(test)]
 mod tests {
     use brink_common::RunSpec;
-    use brink_common::method::Family;
+    use brink_experiment::Catalog;
     use brink_nn::Transfers;
-    use brink_sim::Catalog;
+    use brink_rl::method::Family;
     use serde_json::{Value, json};
 
     use super::*;
@@ -76,7 +77,7 @@ mod tests {
             settings[format!("method.{key}")] = value.clone();
         }
         let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
-        let mut job = Job::new(&Catalog::default(), &spec).unwrap();
+        let mut job = Catalog::default().job(&spec).unwrap();
         job.shapes.observation = width;
         job.shapes.state = width;
         let job = Arc::new(job);

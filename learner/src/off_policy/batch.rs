@@ -1,8 +1,9 @@
 //! Slots drawn from replay, and their agents' decisions as rows for a stack of networks.
 
-use brink_common::{PolicyLayout, Trajectory};
+use brink_common::Trajectory;
+use brink_common::random::Rng;
 use brink_nn::{Array, Backend};
-use brink_sim::random::Rng;
+use brink_rl::PolicyLayout;
 
 use super::rows::RowId;
 

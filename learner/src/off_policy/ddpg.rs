@@ -1,9 +1,9 @@
 //! A step of MADDPG or MATD3. All agents earn the team's reward, so one critic Q(s, a₁…a_N), or one
 //! pair of twins, serves them all.
 
-use brink_common::method::{DdpgKeys, Td3Keys};
+use brink_common::random::Rng;
 use brink_nn::{Array, Backend, Network};
-use brink_sim::random::Rng;
+use brink_rl::method::{DdpgKeys, Td3Keys};
 
 use super::batch::{Decisions, Moment};
 use super::heads::{Relaxed, target_actions};

@@ -3,8 +3,8 @@
 //! With several heads, Q(o, a) = q₁(a₁) + Σ (qₕ(aₕ) − max qₕ) over the later heads that `a` uses.
 //! The best action is then each head's best, as in any other policy, and its value is max q₁.
 
-use brink_common::method::DqnKeys;
 use brink_nn::{Array, Backend};
+use brink_rl::method::DqnKeys;
 
 use super::batch::{Decisions, Moment};
 use super::heads::best;

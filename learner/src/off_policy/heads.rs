@@ -1,10 +1,10 @@
 //! Actions in the form that a value is learned of: continuous parts in [−1, 1] and categorical
 //! ones one-hot, laid out like the network's outputs.
 
-use brink_common::HeadPlace;
-use brink_common::method::Td3Keys;
+use brink_common::random::Rng;
 use brink_nn::{Array, Backend};
-use brink_sim::random::Rng;
+use brink_rl::HeadPlace;
+use brink_rl::method::Td3Keys;
 
 /// Writes one head of an executed action into a row of zeros.
 #[inline]

@@ -10,11 +10,11 @@ mod rows;
 mod tests;
 mod tracked;
 
-use brink_common::method::{Learning, OffPolicy, Schedule, Values};
-use brink_common::tensors::ReadError;
-use brink_common::{Halt, Job, PolicyLayout, Stop, Trajectory, seeding};
+use brink_common::{Halt, Shapes, Stop, Trajectory, seeding};
 use brink_nn::{Array, Backend, Part, Weights};
-use brink_sim::Shapes;
+use brink_rl::method::{Learning, OffPolicy, Schedule, Values};
+use brink_rl::tensors::ReadError;
+use brink_rl::{Job, PolicyLayout};
 
 use crate::trainer::{Saved, Trainer};
 use batch::Moment;

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use brink_common::{HeadPlace, Job, PolicyLayout, Trajectory};
+use brink_common::{Shapes, Trajectory};
 use brink_nn::{Array, Backend, Table};
-use brink_sim::Shapes;
+use brink_rl::{HeadPlace, Job, PolicyLayout};
 
 use super::batch::Moment;
 use super::heads::encode;

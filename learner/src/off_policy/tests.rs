@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use brink_common::method::{DdpgKeys, Td3Keys};
-use brink_common::{HeadPlace, RunSpec};
+use brink_common::random::Rng;
+use brink_common::{Condition, Distribution, Head, RunSpec};
+use brink_experiment::Catalog;
 use brink_nn::{Architecture, Native};
-use brink_sim::random::Rng;
-use brink_sim::{Catalog, Condition, Distribution, Head};
+use brink_rl::HeadPlace;
+use brink_rl::method::{DdpgKeys, Td3Keys};
 use serde_json::{Value, json};
 
 use super::batch::Decisions;
@@ -94,7 +95,7 @@ fn trainer<B: Backend>(backend: &B, heads: &[Distribution], method: &Value) -> R
         settings[format!("method.{key}")] = value.clone();
     }
     let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
-    let mut job = Job::new(&Catalog::default(), &spec).unwrap();
+    let mut job = Catalog::default().job(&spec).unwrap();
     let head = |(index, &distribution)| Head {
         distribution,
         used_when: (index > 0).then_some(Condition { column: 0, is_zero: false }),
@@ -267,14 +268,14 @@ fn check_dqn<B: Backend>(backend: &B, actor: &str, double_q: bool) {
     let (heads, method) = ([CATEGORICAL; 2], json!({"algorithm": "iql", "actor": actor}));
     let (mut it, mut paths) = (trainer(backend, &heads, &method), episodes(&heads).to_vec());
     let lives = [(0..2, true), (0..3, false), (1..SLOTS, false)];
-    let lives = lives.map(|(slots, terminated)| brink_sim::Life { slots, terminated }).to_vec();
+    let lives = lives.map(|(slots, terminated)| brink_common::Life { slots, terminated }).to_vec();
     let is_alive = |at: usize| lives[at % AGENTS].slots.contains(&(at / AGENTS));
     let active = (0..(SLOTS + 1) * AGENTS).map(is_alive).collect();
     paths.push(Trajectory { active, lives, ..paths[0].clone() });
     let moments = every_slot(&paths);
     it.steps = 1;
     it.replay.catch_up(&paths, paths.len() as u64);
-    it.dqn_step(&moments, &brink_common::method::DqnKeys { double_q });
+    it.dqn_step(&moments, &brink_rl::method::DqnKeys { double_q });
 
     let [start, target] =
         [&it.actors.online, &it.actors.target].map(|e| Stack::new(&e.download(Part::Parameters)));

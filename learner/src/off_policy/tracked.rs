@@ -1,7 +1,7 @@
 //! A stack of networks in training, and the slow copy that its targets come from.
 
-use brink_common::tensors::ReadError;
 use brink_nn::{Adam, Architecture, Array, Backend, Ensemble, Network, Part, Snapshot};
+use brink_rl::tensors::ReadError;
 
 use crate::trainer::Saved;
 

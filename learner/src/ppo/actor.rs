@@ -1,7 +1,7 @@
 //! The actor's batch and its loss.
 
-use brink_common::PolicyLayout;
 use brink_nn::{Array, Backend};
+use brink_rl::PolicyLayout;
 
 use super::critic::Streams;
 use super::decisions::{Decision, Decisions};

@@ -1,9 +1,9 @@
 //! Values, advantages and the critic's loss.
 
-use brink_common::method::PpoKeys;
-use brink_common::{Job, Trajectory};
+use brink_common::{Stance, Trajectory};
 use brink_nn::{Array, Backend, Ensemble};
-use brink_sim::Stance;
+use brink_rl::Job;
+use brink_rl::method::PpoKeys;
 use rayon::prelude::*;
 
 use super::decisions::LEAST_ROWS_PER_JOB;

@@ -3,7 +3,8 @@
 
 use std::borrow::Cow;
 
-use brink_common::{Guidance, PolicyLayout, Trajectory};
+use brink_common::{Guidance, Trajectory};
+use brink_rl::PolicyLayout;
 use rayon::prelude::*;
 
 use super::minibatches::RowsBySlot;

@@ -1,8 +1,8 @@
 //! Action heads: log-probability, entropy and cloning loss, and their gradients by the outputs.
 
-use brink_common::{GAUSSIAN_CONSTANT, HeadPlace};
+use brink_common::Distribution;
 use brink_nn::{Array, Backend};
-use brink_sim::Distribution;
+use brink_rl::{GAUSSIAN_CONSTANT, HeadPlace};
 
 use super::decisions::{Decision, Decisions};
 use super::minibatches::Minibatch;

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use brink_common::method::PpoKeys;
+use brink_common::random::Rng;
 use brink_common::{Halt, Stop};
 use brink_nn::{Adam, Array, Backend, Ensemble, Group, Network};
-use brink_sim::random::Rng;
+use brink_rl::method::PpoKeys;
 
 /// An update's slots, shuffled once for each epoch and cut into minibatches.
 pub(super) struct Plan {

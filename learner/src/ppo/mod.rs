@@ -15,10 +15,11 @@ mod tests;
 
 use std::sync::Arc;
 
-use brink_common::method::{Learning, NetworkKeys, PpoKeys};
-use brink_common::tensors::ReadError;
-use brink_common::{Halt, Job, PolicyLayout, Stop, Trajectory, seeding};
+use brink_common::{Halt, Stop, Trajectory, seeding};
 use brink_nn::{Backend, Ensemble, Part, Weights};
+use brink_rl::method::{Learning, NetworkKeys, PpoKeys};
+use brink_rl::tensors::ReadError;
+use brink_rl::{Job, PolicyLayout};
 
 use crate::trainer::{Saved, Trainer};
 use actor::{ActorBatch, ActorLoss};

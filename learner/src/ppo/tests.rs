@@ -1,10 +1,10 @@
 //! A whole update against the losses written out plainly in double precision.
 
-use brink_common::method::Family;
-use brink_common::{Guidance, RunSpec};
+use brink_common::random::Rng;
+use brink_common::{Distribution, Guidance, RunSpec, Stance};
+use brink_experiment::Catalog;
 use brink_nn::{Array, Native};
-use brink_sim::random::Rng;
-use brink_sim::{Catalog, Distribution, Stance};
+use brink_rl::method::Family;
 use serde_json::json;
 
 use super::minibatches::{Loss, Minibatch};
@@ -23,7 +23,7 @@ fn trainer(kind: &str, algorithm: &str, actor: &str) -> Ppo<Native> {
         "method.actor_learning_rate": 0, "method.critic_learning_rate": 0,
     });
     let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
-    let job = Arc::new(Job::new(&Catalog::default(), &spec).unwrap());
+    let job = Arc::new(Catalog::default().job(&spec).unwrap());
     let learning = job.learning().unwrap();
     let Family::Ppo(keys) = &learning.family else { panic!("{algorithm} is not PPO") };
     Ppo::load(Native, &job, (learning, keys), &untrained(&job, learning, keys)).unwrap()
@@ -165,7 +165,7 @@ fn assert_close(found: f64, wanted: f64, what: &str) {
 fn an_agents_own_value_ends_with_its_life_and_is_bootstrapped_only_if_that_was_cut_short() {
     let ppo = trainer("noma", "ippo", "shared");
     let mut path = trajectory(&ppo, 6, false, &mut Rng::new(&[2]));
-    let life = |(slots, terminated)| brink_sim::Life { slots, terminated };
+    let life = |(slots, terminated)| brink_common::Life { slots, terminated };
     path.lives = [(0..3, true), (0..4, false), (2..6, false)].map(life).to_vec();
     let paths = std::slice::from_ref(&path);
     let streams = Streams::new(&ppo.job, paths, 1);

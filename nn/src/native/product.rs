@@ -168,7 +168,7 @@ impl WithSimd for Dots<'_> {
 
 #[cfg(test)]
 mod tests {
-    use brink_sim::random::Rng;
+    use brink_common::random::Rng;
 
     use super::*;
 

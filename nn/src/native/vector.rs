@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_dot_product_has_the_same_bits_at_every_vector_width() {
-        let mut rng = brink_sim::random::Rng::new(&[1]);
+        let mut rng = brink_common::random::Rng::new(&[1]);
         for length in [0, 5, 64, 200, 4099] {
             let [a, b] =
                 [(); 2].map(|()| (0..length).map(|_| rng.normal() as f32).collect::<Vec<_>>());

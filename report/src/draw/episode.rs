@@ -1,7 +1,7 @@
 //! One episode: its map, who did what in each slot, and the scenario's gauges.
 
 use brink_common::counted;
-use brink_sim::picture::{Gauge, Picture};
+use brink_common::picture::{Gauge, Picture};
 
 use super::axis::{Axis, FOOT, Frame, extent, padded};
 use super::legend::Sample;

@@ -77,7 +77,7 @@ impl Page {
         let [cid, descriptor, file, unicode] = [1, 2, 3, 4].map(|step| Ref::new(id.get() + step));
         // Different subsets in one paper must have different tags.
         let glyphs: Vec<u64> = self.glyphs.remapped_gids().map(u64::from).collect();
-        let hash = brink_sim::random::derive_seed(&glyphs).to_le_bytes();
+        let hash = brink_common::random::derive_seed(&glyphs).to_le_bytes();
         let tag = hash[..6].iter().map(|byte| b'A' + byte % 26);
         let name: Vec<u8> = tag.chain(*b"+DejaVuSansCondensed").collect();
         let name = Name(&name);

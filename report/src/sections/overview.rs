@@ -1,7 +1,7 @@
 //! The methods side by side: a table, bars, breakdowns and training time.
 
-use brink_common::experiment::{EPISODES_KEY, changes};
-use brink_sim::picture::Breakdown;
+use brink_common::picture::Breakdown;
+use brink_experiment::{EPISODES_KEY, changes};
 
 use super::sweeps::{Stop, points_table};
 use super::{Body, Exhibit, Over, Section, basis, cell_text, digits_for, drawn, table};

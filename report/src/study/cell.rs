@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use brink_common::experiment::{MethodPlan, Point, meet_same_episodes, shown_key};
 use brink_common::{RunId, Settings};
+use brink_experiment::{MethodPlan, Point, meet_same_episodes, shown_key};
 use brink_store::{Build, RunTable, StoreError, Survey};
 use statrs::statistics::Statistics;
 

@@ -1,8 +1,7 @@
 //! Several folders' experiments as one.
 
-use brink_common::experiment::{Experiment, MethodPlan, unswept_changes};
-use brink_common::{BadInput, Job, RunSpec, Settings};
-use brink_sim::Catalog;
+use brink_common::{BadInput, RunSpec, Settings};
+use brink_experiment::{Catalog, Experiment, MethodPlan, unswept_changes};
 use brink_store::{Store, StoreError, Survey};
 
 /// The rows that the folders show. Methods of one name become one, unless they differ in a key that
@@ -41,7 +40,7 @@ pub fn merged(
 fn add_new_keys(experiment: &mut Experiment, store: &Store, catalog: &Catalog) {
     experiment.add_new_keys(&|settings: &Settings| {
         let _data = store.load_data(settings).ok()?;
-        Job::restore(catalog, &RunSpec { settings: settings.clone(), seed: 0 }).ok()
+        catalog.restore(&RunSpec { settings: settings.clone(), seed: 0 }).ok()
     });
 }
 

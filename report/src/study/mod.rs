@@ -6,11 +6,10 @@ mod reference;
 
 use std::collections::BTreeSet;
 
-use brink_common::experiment::{Experiment, Point, check_label};
+use brink_common::keys::{Table, pick};
+use brink_common::picture::Breakdown;
 use brink_common::{BadInput, RunId};
-use brink_sim::Catalog;
-use brink_sim::keys::{Table, pick};
-use brink_sim::picture::Breakdown;
+use brink_experiment::{Catalog, Experiment, Point, check_label};
 use brink_store::{Build, StoreError, Survey};
 use rayon::prelude::*;
 

@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use brink_common::data::Sort;
-use brink_common::experiment::{Experiment, MethodPlan, Point, short_key};
-use brink_common::{BadInput, Job, RunSpec, Settings};
-use brink_sim::Catalog;
-use brink_sim::keys::{Value, pick};
+use brink_common::keys::{Value, pick};
+use brink_common::{BadInput, RunSpec, Settings};
+use brink_experiment::data::Sort;
+use brink_experiment::{Catalog, Experiment, MethodPlan, Point, short_key};
 
 pub struct Reference<'a> {
     experiment: &'a Experiment,
@@ -33,9 +32,7 @@ fn usual<'a>(
 fn defaults(catalog: &Catalog, method: &MethodPlan, swept: &[&str]) -> Settings {
     let mut settings = method.settings.clone();
     settings.retain(|key, _| !swept.contains(&key.as_str()) && Sort::of_key(key).is_none());
-    Job::new(catalog, &RunSpec { settings, seed: 0 })
-        .map(|job| job.spec.settings)
-        .unwrap_or_default()
+    catalog.job(&RunSpec { settings, seed: 0 }).map(|job| job.spec.settings).unwrap_or_default()
 }
 
 impl<'a> Reference<'a> {

@@ -17,6 +17,8 @@ pub(crate) use playback::{Playback, UserSample, sample_indices};
 pub(crate) use resolver::{KeyResolver, ScenarioData};
 pub use timeline::Timeline;
 
+pub use brink_common::Split;
+
 use crate::keys::{Setting, Value};
 
 crate::choices! {
@@ -60,14 +62,6 @@ impl Sort {
             _ => Ok(()),
         }
     }
-}
-
-/// The part of a recorded trace that an episode is cut from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Split {
-    #[default]
-    Training,
-    HeldOut,
 }
 
 fn registry() -> MutexGuard<'static, BTreeMap<String, Arc<Dataset>>> {

@@ -10,11 +10,10 @@ use super::policies::{FixedPolicy, Saving};
 use super::swarm::ParticleSwarm;
 use super::world::World;
 use crate::data::Split;
-use crate::environment::{Ending, Environment, Stance, TraceRecord, View};
 use crate::master::Master;
 use crate::picture::Picture;
 use crate::random::Rng;
-use crate::{Base, Outcome, ScenarioKind};
+use crate::{Base, Ending, Environment, Outcome, ScenarioKind, Stance, TraceRecord, View};
 
 /// The NOMA cell's environment.
 #[derive(Debug)]

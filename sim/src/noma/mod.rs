@@ -6,7 +6,6 @@ mod cell;
 mod channel;
 mod cost;
 mod data;
-mod defaults;
 mod extra_features;
 mod keys;
 mod metrics;
@@ -43,7 +42,7 @@ pub static KIND: ScenarioKind = ScenarioKind {
     main_figures: &["cost", "delay_s", "energy_j", "latency_s", "completed_share"],
     fixed_policies: FixedPolicy::WORDS,
     candidates: Candidate::WORDS,
-    method_defaults: defaults::method_defaults,
+    method_defaults: Table::new,
     keys: NomaKeys::docs,
     build: &|table| {
         let keys = NomaKeys::resolve(table)?;

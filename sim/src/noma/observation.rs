@@ -6,7 +6,7 @@ use super::extra_features::{self, ExtraFeature, server_feature_name};
 use super::keys::NomaKeys;
 use super::model::Model;
 use super::world::World;
-use crate::environment::View;
+use crate::View;
 use crate::legend::{Curve, Input};
 use crate::logarithm::ln_in_place;
 use crate::observation::{CriticState, mean_pool};

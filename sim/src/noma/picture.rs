@@ -2,7 +2,7 @@
 
 use super::model::Model;
 use super::world::World;
-use crate::environment::TraceRecord;
+use crate::TraceRecord;
 use crate::picture::{Breakdown, Gauge, Picture, Reading, Server, numbers};
 
 pub const BREAKDOWNS: [Breakdown; 2] = [

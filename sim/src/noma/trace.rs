@@ -3,7 +3,7 @@
 use super::action::ACTION_SIZE;
 use super::cell::Cell;
 use super::cost::{DelayEnergy, TaskOutcome};
-use crate::environment::TraceRecord;
+use crate::TraceRecord;
 use crate::trace::insert_list;
 use crate::units::decode;
 

@@ -7,11 +7,10 @@ use super::policies::FixedPolicy;
 use super::trace;
 use super::world::World;
 use crate::data::Split;
-use crate::environment::{Ending, Environment, Stance, TraceRecord, View};
 use crate::master::Master;
 use crate::picture::Picture;
 use crate::random::Rng;
-use crate::{Base, Outcome, ScenarioKind};
+use crate::{Base, Ending, Environment, Outcome, ScenarioKind, Stance, TraceRecord, View};
 
 /// The user-centric network's environment.
 #[derive(Debug)]

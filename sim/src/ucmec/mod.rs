@@ -3,7 +3,6 @@
 
 mod cpu_allocation;
 mod data;
-mod defaults;
 mod delay;
 mod episode;
 mod fronthaul;
@@ -44,7 +43,7 @@ pub static KIND: ScenarioKind = ScenarioKind {
     main_figures: &["delay_ms", "rate_mbps", "deadline_share", "offload_share"],
     fixed_policies: FixedPolicy::WORDS,
     candidates: Candidate::WORDS,
-    method_defaults: defaults::method_defaults,
+    method_defaults: Table::new,
     keys: UcmecKeys::docs,
     build: &|table| Ok(Arc::new(Ucmec::new(UcmecKeys::resolve(table)?))),
 };

@@ -3,10 +3,10 @@
 use super::delay::DelayCalculator;
 use super::keys::UcmecKeys;
 use super::world::{BITS_PER_KB, World};
-use crate::environment::{Stance, View};
 use crate::legend::{Curve, Input};
 use crate::observation::{CriticState, Observation, mean_pool};
 use crate::units::{encode, ratio_or_zero};
+use crate::{Stance, View};
 
 /// The number of scalar features: a user's task size, its cycles a bit, and the user's last delay.
 const SCALAR_FEATURES: usize = 3;

@@ -1,7 +1,7 @@
 //! The network as a [`Picture`]. It has no queues: every task ends within its slot.
 
 use super::world::World;
-use crate::environment::TraceRecord;
+use crate::TraceRecord;
 use crate::picture::{Breakdown, Gauge, Picture, Reading, Relays, Server, numbers};
 
 pub const BREAKDOWNS: [Breakdown; 1] = [Breakdown {

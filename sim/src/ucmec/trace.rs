@@ -5,7 +5,7 @@ use serde_json::json;
 use super::delay::DelayCalculator;
 use super::layout::Link;
 use super::world::World;
-use crate::environment::TraceRecord;
+use crate::TraceRecord;
 use crate::trace::insert_list;
 
 /// Writes the slot's record. Call it after the slot's delays are calculated and before the world

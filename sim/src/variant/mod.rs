@@ -73,9 +73,9 @@ pub trait Variant: Keys + Send + Sync + 'static {
     }
 }
 
-/// Builds the variant's kind. It is leaked, so that it lives for the rest of the program like the
-/// built-in kinds.
-pub(crate) fn kind<V: Variant>() -> &'static ScenarioKind {
+/// Builds the variant's kind. Its lists of names are leaked, so that they live for the rest of the
+/// program like those of the built-in kinds.
+pub fn variant_kind<V: Variant>() -> ScenarioKind {
     let base = V::Base::KIND;
     let concat_names = |old: &[&'static str], new: &[&'static str]| -> &'static [&'static str] {
         if let Some(name) = new.iter().find(|name| old.contains(name)) {
@@ -84,7 +84,7 @@ pub(crate) fn kind<V: Variant>() -> &'static ScenarioKind {
         [old, new].concat().leak()
     };
     concat_names(&Vec::from_iter((base.keys)().iter().map(|key| key.name)), V::NAMES);
-    Box::leak(Box::new(ScenarioKind {
+    ScenarioKind {
         name: V::KIND,
         figures: concat_names(base.figures, V::FIGURES),
         main_figures: concat_names(base.main_figures, V::FIGURES),
@@ -93,7 +93,7 @@ pub(crate) fn kind<V: Variant>() -> &'static ScenarioKind {
         method_defaults: base.method_defaults,
         keys: key_docs::<V>,
         build: &build::<V>,
-    }))
+    }
 }
 
 fn key_docs<V: Variant>() -> Vec<crate::keys::KeyDoc> {

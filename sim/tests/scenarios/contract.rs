@@ -1,6 +1,7 @@
 //! What every scenario promises, on ordinary settings and at the limits of its keys.
 
-use brink_sim::{Catalog, ScenarioKind, Stance};
+use brink_experiment::Catalog;
+use brink_sim::{ScenarioKind, Stance};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 

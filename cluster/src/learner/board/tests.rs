@@ -1,12 +1,13 @@
-use brink_common::{Assignment, Job, Purpose, RunSpec};
-use brink_sim::Catalog;
+use brink_common::{Purpose, RunSpec};
+use brink_experiment::Catalog;
+use brink_rl::{Assignment, Job};
 
 use super::*;
 use crate::learner::order::Run;
 
 fn open(board: &mut Board, episodes: Range<u64>, now: Instant) -> mpsc::Receiver<Delivered> {
     let settings = [("method.algorithm".to_string(), "greedy-cost".into())].into_iter().collect();
-    let job = Arc::new(Job::new(&Catalog::default(), &RunSpec { settings, seed: 1 }).unwrap());
+    let job = Arc::new(Catalog::default().job(&RunSpec { settings, seed: 1 }).unwrap());
     let run = Arc::new(Run::new(job.ids(&[1]).remove(0), &job));
     let assignment = Assignment { job, purpose: Purpose::Evaluation, episodes, policy: None };
     let id = board.next_id();

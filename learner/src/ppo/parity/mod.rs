@@ -4,11 +4,12 @@ mod textbook;
 
 use std::sync::Arc;
 
-use brink_common::method::{Family, Learning, PpoKeys, Sharing};
-use brink_common::{Guidance, Job, RunSpec, Stop, Trajectory};
+use brink_common::random::Rng;
+use brink_common::{Condition, Distribution, Guidance, Head, RunSpec, Shapes, Stop, Trajectory};
+use brink_experiment::Catalog;
 use brink_nn::{Backend, Native, Part, Torch, Weights};
-use brink_sim::random::Rng;
-use brink_sim::{Catalog, Condition, Distribution, Head, Shapes};
+use brink_rl::Job;
+use brink_rl::method::{Family, Learning, PpoKeys, Sharing};
 
 use super::{Ppo, untrained};
 use crate::trainer::Trainer;
@@ -47,7 +48,7 @@ fn cases() -> Vec<Case> {
 impl Case {
     fn new(algorithm: &str, value_clip: f64, sharing: Sharing, heads: &[Head]) -> Self {
         let settings = [("method.algorithm".to_string(), algorithm.into())].into();
-        let mut job = Job::new(&Catalog::default(), &RunSpec { settings, seed: 1 }).unwrap();
+        let mut job = Catalog::default().job(&RunSpec { settings, seed: 1 }).unwrap();
         job.shapes = Shapes { agents: 4, slots: 9, observation: 5, state: 7, heads: heads.into() };
         let mut learning = job.learning().unwrap().clone();
         let Family::Ppo(mut keys) = learning.family.clone() else {

@@ -2,9 +2,9 @@
 
 use std::f64::consts::{E, TAU};
 
-use brink_common::{Guidance, PolicyLayout, Trajectory};
+use brink_common::{Distribution, Guidance, Stance, Trajectory};
 use brink_nn::{Architecture, Weights};
-use brink_sim::{Distribution, Stance};
+use brink_rl::PolicyLayout;
 use tch::{Kind::Double, Tensor};
 
 use super::Case;

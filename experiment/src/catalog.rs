@@ -1,0 +1,97 @@
+//! The scenarios that a program knows, and the jobs that settings describe in them.
+
+use brink_common::keys::{KeyError, Setting, pick};
+use brink_common::{RunSpec, ScenarioKind, Settings, section};
+use brink_rl::method::Choice;
+use brink_rl::{Job, Preset};
+use brink_sim::{Base, Variant, noma, ucmec, variant_kind};
+
+use crate::presets::{self, preset};
+
+static NOMA: ScenarioKind = ScenarioKind { method_defaults: presets::NOMA, ..noma::KIND };
+static UCMEC: ScenarioKind = ScenarioKind { method_defaults: presets::UCMEC, ..ucmec::KIND };
+
+/// The kinds of scenario that a program knows.
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    kinds: Vec<&'static ScenarioKind>,
+    source: String,
+}
+
+impl Default for Catalog {
+    fn default() -> Self {
+        Self::only(&NOMA).with(&UCMEC)
+    }
+}
+
+impl Catalog {
+    pub fn only(kind: &'static ScenarioKind) -> Self {
+        Self { kinds: vec![kind], source: String::new() }
+    }
+
+    #[must_use]
+    pub fn with(mut self, kind: &'static ScenarioKind) -> Self {
+        assert!(self.find(kind.name).is_err(), "two kinds of scenario are called {}", kind.name);
+        self.kinds.push(kind);
+        self
+    }
+
+    #[must_use]
+    pub fn with_variant<V: Variant>(self) -> Self {
+        let base = Self::default().find(V::Base::KIND.name).unwrap_or(V::Base::KIND);
+        let kind = ScenarioKind { method_defaults: base.method_defaults, ..variant_kind::<V>() };
+        // It lives for the rest of the program, like the built-in kinds.
+        self.with(Box::leak(Box::new(kind)))
+    }
+
+    /// Adds a program's own source text to what tells its builds apart.
+    #[must_use]
+    pub fn with_source(mut self, text: &str) -> Self {
+        self.source += text;
+        self
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn kinds(&self) -> &[&'static ScenarioKind] {
+        &self.kinds
+    }
+
+    pub fn find(&self, name: &str) -> Result<&'static ScenarioKind, KeyError> {
+        let names: Vec<_> = self.kinds.iter().map(|kind| kind.name).collect();
+        let index = pick(name, &names).map_err(|reason| KeyError::new("kind", reason))?;
+        Ok(self.kinds[index])
+    }
+
+    /// Resolves settings as a user gives them. Errors name dotted keys.
+    pub fn job(&self, spec: &RunSpec) -> Result<Job, KeyError> {
+        let kind = self.kind_in(&spec.settings)?;
+        let choice = self.choice_in(&spec.settings, kind)?;
+        Job::new(kind, choice, preset(kind, choice), spec)
+    }
+
+    /// Takes back settings that this build or an earlier one has resolved. A key that they lack did
+    /// not exist then, so it gets its declared default, whatever a preset now prefers.
+    pub fn restore(&self, spec: &RunSpec) -> Result<Job, KeyError> {
+        let kind = self.kind_in(&spec.settings)?;
+        Job::new(kind, self.choice_in(&spec.settings, kind)?, Preset::default(), spec)
+    }
+
+    /// The kind that `scenario.kind` names, or else the first.
+    pub(crate) fn kind_in(&self, settings: &Settings) -> Result<&'static ScenarioKind, KeyError> {
+        let Some(name) = settings.get("scenario.kind") else { return Ok(self.kinds[0]) };
+        let name = String::read(name).map_err(|reason| KeyError::new("kind", reason));
+        name.and_then(|name| self.find(&name)).map_err(|error| error.inside("scenario"))
+    }
+
+    /// What `method.algorithm` names.
+    pub(crate) fn choice_in(
+        &self,
+        settings: &Settings,
+        kind: &ScenarioKind,
+    ) -> Result<Choice, KeyError> {
+        Choice::read(&section(settings, "method"), kind).map_err(|error| error.inside("method"))
+    }
+}

@@ -1,0 +1,98 @@
+//! Which settings tell an experiment's rows apart.
+
+use std::collections::{BTreeSet, HashMap};
+
+use brink_common::Settings;
+use brink_common::keys::{Table, Value};
+
+use crate::data::Sort;
+use crate::{ALGORITHM_KEY, Catalog, DIGEST_KEY, EVALUATION_EPISODES_KEY, Experiment, MethodPlan};
+use crate::{Point, changes, data, short_key};
+
+impl Experiment {
+    /// Every key that some row has. In alphabetical order, like the other lists here.
+    pub fn keys(&self) -> Vec<&str> {
+        let keys = self.all_settings().flat_map(Settings::keys).map(String::as_str);
+        BTreeSet::from_iter(keys).into_iter().collect()
+    }
+
+    /// The swept keys, and those that take several values within one method: what a row's label
+    /// needs beside the method's name.
+    pub fn varied_keys(&self) -> Vec<&str> {
+        let mut keys = BTreeSet::from_iter(self.swept_keys());
+        for method in &self.methods {
+            let mut first_values = HashMap::new();
+            for (key, value) in method.points.iter().flat_map(|point| &point.changes) {
+                let first = || method.settings.get(key).unwrap_or(value);
+                if !value.is_null() && *first_values.entry(key).or_insert_with(first) != value {
+                    keys.insert(key);
+                }
+            }
+        }
+        keys.into_iter().collect()
+    }
+
+    /// Every key in which two rows differ, and the swept ones.
+    pub fn differing_keys(&self) -> Vec<&str> {
+        let mut keys = BTreeSet::from_iter(self.swept_keys());
+        keys.extend(
+            self.keys().into_iter().filter(|key| *key != DIGEST_KEY && self.differs_in(key)),
+        );
+        keys.into_iter().collect()
+    }
+
+    /// The varied keys, and those that give some rows other episodes than the rest.
+    pub fn table_keys(&self, catalog: &Catalog) -> Vec<&str> {
+        let design_keys = self.design_keys(catalog);
+        let mut keys = BTreeSet::from_iter(self.varied_keys());
+        let differing = self.differing_keys().into_iter();
+        keys.extend(differing.filter(|key| decides_episodes(key, &design_keys)));
+        keys.into_iter().collect()
+    }
+
+    /// From [`brink_common::Scenario::design_keys`]. A scenario that is not known here has none.
+    pub fn design_keys(&self, catalog: &Catalog) -> Vec<&'static str> {
+        let kind = self.scenario_kind().and_then(|kind| catalog.find(kind).ok());
+        let scenario = kind.and_then(|kind| (kind.build)(&Table::new()).ok());
+        scenario.map(|scenario| scenario.design_keys()).unwrap_or_default()
+    }
+
+    fn differs_in(&self, key: &str) -> bool {
+        let mut values = self.points().filter_map(|(method, point)| method.value_at(point, key));
+        let first = values.next();
+        if values.any(|value| Some(value) != first) {
+            return true;
+        }
+        // An unset key counts as a value, unless the method has no such key or data decides it.
+        let has_key =
+            |&(method, point): &(&MethodPlan, &Point)| method.value_at(point, key).is_some();
+        let having = self.points().filter(has_key);
+        let algorithms: BTreeSet<_> = having.filter_map(|(method, _)| method.algorithm()).collect();
+        self.points().filter(|point| !has_key(point)).any(|(method, point)| {
+            match key.starts_with("scenario.") {
+                true => Sort::of_key(key).is_some() || !method.has_data_at(point),
+                false => method.algorithm().is_some_and(|name| algorithms.contains(name)),
+            }
+        })
+    }
+}
+
+impl MethodPlan {
+    fn algorithm(&self) -> Option<&str> {
+        self.settings.get(ALGORITHM_KEY).and_then(Value::as_str)
+    }
+
+    fn has_data_at(&self, point: &Point) -> bool {
+        data::named_in(&self.settings_at(point)).next().is_some()
+    }
+}
+
+fn decides_episodes(key: &str, design_keys: &[&str]) -> bool {
+    key == EVALUATION_EPISODES_KEY
+        || (key.starts_with("scenario.") && !design_keys.contains(&short_key(key)))
+}
+
+/// Whether two runs with one seed are evaluated on the same episodes, so that they form a pair.
+pub fn meet_same_episodes(first: &Settings, second: &Settings, design_keys: &[&str]) -> bool {
+    !changes(first, second).keys().any(|key| decides_episodes(key, design_keys))
+}

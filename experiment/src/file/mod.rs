@@ -1,0 +1,167 @@
+//! Experiment files: from text and `--set` flags to a validated [`Experiment`].
+
+mod data;
+mod effects;
+mod expand;
+mod overrides;
+mod parse;
+mod policies;
+mod sweep;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use brink_common::keys::{KeyError, Value};
+use brink_common::{BadInput, RunSpec, Settings};
+use brink_rl::Job;
+
+use crate::{Catalog, Experiment, Submission};
+
+pub use policies::InitialPolicies;
+pub use template::template;
+
+pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
+
+/// A value, and where the user wrote it: `file:line` or the flag.
+#[derive(Clone, Debug)]
+struct Given {
+    value: Value,
+    origin: String,
+}
+
+/// The keys that were written under one header, by their dotted names.
+#[derive(Clone, Debug, Default)]
+struct Block {
+    origin: String,
+    keys: BTreeMap<String, Given>,
+}
+
+/// An experiment file that has been parsed and not yet checked.
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    default_name: String,
+    /// The folder of the file that it came from. Stored data is looked for from here upwards.
+    folder: PathBuf,
+    /// The keys `name`, `seeds`, `scenario.*` and `evaluation.*`.
+    top: Block,
+    methods: Vec<Block>,
+    sweeps: Vec<Block>,
+    /// The `method.*` keys from flags, which apply to every method that has the key.
+    method_overrides: Block,
+}
+
+impl Draft {
+    pub fn resolve(&self, catalog: &Catalog) -> Result<Experiment, BadInput> {
+        Ok(self.submission(catalog)?.experiment)
+    }
+
+    /// Returns the experiment, with what a store needs to merge it into the one that it holds.
+    pub fn submission(&self, catalog: &Catalog) -> Result<Submission, BadInput> {
+        let mut draft = self.with_data_loaded()?;
+        let policies = draft.read_policies()?;
+        expand::expand(&draft, policies, catalog)
+    }
+
+    /// Returns whether [`Self::from_scenario`] made this draft with this origin.
+    pub(crate) fn is_scenario_of(&self, origin: &str) -> bool {
+        self.top.is_inherited(origin)
+    }
+
+    pub(crate) fn sets(&self, key: &str) -> bool {
+        self.top.keys.contains_key(key)
+    }
+
+    /// Makes a draft of only the scenario of `settings`. Messages name `origin` as its source.
+    pub fn from_scenario(settings: &Settings, origin: &str) -> Self {
+        let scenario = settings.iter().filter(|(key, _)| key.starts_with("scenario."));
+        let given = |value: &Value| Given { value: value.clone(), origin: origin.to_string() };
+        let keys = scenario.map(|(key, value)| (key.clone(), given(value))).collect();
+        let top = Block { origin: origin.to_string(), keys };
+        Self { top, folder: data::folder_of(origin), ..Self::default() }
+    }
+
+    /// Builds one run in the draft's scenario, leaving its methods and sweeps aside. Each of
+    /// `extra_settings` is a key, its value and the flag that it came from.
+    pub fn job(
+        &self,
+        catalog: &Catalog,
+        extra_settings: &[(&str, Value, &str)],
+        seed: u64,
+    ) -> Result<Job, BadInput> {
+        let scenario_only = Self { methods: Vec::new(), sweeps: Vec::new(), ..self.clone() };
+        let mut block = scenario_only.with_data_loaded()?.top.without(&["name", "seeds"]);
+        for (key, value, origin) in extra_settings {
+            let given = Given { value: value.clone(), origin: origin.to_string() };
+            block.keys.insert(key.to_string(), given);
+        }
+        block.job(catalog, seed)
+    }
+}
+
+impl Given {
+    fn is_from_flag(&self) -> bool {
+        self.origin.starts_with(overrides::FLAG)
+    }
+
+    /// Returns an error that points at where this value was written.
+    fn blame(&self, key: &str, reason: impl std::fmt::Display) -> BadInput {
+        BadInput(format!("{}: `{}` {reason}", self.origin, key.escape_debug()))
+    }
+}
+
+impl Block {
+    fn settings(&self) -> Settings {
+        self.keys.iter().map(|(key, given)| (key.clone(), given.value.clone())).collect()
+    }
+
+    fn job(&self, catalog: &Catalog, seed: u64) -> Result<Job, BadInput> {
+        let spec = RunSpec { settings: self.settings(), seed };
+        let job = catalog.job(&spec).map_err(|error| self.blame(error))?;
+        for key in job.scenario.overruled().iter().map(|name| format!("scenario.{name}")) {
+            if let Some(given) =
+                self.keys.get(&key).filter(|given| !self.is_inherited(&given.origin))
+            {
+                let reason = format!(
+                    "cannot be {} with the other keys: change it or leave it out",
+                    given.value
+                );
+                return Err(given.blame(&key, reason));
+            }
+        }
+        Ok(job)
+    }
+
+    /// A value with no line or flag of its own comes from a stored run, by [`Draft::from_scenario`].
+    fn is_inherited(&self, origin: &str) -> bool {
+        origin == self.origin
+    }
+
+    fn without(&self, keys: &[&str]) -> Self {
+        let mut block = self.clone();
+        block.keys.retain(|key, _| !keys.contains(&key.as_str()));
+        block
+    }
+
+    /// Returns an error that points at where the key was written, or else at a related key.
+    fn blame(&self, error: KeyError) -> BadInput {
+        let mut candidate_keys = std::iter::once(&error.key).chain(&error.related);
+        let origin = candidate_keys
+            .find_map(|key| self.keys.get(key))
+            .map_or(&self.origin, |given| &given.origin);
+        Given { value: Value::Null, origin: origin.clone() }.blame(&error.key, error.reason)
+    }
+
+    /// Reads and checks one key, if it is there.
+    fn read<T: brink_common::keys::Setting>(
+        &self,
+        key: &str,
+        check: impl Fn(&T) -> Result<(), String>,
+    ) -> Result<Option<T>, BadInput> {
+        let Some(given) = self.keys.get(key) else { return Ok(None) };
+        let value = T::read(&given.value).and_then(|value| check(&value).map(|()| value));
+        value.map(Some).map_err(|reason| given.blame(key, reason))
+    }
+}

@@ -1,0 +1,68 @@
+//! `init_from`: each path gives way to the name of the policy that the file holds.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use brink_common::BadInput;
+use brink_common::keys::Value;
+
+use super::{Block, Draft, Given};
+use crate::{InitialPolicy, short_key, stored_near};
+
+/// The policies of an experiment's file, by name.
+pub type InitialPolicies = BTreeMap<String, Arc<InitialPolicy>>;
+
+/// Unless the user sets them, these follow from the policy.
+const NETWORK_KEYS: [&str; 3] = ["method.actor", "method.actor_hidden", "method.activation"];
+
+impl Block {
+    /// Each text under `init_from`, with where it was written.
+    pub(super) fn policy_texts(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
+        let is_policy =
+            |key: &String| [InitialPolicy::KEY, short_key(InitialPolicy::KEY)].contains(&&**key);
+        self.keys
+            .iter_mut()
+            .filter(move |(key, _)| is_policy(key))
+            .flat_map(|(_, given)| given.texts())
+    }
+
+    /// The policy that the block starts from, if any, after taking its network's keys from it.
+    pub(super) fn adopt_policy<'a>(
+        &mut self,
+        policies: &'a InitialPolicies,
+    ) -> Option<&'a InitialPolicy> {
+        let Given { value, origin } = self.keys.get(InitialPolicy::KEY)?.clone();
+        let policy = policies.get(value.as_str()?)?;
+        for key in NETWORK_KEYS {
+            let value: Value = policy.file.trained.settings.get(key)?.clone();
+            self.keys.entry(key.to_string()).or_insert(Given { value, origin: origin.clone() });
+        }
+        Some(policy)
+    }
+}
+
+impl Draft {
+    /// Reads each policy once, and puts its name in place of its path.
+    pub(super) fn read_policies(&mut self) -> Result<InitialPolicies, BadInput> {
+        let mut policies = InitialPolicies::new();
+        let mut names = HashMap::<String, String>::new();
+        let blocks = self.methods.iter_mut().chain(&mut self.sweeps);
+        for (origin, text) in
+            blocks.chain([&mut self.method_overrides]).flat_map(Block::policy_texts)
+        {
+            if !names.contains_key(text) {
+                let refuse = |why| BadInput(format!("{origin}: {} {why}", text.escape_debug()));
+                let path = match InitialPolicy::is_name(text) {
+                    true => stored_near(&InitialPolicy::stored_path(text), &self.folder),
+                    false => Ok(Path::new(text).to_path_buf()),
+                };
+                let policy = path.and_then(|path| InitialPolicy::read(&path)).map_err(refuse)?;
+                names.insert(text.clone(), policy.name.clone());
+                policies.insert(policy.name.clone(), Arc::new(policy));
+            }
+            *text = names[text].clone();
+        }
+        Ok(policies)
+    }
+}

@@ -1,0 +1,36 @@
+//! An experiment file on its way into a folder, on this machine or through a cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use brink_common::keys::Value;
+use serde::{Deserialize, Serialize};
+
+use crate::Experiment;
+use crate::file::InitialPolicies;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Submission {
+    pub experiment: Experiment,
+    /// By method, the dotted keys that the file or a flag sets. The others are at their defaults.
+    pub given_keys: BTreeMap<String, BTreeSet<String>>,
+    pub inert_settings: Vec<InertSetting>,
+    /// They are too large for a request, and travel beside it.
+    #[serde(skip)]
+    pub policies: InitialPolicies,
+}
+
+/// A value that the user has set, and that has no effect on any run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InertSetting {
+    pub key: String,
+    /// `None` if the runs' settings leave the key out.
+    pub value: Option<Value>,
+    /// Names the line and the reason.
+    pub message: String,
+}
+
+impl Submission {
+    pub(crate) fn is_given(&self, method: &str, key: &str) -> bool {
+        self.given_keys.get(method).is_some_and(|keys| keys.contains(key))
+    }
+}

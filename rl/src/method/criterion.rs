@@ -1,0 +1,41 @@
+//! What makes one policy better than another in the periodic evaluation.
+
+use brink_common::ScenarioKind;
+use brink_common::keys::{KeyError, pick};
+
+const DIRECTIONS: [&str; 2] = ["highest", "lowest"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Criterion {
+    pub metric: &'static str,
+    pub prefers_lower: bool,
+}
+
+impl Criterion {
+    pub const HIGHEST_REWARD: Self = Self { metric: "reward", prefers_lower: false };
+
+    /// Reads the key `select_by`.
+    pub(crate) fn parse(text: &str, kind: &ScenarioKind) -> Result<Self, KeyError> {
+        let blame = |reason| KeyError::new("select_by", reason);
+        let [direction, metric] = text.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Err(blame(format!(
+                "must be \"lowest METRIC\" or \"highest METRIC\", not {text:?}"
+            )));
+        };
+        Ok(Self {
+            prefers_lower: pick(direction, &DIRECTIONS).map_err(blame)? == 1,
+            metric: kind.figures[pick(metric, kind.figures).map_err(blame)?],
+        })
+    }
+
+    /// Whether `value` is strictly better than `other`.
+    pub fn prefers(self, value: f32, other: f32) -> bool {
+        if self.prefers_lower { value < other } else { value > other }
+    }
+}
+
+impl std::fmt::Display for Criterion {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} {}", DIRECTIONS[usize::from(self.prefers_lower)], self.metric)
+    }
+}

@@ -1,0 +1,178 @@
+//! The keys of learned methods. The defaults are the NOMA paper's; a scenario may have its own.
+
+use std::ops::Range;
+
+use brink_common::keys::{any, each, if_set, within};
+use brink_common::{choices, keys};
+use brink_nn::{Activation, Adam};
+
+keys! {
+    /// Which episodes each update trains on, and which weights play them.
+    pub struct Schedule {
+        /// Training episodes in all.
+        episodes: u64 = 3000, within(1, 1_000_000_000);
+        /// Episodes that each update trains on.
+        episodes_per_update: u64 = 1, within(1, 100_000);
+        /// Updates by which the playing weights trail; from 1, actors play during an update.
+        policy_lag: u64 = 0, within(0, 64);
+    }
+}
+
+impl Schedule {
+    pub fn updates(&self) -> u64 {
+        self.episodes.div_ceil(self.episodes_per_update)
+    }
+
+    /// Counts the episodes that the first `updates` updates train on. The last takes what is left.
+    pub fn episodes_after(&self, updates: u64) -> u64 {
+        self.episodes.min(updates * self.episodes_per_update)
+    }
+
+    pub fn episodes_of(&self, update: u64) -> Range<u64> {
+        self.episodes_after(update)..self.episodes_after(update + 1)
+    }
+
+    /// Returns whether, after `updates` updates, only the last is left and it has fewer episodes
+    /// than the others.
+    pub fn is_before_short_update(&self, updates: u64) -> bool {
+        (1..self.episodes_per_update).contains(&(self.episodes - self.episodes_after(updates)))
+    }
+
+    /// Returns the version of the weights that play an update's episodes. Version `k` is the
+    /// result of `k` updates.
+    pub fn version_for(&self, update: u64) -> u64 {
+        update.saturating_sub(self.policy_lag)
+    }
+}
+
+choices! {
+    pub enum Sharing {
+        Shared = "shared",
+        PerAgent = "per-agent",
+    }
+}
+
+choices! {
+    pub enum Nonlinearity {
+        Tanh = "tanh",
+        Relu = "relu",
+    }
+}
+
+impl From<Nonlinearity> for Activation {
+    fn from(choice: Nonlinearity) -> Self {
+        match choice {
+            Nonlinearity::Tanh => Self::Tanh,
+            Nonlinearity::Relu => Self::Relu,
+        }
+    }
+}
+
+keys! {
+    /// The networks and their optimiser. IQL's "actor" is its Q-network.
+    pub struct NetworkKeys {
+        /// "shared": one actor for all agents; "per-agent": one each. IPPO's critics follow it.
+        actor: Sharing = Sharing::Shared, any;
+        /// Widths of the actor's hidden layers.
+        actor_hidden: Vec<usize> = vec![128, 128], each(16, within(1, 4096));
+        /// Widths of the critic's hidden layers.
+        critic_hidden: Vec<usize> = vec![128, 128], each(16, within(1, 4096));
+        /// Of the hidden layers: "tanh" or "relu".
+        activation: Nonlinearity = Nonlinearity::Tanh, any;
+        /// Gain of the actor's last layer at the start.
+        actor_head_gain: f64 = 0.01, within(0.0, 100.0);
+        /// Gain of the critic's last layer at the start.
+        critic_head_gain: f64 = 1.0, within(0.0, 100.0);
+        /// Adam's step size for the actor.
+        actor_learning_rate: f64 = 3e-4, within(0.0, 1e38);
+        /// Adam's step size for the critic.
+        critic_learning_rate: f64 = 1e-3, within(0.0, 1e38);
+        /// Decay of Adam's first moment.
+        adam_beta1: f64 = 0.9, within(0.0, 0.999_999);
+        /// Decay of Adam's second moment.
+        adam_beta2: f64 = 0.999, within(0.0, 0.999_999);
+        /// Adam's ε.
+        adam_epsilon: f64 = 1e-5, within(1e-12, 1.0);
+        /// Each network's gradient is scaled down to at most this length.
+        max_gradient_norm: f64 = 0.5, within(1e-9, 1e30);
+    }
+}
+
+impl NetworkKeys {
+    pub fn adam(&self, learning_rate: f64) -> Adam {
+        Adam {
+            learning_rate,
+            betas: [self.adam_beta1, self.adam_beta2],
+            epsilon: self.adam_epsilon,
+            max_gradient_norm: self.max_gradient_norm,
+        }
+    }
+}
+
+choices! {
+    pub enum Selected {
+        Last = "last",
+        Best = "best",
+    }
+}
+
+keys! {
+    /// The policy that a run starts from, and the one that it ends with.
+    pub struct PolicyKeys {
+        /// A trained policy's file, whose weights the actor starts from.
+        init_from: Option<String> = None, any, added;
+        /// The policy to evaluate and export: the "last", or the "best" in the periodic evaluation.
+        select: Selected = Selected::Last, any, added;
+        /// What makes a policy the best, such as "lowest delay_s" or "highest reward".
+        select_by: Option<String> = None, any, added;
+    }
+}
+
+keys! {
+    pub struct PpoKeys {
+        /// Natural logarithm of each continuous action's σ at the start.
+        initial_log_std: f64 = -1.4, within(-10.0, 5.0);
+        /// Discount γ.
+        gamma: f64 = 0.99, within(0.0, 1.0);
+        /// λ of the generalised advantage estimate.
+        gae_lambda: f64 = 0.95, within(0.0, 1.0);
+        /// ε of the clipped surrogate.
+        clip: f64 = 0.2, within(1e-6, 1e6);
+        /// How far a value may move in one update before its gradient is cut; 0 for no limit.
+        value_clip: f64 = 0.0, within(0.0, 1e30);
+        /// Weight of the entropy bonus.
+        entropy_weight: f64 = 0.001, within(0.0, 1e3);
+        /// Passes over an update's episodes.
+        epochs: usize = 5, within(1, 1000);
+        /// Minibatches that each pass cuts the slots into; at most one a slot.
+        minibatches: usize = 4, within(1, 100_000);
+        /// Episodes of an update that meet the same world, each a baseline for the others.
+        episodes_per_world: usize = 1, within(1, 64);
+        /// Both learning rates move in a straight line toward this share of their first values.
+        final_learning_rate_share: f64 = 1.0, within(0.0, 1.0);
+    }
+}
+
+choices! {
+    pub enum MasterRole {
+        Refiner = "refiner",
+        Teacher = "teacher",
+    }
+}
+
+keys! {
+    pub struct GuidanceKeys {
+        /// Episodes over which the chance of asking the master falls to zero.
+        guidance_episodes: u64 = 600, within(0, 1_000_000_000);
+        /// The same as a share of `episodes`, in place of `guidance_episodes`.
+        guidance_share: Option<f64> = None, if_set(within(0.0, 1.0));
+        /// A "refiner"'s choice is executed and cloned; a "teacher"'s is only cloned.
+        master_role: MasterRole = MasterRole::Refiner, any;
+        /// Chance of asking the master in a slot, at the start.
+        guidance_probability: f64 = 1.0, within(0.0, 1.0);
+        /// Weight of the loss that clones the master's action.
+        cloning_weight: f64 = 1.0, within(0.0, 1e6);
+        /// What the master weighs against the policy's action.
+        candidates: Option<Vec<String>> = None, any;
+    }
+}

@@ -1,0 +1,157 @@
+//! Estimates of a job's size, which order the runs and refuse a job that is too large.
+
+use brink_common::keys::KeyError;
+
+use crate::Job;
+use crate::method::{Family, Learning};
+
+/// The limit on the numbers in the trajectories that a run holds at once, and separately on those
+/// in its replay buffer (4 GiB each).
+const MAX_TRAJECTORY_NUMBERS: f64 = (1u64 << 30) as f64;
+/// The limit on the activations of one minibatch (32 GiB).
+const MAX_ACTIVATIONS: f64 = (1u64 << 33) as f64;
+/// The limit on the rows that one update's steps visit.
+const MAX_ROW_VISITS: f64 = (1u64 << 30) as f64;
+const MAX_PARAMETERS: f64 = (1u64 << 27) as f64;
+
+/// One measure of a job's size, with its limit.
+struct SizeCheck {
+    size: f64,
+    limit: f64,
+    /// What the size counts, as the error words it.
+    unit: &'static str,
+    /// The two keys that the size depends on most. The error names the first.
+    key: &'static str,
+    related_key: &'static str,
+}
+
+/// The parameters of all of a job's actors, and of all its critics.
+struct ParameterCounts {
+    actors: f64,
+    critics: f64,
+}
+
+impl Job {
+    /// Returns a rough count of operations, which is good enough for putting long runs first.
+    pub fn effort(&self) -> f64 {
+        const COST_PER_DECISION: f64 = 5e3;
+        let decisions = (self.shapes.agents * self.shapes.slots) as f64;
+        let training = self.learning().map_or(0.0, |learning @ Learning { schedule, .. }| {
+            let actor_size = self.policy_layout(learning).architecture.parameters() as f64;
+            let ParameterCounts { actors, critics } = self.parameter_counts(learning);
+            let training_decisions = decisions * schedule.episodes as f64;
+            let adam_step_cost = 50.0 * (actors + critics);
+            let update_cost = match &learning.family {
+                Family::Ppo(ppo) => {
+                    let steps = (schedule.updates() * ppo.minibatches as u64) as f64;
+                    ppo.epochs as f64
+                        * (6.0 * actor_size * training_decisions + adam_step_cost * steps)
+                }
+                Family::OffPolicy(method) => {
+                    let slot_cost = 10.0 * (actor_size * self.shapes.agents as f64 + critics);
+                    let steps = (schedule.updates() * method.keys.steps_per_update) as f64;
+                    steps * (slot_cost * method.keys.batch_slots as f64 + adam_step_cost)
+                }
+            };
+            update_cost + COST_PER_DECISION * training_decisions
+        });
+        training + COST_PER_DECISION * decisions * self.evaluation.episodes as f64
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), KeyError> {
+        let checks = self.learning().map_or(Vec::new(), |learning| self.size_checks(learning));
+        match checks.into_iter().find(|check| check.size > check.limit) {
+            Some(SizeCheck { size, limit, unit, key, related_key }) => {
+                let reason = format!(
+                    "is too large for this scenario: {size:.1e} {unit}, and the limit is {limit:.1e}"
+                );
+                Err(KeyError::new(key, reason).related_to(&[related_key]))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn parameter_counts(&self, learning: &Learning) -> ParameterCounts {
+        let actor = self.policy_layout(learning);
+        let (critic, critic_count) = self.critic_layout(learning);
+        ParameterCounts {
+            actors: actor.architecture.parameters() as f64 * actor.networks as f64,
+            critics: critic.parameters() as f64 * critic_count as f64,
+        }
+    }
+
+    /// Lists the checks in order. The first that fails is the one reported.
+    fn size_checks(&self, learning: &Learning) -> Vec<SizeCheck> {
+        let Learning { schedule, networks, .. } = learning;
+        let shapes = &self.shapes;
+        let episodes_per_update = schedule.episodes_after(1) as f64;
+        let trajectory_size = self.trajectory_numbers() as f64;
+        let ParameterCounts { actors, critics } = self.parameter_counts(learning);
+        let mut checks = vec![
+            SizeCheck {
+                size: episodes_per_update * (schedule.policy_lag + 1) as f64 * trajectory_size,
+                limit: MAX_TRAJECTORY_NUMBERS,
+                unit: "numbers of trajectories",
+                key: "episodes_per_update",
+                related_key: "policy_lag",
+            },
+            SizeCheck {
+                size: actors,
+                limit: MAX_PARAMETERS,
+                unit: "actor parameters",
+                key: "actor_hidden",
+                related_key: "actor",
+            },
+            SizeCheck {
+                size: critics,
+                limit: MAX_PARAMETERS,
+                unit: "critic parameters",
+                key: "critic_hidden",
+                related_key: "actor",
+            },
+        ];
+        let activations_check = |size, key| SizeCheck {
+            size,
+            limit: MAX_ACTIVATIONS,
+            unit: "activations a minibatch",
+            key,
+            related_key: "actor_hidden",
+        };
+        let row_visits_check = |size, key, related_key| SizeCheck {
+            size,
+            limit: MAX_ROW_VISITS,
+            unit: "rows an update",
+            key,
+            related_key,
+        };
+        let hidden_units = networks.actor_hidden.iter().sum::<usize>();
+        match &learning.family {
+            Family::Ppo(ppo) => {
+                let rows = episodes_per_update * (shapes.slots * shapes.agents) as f64;
+                let activations = hidden_units as f64 * rows / ppo.minibatches as f64;
+                let row_visits = rows * ppo.epochs as f64;
+                checks.push(activations_check(activations, "episodes_per_update"));
+                checks.push(row_visits_check(row_visits, "epochs", "episodes_per_update"));
+            }
+            Family::OffPolicy(method) => {
+                let keys = &method.keys;
+                let (critic, critic_count) = self.critic_layout(learning);
+                checks.push(SizeCheck {
+                    size: keys.replay_episodes.min(schedule.episodes) as f64 * trajectory_size,
+                    limit: MAX_TRAJECTORY_NUMBERS,
+                    unit: "numbers of replay",
+                    key: "replay_episodes",
+                    related_key: "episodes",
+                });
+                let per_slot = shapes.agents * (shapes.observation + hidden_units)
+                    + critic_count * (critic.inputs + critic.hidden.iter().sum::<usize>());
+                let activations = per_slot as f64 * keys.batch_slots as f64;
+                let row_visits =
+                    (keys.batch_slots * shapes.agents) as f64 * keys.steps_per_update as f64;
+                checks.push(activations_check(activations, "batch_slots"));
+                checks.push(row_visits_check(row_visits, "steps_per_update", "batch_slots"));
+            }
+        }
+        checks
+    }
+}
