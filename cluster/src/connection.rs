@@ -13,11 +13,12 @@ use serde::de::DeserializeOwned;
 
 use crate::{Secret, lock};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+/// The time-out of a call that moves little data.
+const BASE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A call that moves a lot of data is given longer, as if at this speed.
 const SLOWEST_BYTES_PER_S: f64 = 2e6;
 
-/// Names the server's address, never its password.
+/// A failed call to Redis. Its message names the server's address, never its password.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("Redis at {address}: {cause}")]
 pub struct RedisError {
@@ -27,7 +28,7 @@ pub struct RedisError {
     pub is_denied: bool,
 }
 
-/// Clones share the connection.
+/// A client of one cluster's keys in Redis. Clones share the connection.
 #[derive(Clone)]
 pub struct Redis {
     client: Client,
@@ -38,15 +39,15 @@ pub struct Redis {
 }
 
 impl Redis {
-    /// Does not connect yet. `password` wins over one in the URL.
+    /// Creates a client without connecting. `password` takes precedence over one in the URL.
     pub fn new(url: &Secret, password: Option<&Secret>, prefix: &str) -> Result<Self, BadInput> {
         // The parser's own messages may quote the URL.
         let refuse = |_| {
             let form = "redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS";
             BadInput(format!("--redis must be {form}; percent-encode a password's punctuation"))
         };
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        if !(1..=64).contains(&prefix.len()) || !prefix.chars().all(is_plain) {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if !(1..=64).contains(&prefix.len()) || !prefix.chars().all(is_allowed) {
             return Err(BadInput("--prefix must be 1 to 64 letters, digits or - _ .".to_string()));
         }
         let mut info = url.expose().into_connection_info().map_err(refuse)?;
@@ -59,9 +60,10 @@ impl Redis {
         Ok(Self { client, prefix: format!("{prefix}:").into(), connection: Arc::default() })
     }
 
-    /// The same server over another connection, so that bulky calls delay no others.
+    /// Returns a client with a connection of its own, so that its large transfers delay no other
+    /// calls.
     #[must_use]
-    pub(crate) fn separate(&self) -> Self {
+    pub(crate) fn with_new_connection(&self) -> Self {
         Self { connection: Arc::default(), ..self.clone() }
     }
 
@@ -73,7 +75,8 @@ impl Redis {
         format!("{}{name}", self.prefix)
     }
 
-    /// `bytes` is about how much will be sent or received.
+    /// Runs a pipeline. `bytes` estimates how much will be sent or received, and extends the
+    /// time-out.
     pub(crate) async fn query<T: FromRedisValue>(
         &self,
         commands: &redis::Pipeline,
@@ -83,7 +86,7 @@ impl Redis {
     }
 
     /// Runs a script from [`script!`], whose first argument is the prefix.
-    pub(crate) async fn run<T: FromRedisValue>(
+    pub(crate) async fn run_script<T: FromRedisValue>(
         &self,
         script: &Script,
         arguments: impl ToRedisArgs,
@@ -96,17 +99,19 @@ impl Redis {
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(&self, json: &str) -> Result<T, RedisError> {
-        let other = |error| format!("it holds data of another version of Brink ({error})");
-        serde_json::from_str(json).map_err(|error| self.error(other(error), false))
+        let describe = |error| format!("it holds data of another version of Brink ({error})");
+        serde_json::from_str(json).map_err(|error| self.error(describe(error), false))
     }
 
+    /// Awaits `call` with a time-out. Any failure drops the connection, so the next call
+    /// reconnects.
     async fn call<T>(
         &self,
         bytes: usize,
         call: impl Future<Output = RedisResult<T>>,
     ) -> Result<T, RedisError> {
-        let patience = PATIENCE + Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_PER_S);
-        let error = match tokio::time::timeout(patience, call).await {
+        let timeout = BASE_TIMEOUT + Duration::from_secs_f64(bytes as f64 / SLOWEST_BYTES_PER_S);
+        let error = match tokio::time::timeout(timeout, call).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) => {
                 let is_denied = error.kind() == ErrorKind::AuthenticationFailed
@@ -116,7 +121,7 @@ impl Redis {
                     false => self.error(error.to_string(), false),
                 }
             }
-            Err(_) => self.error(format!("no answer in {} s", patience.as_secs()), false),
+            Err(_) => self.error(format!("no answer in {} s", timeout.as_secs()), false),
         };
         *lock(&self.connection) = None;
         Err(error)
@@ -145,7 +150,7 @@ pub(crate) fn millis(duration: Duration) -> u64 {
     duration.as_millis() as u64
 }
 
-/// The script in `scripts/NAME.lua`, after the lines that all scripts share.
+/// Expands to the script in `scripts/NAME.lua`, after the prelude that all scripts share.
 macro_rules! script {
     ($name:literal) => {{
         const CODE: &str = concat!(

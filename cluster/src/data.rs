@@ -1,5 +1,5 @@
-//! Datasets and initial policies on their way from `submit` to a learner, and datasets on theirs
-//! from learners to actors. Both are named by their content.
+//! Transfers datasets and initial policies from `submit` to a learner, and datasets from learners
+//! to actors. Both are named by the hash of their content.
 
 use std::sync::Arc;
 
@@ -8,19 +8,22 @@ use brink_common::data::{self, Dataset};
 
 use crate::{Redis, RedisError};
 
-/// Whoever needs one after this says so, and it is offered again.
-const LIFE_S: i64 = 300;
+/// How long an upload stays in Redis. A process that misses it says so, and it is uploaded again.
+const TTL_S: i64 = 300;
 
 impl Redis {
-    /// Sends the dataset, unless Redis has it.
-    pub(crate) async fn offer_data(&self, dataset: &Arc<Dataset>) -> Result<(), RedisError> {
+    /// Uploads the dataset, unless Redis already has it.
+    pub(crate) async fn upload_data(&self, dataset: &Arc<Dataset>) -> Result<(), RedisError> {
         let owned = dataset.clone();
-        self.offer(&dataset.name, move || data::to_csv(&owned.content)).await
+        self.upload(&dataset.name, move || data::to_csv(&owned.content)).await
     }
 
-    pub(crate) async fn offer_policy(&self, policy: &Arc<InitialPolicy>) -> Result<(), RedisError> {
+    pub(crate) async fn upload_policy(
+        &self,
+        policy: &Arc<InitialPolicy>,
+    ) -> Result<(), RedisError> {
         let owned = policy.clone();
-        self.offer(&policy.name, move || owned.bytes.clone()).await
+        self.upload(&policy.name, move || owned.bytes.clone()).await
     }
 
     /// Makes the dataset known to this process, fetching it only if it is not yet.
@@ -37,17 +40,17 @@ impl Redis {
         self.fetch(name, InitialPolicy::restore).await
     }
 
-    async fn offer(
+    async fn upload(
         &self,
         name: &str,
         encode: impl FnOnce() -> Vec<u8> + Send + 'static,
     ) -> Result<(), RedisError> {
         let key = self.data_key(name);
-        if let (true,) = self.query(redis::pipe().expire(&key, LIFE_S), 0).await? {
+        if let (true,) = self.query(redis::pipe().expire(&key, TTL_S), 0).await? {
             return Ok(());
         }
-        let bytes = self.aside(encode).await?;
-        self.query(redis::pipe().set_ex(key, &bytes[..], LIFE_S as u64), bytes.len()).await
+        let bytes = self.run_blocking(encode).await?;
+        self.query(redis::pipe().set_ex(key, &bytes[..], TTL_S as u64), bytes.len()).await
     }
 
     async fn fetch<T: Send + 'static>(
@@ -60,26 +63,26 @@ impl Redis {
         let (bytes,): (Option<Vec<u8>>,) = self.query(redis::pipe().get(&key), size).await?;
         let bytes = bytes.ok_or_else(|| self.error(format!("it does not hold {name}"), false))?;
         let owned = name.to_string();
-        match self.aside(move || restore(&owned, bytes)).await? {
+        match self.run_blocking(move || restore(&owned, bytes)).await? {
             Ok(restored) => {
                 tracing::info!("fetched {name}");
                 Ok(restored)
             }
             Err(reason) => {
-                // It would otherwise be taken for sent.
+                // The bad copy is deleted, or the sender would see it and skip the next upload.
                 self.query::<()>(redis::pipe().unlink(key), 0).await?;
                 Err(self.error(format!("its {name} {reason}"), false))
             }
         }
     }
 
-    /// For work of up to seconds, which must not hold up a heartbeat.
-    async fn aside<T: Send + 'static>(
+    /// Runs work that may take seconds on another thread, so that it does not delay a heartbeat.
+    async fn run_blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, RedisError> {
-        let done = tokio::task::spawn_blocking(work).await;
-        done.map_err(|panic| self.error(panic.to_string(), false))
+        let result = tokio::task::spawn_blocking(work).await;
+        result.map_err(|panic| self.error(panic.to_string(), false))
     }
 
     fn data_key(&self, name: &str) -> String {

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::connection::{encode, millis, script};
 use crate::{Redis, RedisError};
 
-/// An allowance for a reply whose size is not known beforehand.
+/// The size assumed for the list of an experiment's runs, which sets that call's time-out.
 const ALL_RUNS_BYTES: usize = 32 << 20;
 
+/// Names a run that one learner holds for a limited time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Lease {
     pub experiment: String,
@@ -19,45 +20,53 @@ pub struct Lease {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+pub enum RunStatus {
     Waiting,
-    /// Redis lists it as waiting: only its learner's entry says that it runs.
+    /// Redis never stores this status: it lists the run as waiting, and only the entry of its
+    /// learner says that it is running.
     Running,
     Finished,
     Failed,
 }
 
+/// What Redis holds about one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunEntry {
     pub run: RunId,
     pub label: String,
-    pub state: Standing,
+    pub state: RunStatus,
     pub episodes_done: u64,
     pub episodes: u64,
-    pub figure: Option<f64>,
+    /// The value of the experiment's headline metric.
+    #[serde(rename = "figure")]
+    pub metric: Option<f64>,
+    /// Whether builds that compute different results have trained the run.
     pub mixed: bool,
     pub weights_sha256: Option<String>,
+    /// The reason why the run failed.
     pub cause: Option<String>,
 }
 
-/// An experiment as one request left it.
+/// What Redis holds about one version of an experiment.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Listing {
-    /// Empty for an experiment that is to be forgotten.
-    pub request: String,
+pub(crate) struct ExperimentEntry {
+    /// Identifies the latest request and revision. An empty version removes the experiment.
+    pub version: String,
     pub submitted_unix_s: u64,
     pub cancelled: bool,
-    /// In the order in which they should start.
+    /// The runs, in the order in which they should start.
     pub runs: Vec<RunEntry>,
 }
 
+/// The number of an experiment's runs in each status.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Summary {
+pub struct ExperimentSummary {
     pub name: String,
-    pub request: String,
+    #[serde(rename = "request")]
+    pub version: String,
     pub cancelled: bool,
     pub total: usize,
-    /// Waiting or running; none once it is cancelled.
+    /// The number of runs that are waiting or running. It is zero once the experiment is cancelled.
     pub left: usize,
     pub finished: usize,
     pub failed: usize,
@@ -65,43 +74,55 @@ pub struct Summary {
     pub results_written: bool,
 }
 
-impl RunEntry {
-    fn arguments(&self) -> (String, &'static str) {
-        let standing = match self.state {
-            Standing::Waiting | Standing::Running => "waiting",
-            Standing::Finished => "finished",
-            Standing::Failed => "failed",
-        };
-        (encode(self), standing)
+/// A run's entry as it is when its lease is released.
+pub(crate) struct RunUpdate {
+    /// The version of the experiment that the entry was made for. Redis ignores a stale update.
+    pub version: String,
+    pub entry: RunEntry,
+}
+
+impl RunStatus {
+    /// Returns the name under which the scripts count a run.
+    fn script_name(self) -> &'static str {
+        match self {
+            Self::Waiting | Self::Running => "waiting",
+            Self::Finished => "finished",
+            Self::Failed => "failed",
+        }
     }
 }
 
 impl Redis {
-    /// Renews the experiment's keys. Returns the request that they reflect, or "" for none.
-    pub(crate) async fn keep(&self, name: &str) -> Result<String, RedisError> {
-        Ok(self.run::<Option<String>>(script!("keep"), name).await?.unwrap_or_default())
+    /// Renews the expiry of the experiment's keys. Returns the version that they hold, or "" if
+    /// there are none.
+    pub(crate) async fn touch_experiment(&self, name: &str) -> Result<String, RedisError> {
+        Ok(self.run_script::<Option<String>>(script!("touch"), name).await?.unwrap_or_default())
     }
 
-    /// Does nothing, and returns false, if `expected` is no longer what [`Self::keep`] returns.
-    pub(crate) async fn publish(
+    /// Replaces the experiment by compare-and-swap: it does nothing, and returns false, if
+    /// `expected_version` is no longer what [`Self::touch_experiment`] returns.
+    pub(crate) async fn publish_experiment(
         &self,
         name: &str,
-        expected: &str,
-        listing: &Listing,
+        expected_version: &str,
+        experiment: &ExperimentEntry,
     ) -> Result<bool, RedisError> {
-        let Listing { request, submitted_unix_s, cancelled, runs } = listing;
-        let runs: Vec<_> = runs.iter().map(|run| (run.run.as_str(), run.arguments())).collect();
-        let arguments = (name, expected, request, submitted_unix_s, cancelled, runs);
-        self.run(script!("publish"), arguments).await
+        let ExperimentEntry { version, submitted_unix_s, cancelled, runs } = experiment;
+        let runs: Vec<_> = runs
+            .iter()
+            .map(|entry| (entry.run.as_str(), encode(entry), entry.state.script_name()))
+            .collect();
+        let arguments = (name, expected_version, version, submitted_unix_s, cancelled, runs);
+        self.run_script(script!("publish"), arguments).await
     }
 
-    /// Oldest first.
-    pub async fn summaries(&self) -> Result<Vec<Summary>, RedisError> {
-        let summaries: Vec<String> = self.run(script!("summaries"), None::<u8>).await?;
+    /// Returns a summary of every experiment, oldest first.
+    pub async fn summaries(&self) -> Result<Vec<ExperimentSummary>, RedisError> {
+        let summaries: Vec<String> = self.run_script(script!("summaries"), None::<u8>).await?;
         summaries.iter().map(|summary| self.decode(summary)).collect()
     }
 
-    /// In order of label.
+    /// Returns the experiment's runs, sorted by label.
     pub async fn runs(&self, name: &str) -> Result<Vec<RunEntry>, RedisError> {
         let key = self.key(format!("runs:{name}"));
         let (entries,): (Vec<String>,) =
@@ -112,52 +133,62 @@ impl Redis {
         Ok(runs)
     }
 
-    pub(crate) async fn lease(
+    /// Leases the first free run of the oldest experiment that has one.
+    pub(crate) async fn acquire_lease(
         &self,
         learner: &str,
-        life: Duration,
+        ttl: Duration,
     ) -> Result<Option<Lease>, RedisError> {
-        let lease: Option<String> = self.run(script!("lease"), (learner, millis(life))).await?;
+        let lease: Option<String> =
+            self.run_script(script!("lease"), (learner, millis(ttl))).await?;
         lease.map(|lease| self.decode(&lease)).transpose()
     }
 
-    /// False if another learner has the run, or if it is no longer wanted.
-    pub(crate) async fn renew(
+    /// Extends the lease. Returns false if another learner has the run, or if it is no longer
+    /// wanted.
+    pub(crate) async fn renew_lease(
         &self,
         lease: &Lease,
         learner: &str,
-        life: Duration,
+        ttl: Duration,
     ) -> Result<bool, RedisError> {
-        let arguments = (&lease.experiment, lease.run.as_str(), learner, millis(life));
-        self.run(script!("renew"), arguments).await
+        let arguments = (&lease.experiment, lease.run.as_str(), learner, millis(ttl));
+        self.run_script(script!("renew"), arguments).await
     }
 
-    /// `news` is where the run stands, and the request by which that was judged.
-    pub(crate) async fn release(
+    /// Gives the lease back, and records the run's new status if there is an `update`.
+    pub(crate) async fn release_lease(
         &self,
         lease: &Lease,
         learner: &str,
-        news: Option<(&str, &RunEntry)>,
+        update: Option<&RunUpdate>,
     ) -> Result<(), RedisError> {
-        let news = news.map(|(request, entry)| (request, entry.arguments()));
-        self.run(script!("release"), (&lease.experiment, lease.run.as_str(), learner, news)).await
+        let update = update.map(|RunUpdate { version, entry }| {
+            (version, encode(entry), entry.state.script_name())
+        });
+        let arguments = (&lease.experiment, lease.run.as_str(), learner, update);
+        self.run_script(script!("release"), arguments).await
     }
 
-    /// Whether this learner, and no other for the length of `turn`, should write the results
-    /// that the summary describes.
-    pub(crate) async fn take_results_turn(
+    /// Tries to take the lock on writing the results that the summary describes. The lock is never
+    /// released, but expires after `ttl`, which also limits how often they are written.
+    pub(crate) async fn try_lock_results(
         &self,
-        summary: &Summary,
-        turn: Duration,
+        summary: &ExperimentSummary,
+        ttl: Duration,
     ) -> Result<bool, RedisError> {
-        let Summary { request, left, .. } = summary;
-        let key = self.key(format!("turn:{request}:{}", if *left == 0 { "end" } else { "midway" }));
+        let ExperimentSummary { version, left, .. } = summary;
+        let key = self.key(format!("turn:{version}:{}", if *left == 0 { "end" } else { "midway" }));
         let mut commands = redis::pipe();
-        commands.cmd("SET").arg((key, "", "NX", "PX", millis(turn)));
-        self.query(&commands, 0).await.map(|(is_mine,)| is_mine)
+        commands.cmd("SET").arg((key, "", "NX", "PX", millis(ttl)));
+        self.query(&commands, 0).await.map(|(is_acquired,)| is_acquired)
     }
 
-    pub(crate) async fn note_results_written(&self, summary: &Summary) -> Result<(), RedisError> {
-        self.run(script!("tabled"), (&summary.name, &summary.request, summary.finished)).await
+    pub(crate) async fn mark_results_written(
+        &self,
+        summary: &ExperimentSummary,
+    ) -> Result<(), RedisError> {
+        let arguments = (&summary.name, &summary.version, summary.finished);
+        self.run_script(script!("results_written"), arguments).await
     }
 }

@@ -1,4 +1,4 @@
-//! Who is alive. An entry lasts only as long as its owner renews it.
+//! The registry of live learners and actors. An entry lasts only as long as its owner renews it.
 
 use std::time::Duration;
 
@@ -7,9 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::connection::{encode, millis, script};
-use crate::{Lease, Pace, Redis, RedisError};
+use crate::{Lease, Redis, RedisError, Throughput};
 
+/// A process's entry in the registry.
 pub trait Member: Serialize + DeserializeOwned {
+    /// The name of the Redis key that lists the processes of this kind.
     const ROLE: &str;
 
     fn name(&self) -> &str;
@@ -18,23 +20,29 @@ pub trait Member: Serialize + DeserializeOwned {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LearnerEntry {
     pub name: String,
-    /// Where actors connect: `http://HOST:PORT` or `https://HOST:PORT`.
+    /// The address that actors connect to: `http://HOST:PORT` or `https://HOST:PORT`.
     pub url: String,
     pub store: String,
-    /// Equal for learners that share a store, wherever each has mounted it.
+    /// This id is the same for learners that share a store, wherever each has mounted it.
     pub store_id: String,
     pub threads: usize,
-    /// Runs that it would train at once; none while it is stopping or in trouble.
-    pub slots: usize,
-    /// Threads of the actors that are connected to it, local ones included.
+    /// The number of runs that it would train at once. It is zero while the learner is stopping,
+    /// has no actors or cannot reach the store.
+    #[serde(rename = "slots")]
+    pub run_capacity: usize,
+    /// The number of threads of the actors that are connected to it, local ones included.
     pub actor_threads: usize,
     pub local_actors: usize,
     pub runs: Vec<RunProgress>,
-    /// Its `busy_threads` are runs that are learning rather than waiting for episodes.
-    pub pace: Pace,
-    /// Threads that are playing its episodes, on average.
+    /// A learner's `busy_threads` counts the runs that are learning rather than waiting for
+    /// episodes.
+    #[serde(rename = "pace")]
+    pub throughput: Throughput,
+    /// The mean number of actor threads that are playing its episodes.
     pub playing_threads: f64,
-    pub trouble: Option<String>,
+    /// The error that is holding it up, if there is one.
+    #[serde(rename = "trouble")]
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,12 +57,15 @@ pub struct RunProgress {
 pub struct ActorEntry {
     pub name: String,
     pub threads: usize,
-    /// Learners that it is connected to.
+    /// The number of learners that it is connected to.
     pub learners: usize,
-    /// Episodes that it has played since it started.
+    /// The number of episodes that it has played since it started.
     pub episodes: u64,
-    pub pace: Pace,
-    pub trouble: Option<String>,
+    #[serde(rename = "pace")]
+    pub throughput: Throughput,
+    /// The error that is holding it up, if there is one.
+    #[serde(rename = "trouble")]
+    pub error: Option<String>,
 }
 
 impl Member for LearnerEntry {
@@ -73,28 +84,30 @@ impl Member for ActorEntry {
     }
 }
 
-/// `stem` and a random suffix, so that a restarted process is never taken for the one before it.
+/// Appends a random suffix to `stem`, so that a restarted process is never taken for the one before
+/// it.
 pub fn unique_name(stem: &str) -> String {
     format!("{stem}-{}", &uuid::Uuid::new_v4().simple().to_string()[..10])
 }
 
 impl Redis {
-    /// Returns whether Redis did not know the member.
-    pub(crate) async fn announce<M: Member>(
+    /// Adds or renews the member's entry. Returns whether it is new to Redis.
+    pub(crate) async fn register<M: Member>(
         &self,
         member: &M,
-        life: Duration,
+        ttl: Duration,
     ) -> Result<bool, RedisError> {
-        self.run(script!("announce"), (M::ROLE, member.name(), encode(member), millis(life))).await
+        let arguments = (M::ROLE, member.name(), encode(member), millis(ttl));
+        self.run_script(script!("register"), arguments).await
     }
 
-    pub async fn withdraw<M: Member>(&self, name: &str) -> Result<(), RedisError> {
+    pub async fn deregister<M: Member>(&self, name: &str) -> Result<(), RedisError> {
         self.query(redis::pipe().hdel(self.key(M::ROLE), name), 0).await
     }
 
-    /// In order of name.
+    /// Returns the live members of one role, sorted by name.
     pub async fn members<M: Member>(&self) -> Result<Vec<M>, RedisError> {
-        let entries: Vec<String> = self.run(script!("members"), M::ROLE).await?;
+        let entries: Vec<String> = self.run_script(script!("members"), M::ROLE).await?;
         // One process of another version must not hide the others.
         let mut members: Vec<M> = entries.iter().flat_map(|entry| self.decode(entry)).collect();
         members.sort_by(|a, b| a.name().cmp(b.name()));

@@ -1,4 +1,5 @@
-//! `submit` and `cancel`. Redis may lose a request, so its sender repeats it until there is a reply.
+//! The requests of `submit` and `cancel`. Redis may lose a request, so its sender repeats it until
+//! there is a reply.
 
 use std::time::Duration;
 
@@ -10,22 +11,25 @@ use crate::connection::{encode, millis, script};
 use crate::{Redis, RedisError};
 
 /// How long a request outlives a sender that has given up.
-const REQUEST_LIFE: Duration = Duration::from_secs(3);
-const REPLY_LIFE_S: u64 = 600;
+const REQUEST_TTL: Duration = Duration::from_secs(3);
+const REPLY_TTL_S: u64 = 600;
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
-    /// Stored with the request, so that a repeat changes nothing.
+    /// The idempotency key. It is stored with the request, so that a repeat changes nothing.
     pub id: String,
-    pub wish: Wish,
+    #[serde(rename = "wish")]
+    pub command: Command,
 }
 
+/// What a request asks a learner to do.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Wish {
+pub enum Command {
     /// `keep` and `rerun` are the flags of those names.
     Submit {
-        file: Box<Submission>,
+        #[serde(rename = "file")]
+        submission: Box<Submission>,
         keep: bool,
         rerun: Vec<String>,
     },
@@ -35,7 +39,8 @@ pub enum Wish {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reply {
-    /// Where the experiment's files are, and what the user should know of them.
+    /// The request is in the store. `location` is where the experiment's files are, and `notes` are
+    /// for the user.
     Stored {
         location: String,
         notes: Vec<String>,
@@ -44,42 +49,47 @@ pub enum Reply {
 }
 
 impl Request {
-    pub fn new(wish: Wish) -> Self {
-        Self { id: uuid::Uuid::new_v4().simple().to_string(), wish }
+    pub fn new(command: Command) -> Self {
+        Self { id: uuid::Uuid::new_v4().simple().to_string(), command }
     }
 }
 
 impl Redis {
     /// Makes sure that learners can see the request, and returns the reply if there is one yet.
-    pub async fn ask(&self, request: &Request) -> Result<Option<Reply>, RedisError> {
-        if let Wish::Submit { file, .. } = &request.wish {
-            for dataset in file.experiment.datasets().into_iter().filter_map(data::find) {
-                self.offer_data(&dataset).await?;
+    pub async fn send_request(&self, request: &Request) -> Result<Option<Reply>, RedisError> {
+        if let Command::Submit { submission, .. } = &request.command {
+            for dataset in submission.experiment.datasets().into_iter().filter_map(data::find) {
+                self.upload_data(&dataset).await?;
             }
-            for policy in file.policies.values() {
-                self.offer_policy(policy).await?;
+            for policy in submission.policies.values() {
+                self.upload_policy(policy).await?;
             }
         }
-        let ask = |body: Option<String>| {
-            let arguments = (&request.id, millis(REQUEST_LIFE), body);
-            self.run::<(bool, Option<String>)>(script!("ask"), arguments)
+        let send = |body: Option<String>| {
+            let arguments = (&request.id, millis(REQUEST_TTL), body);
+            self.run_script::<(bool, Option<String>)>(script!("send_request"), arguments)
         };
-        let (_, reply) = match ask(None).await? {
-            (false, _) => ask(Some(encode(request))).await?,
+        // The body may be large, so it is sent only if Redis does not have it.
+        let (_, reply) = match send(None).await? {
+            (false, _) => send(Some(encode(request))).await?,
             known => known,
         };
         reply.map(|reply| self.decode(&reply)).transpose()
     }
 
-    /// A request that no other learner is given for the length of `turn`.
-    pub(crate) async fn take_request(&self, turn: Duration) -> Result<Option<Request>, RedisError> {
-        let request: Option<String> = self.run(script!("take_request"), millis(turn)).await?;
+    /// Returns the oldest request that is not locked, and locks it for `lock_ttl`.
+    pub(crate) async fn take_request(
+        &self,
+        lock_ttl: Duration,
+    ) -> Result<Option<Request>, RedisError> {
+        let request: Option<String> =
+            self.run_script(script!("take_request"), millis(lock_ttl)).await?;
         request.map(|request| self.decode(&request)).transpose()
     }
 
     pub(crate) async fn reply(&self, id: &str, reply: &Reply) -> Result<(), RedisError> {
         let mut commands = redis::pipe();
-        commands.set_ex(self.key(format!("reply:{id}")), encode(reply), REPLY_LIFE_S);
+        commands.set_ex(self.key(format!("reply:{id}")), encode(reply), REPLY_TTL_S);
         self.query(commands.unlink(self.key(format!("request:{id}"))), 0).await
     }
 }

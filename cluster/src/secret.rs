@@ -1,6 +1,6 @@
 //! Text that must not be shown.
 
-/// It has no `Display`, and its `Debug` hides it.
+/// A password or token. It has no `Display`, and its `Debug` hides the text.
 #[derive(Clone)]
 pub struct Secret(String);
 

@@ -1,22 +1,23 @@
-//! The weights that are in play, by content hash.
+//! The policy weights that actors are using, named by the hash of their content.
 
 use brink_common::{Policy, PolicyLayout, RunId};
 
 use crate::{Redis, RedisError};
 
-/// A learner deletes what it no longer needs; this is for the weights of one that died.
-const LIFE_S: u64 = 120;
+/// A learner deletes the weights that it no longer needs, so only those of one that died expire.
+const TTL_S: u64 = 120;
 
 impl Redis {
-    /// Also announces them as `RUN SHA256`, and deletes the run's `retired` weights.
+    /// Stores the weights, announces them as `RUN SHA256`, and deletes the run's `retired` weights.
     pub(crate) async fn publish_weights(
         &self,
         run: &RunId,
         policy: &Policy,
         retired: &[String],
     ) -> Result<(), RedisError> {
-        let (mut commands, bytes) = (self.deleting(run, retired), policy.parameter_bytes());
-        commands.set_ex(self.weights_key(run, policy.sha256()), &bytes[..], LIFE_S);
+        let mut commands = self.delete_commands(run, retired);
+        let bytes = policy.parameter_bytes();
+        commands.set_ex(self.weights_key(run, policy.sha256()), &bytes[..], TTL_S);
         commands.publish(self.key("weights"), format!("{run} {}", policy.sha256()));
         self.query(&commands, bytes.len()).await
     }
@@ -26,11 +27,11 @@ impl Redis {
         run: &RunId,
         retired: &[String],
     ) -> Result<(), RedisError> {
-        self.query(&self.deleting(run, retired), 0).await
+        self.query(&self.delete_commands(run, retired), 0).await
     }
 
-    /// `None` if they are missing, or are not what their name says.
-    pub(crate) async fn weights(
+    /// Returns `None` if the weights are missing or do not match their hash.
+    pub(crate) async fn fetch_weights(
         &self,
         run: &RunId,
         sha256: &str,
@@ -43,7 +44,7 @@ impl Redis {
         Ok(policy.filter(|policy| policy.sha256() == sha256))
     }
 
-    fn deleting(&self, run: &RunId, retired: &[String]) -> redis::Pipeline {
+    fn delete_commands(&self, run: &RunId, retired: &[String]) -> redis::Pipeline {
         let mut commands = redis::pipe();
         for sha256 in retired {
             commands.del(self.weights_key(run, sha256));

@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brink_cluster::{ActorEntry, Worker};
+use brink_cluster::{ActorEntry, ActorService};
 use brink_sim::Catalog;
 
 use clap::Args;
 use tonic::transport::{Certificate, ClientTlsConfig};
 
 use super::block_on;
-use super::flags::{Service, ServiceFlags, read, termination};
+use super::flags::{ServiceContext, ServiceFlags, read_file, termination};
 use crate::fingerprint::this_build;
 use crate::input::Threads;
 
-/// One thread moves the messages of this many that play.
-const PLAYERS_A_MESSENGER: usize = 16;
+/// One I/O thread carries the messages of this many threads that play.
+const ROLLOUT_THREADS_PER_IO_THREAD: usize = 16;
 
 #[derive(Args)]
 pub struct ActorCommand {
@@ -34,19 +34,24 @@ pub struct ActorCommand {
 impl ActorCommand {
     pub fn run(self, catalog: &Catalog) -> anyhow::Result<()> {
         let flags = &self.service;
-        let (redis, token, threads) = (flags.redis.open()?, flags.token()?, self.threads.start()?);
+        let redis = flags.redis.open()?;
+        let token = flags.token()?;
+        let threads = self.threads.start()?;
         let build = this_build(catalog)?;
         let mut tls = match &self.tls_ca {
-            Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),
+            Some(path) => {
+                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read_file(path)?))
+            }
             None => ClientTlsConfig::new().with_native_roots(),
         };
         if let Some(name) = &self.tls_name {
             tls = tls.domain_name(name);
         }
-        block_on(threads.div_ceil(PLAYERS_A_MESSENGER), async {
+        block_on(threads.div_ceil(ROLLOUT_THREADS_PER_IO_THREAD), async {
             let termination = termination()?;
-            let Service { name, health, telemetry } = flags.start("actor", threads, &build).await?;
-            let worker = Worker {
+            let ServiceContext { name, health, telemetry } =
+                flags.start("actor", threads, &build).await?;
+            let actor = ActorService {
                 name: name.clone(),
                 redis: redis.clone(),
                 catalog: catalog.clone(),
@@ -58,14 +63,14 @@ impl ActorCommand {
                 plaintext: flags.plaintext,
                 health,
             };
-            let ended = tokio::select! {
-                refused = worker.run() => refused.map(drop),
+            let result = tokio::select! {
+                refused = actor.run() => refused.map(drop),
                 () = termination => Ok(()),
             };
-            let goodbye =
-                tokio::time::timeout(Duration::from_secs(1), redis.withdraw::<ActorEntry>(&name));
-            let _ = tokio::join!(goodbye, telemetry.finish());
-            ended
+            let deregistration =
+                tokio::time::timeout(Duration::from_secs(1), redis.deregister::<ActorEntry>(&name));
+            let _ = tokio::join!(deregistration, telemetry.finish());
+            result
         })
     }
 }

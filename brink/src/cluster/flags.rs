@@ -35,7 +35,7 @@ pub struct RedisFlags {
     prefix: String,
 }
 
-/// Of learners and actors.
+/// The flags that learners and actors share.
 #[derive(Args, Debug)]
 pub struct ServiceFlags {
     #[command(flatten)]
@@ -50,7 +50,7 @@ pub struct ServiceFlags {
     #[arg(long, env = "BRINK_PLAINTEXT", value_parser = BoolishValueParser::new())]
     pub plaintext: bool,
     /// Serve /metrics, /healthz, /readyz and gRPC health here, to anyone
-    #[arg(long, value_name = "ADDR", env = "BRINK_METRICS", value_parser = socket)]
+    #[arg(long, value_name = "ADDR", env = "BRINK_METRICS", value_parser = parse_socket_address)]
     metrics: Option<SocketAddr>,
     /// Log a JSON object a line
     #[arg(long, env = "BRINK_JSON_LOGS", value_parser = BoolishValueParser::new())]
@@ -60,26 +60,27 @@ pub struct ServiceFlags {
     log_level: tracing::Level,
 }
 
-/// A learner's or an actor's place in the world.
-pub struct Service {
+/// The name, health and telemetry of a running learner or actor.
+pub struct ServiceContext {
     pub name: String,
     pub health: Health,
     pub telemetry: Telemetry,
 }
 
-/// Takes IPv4 in brackets too, so that a manifest's `[$(POD_IP)]:PORT` suits either family.
-pub fn socket(text: &str) -> Result<SocketAddr, AddrParseError> {
+/// Parses a socket address. It takes IPv4 in brackets too, so that a manifest's `[$(POD_IP)]:PORT`
+/// suits either family.
+pub fn parse_socket_address(text: &str) -> Result<SocketAddr, AddrParseError> {
     text.parse().or_else(|_| text.replace(['[', ']'], "").parse())
 }
 
-pub fn read(path: &Path) -> Result<String, BadInput> {
+pub fn read_file(path: &Path) -> Result<String, BadInput> {
     std::fs::read_to_string(path)
         .map_err(|error| BadInput(format!("cannot read {}: {error}", path.display())))
 }
 
-fn secret(given: &Option<Secret>, file: &Option<PathBuf>) -> Result<Option<Secret>, BadInput> {
+fn read_secret(given: &Option<Secret>, file: &Option<PathBuf>) -> Result<Option<Secret>, BadInput> {
     let from_file =
-        |file| read(file).map(|text| text.trim_end_matches(['\r', '\n']).to_string().into());
+        |file| read_file(file).map(|text| text.trim_end_matches(['\r', '\n']).to_string().into());
     Ok(file.as_deref().map(from_file).transpose()?.or(given.clone()))
 }
 
@@ -90,7 +91,7 @@ impl RedisFlags {
 
     pub fn open(&self) -> Result<Redis, BadInput> {
         let missing = || BadInput("name the cluster with --redis URL or BRINK_REDIS".to_string());
-        let password = secret(&self.redis_password, &self.redis_password_file)?;
+        let password = read_secret(&self.redis_password, &self.redis_password_file)?;
         Redis::new(self.redis.as_ref().ok_or_else(missing)?, password.as_ref(), &self.prefix)
     }
 }
@@ -98,9 +99,9 @@ impl RedisFlags {
 impl ServiceFlags {
     pub fn token(&self) -> Result<Option<Secret>, BadInput> {
         let is_sendable = |text: &str| {
-            (1..=1024).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_graphic())
+            (1..=1024).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
         };
-        match secret(&self.token, &self.token_file)? {
+        match read_secret(&self.token, &self.token_file)? {
             Some(token) if !is_sendable(token.expose()) => {
                 Err(BadInput("the token must be 1 to 1024 ASCII characters, with no space".into()))
             }
@@ -108,13 +109,13 @@ impl ServiceFlags {
         }
     }
 
-    /// `role` is `learner` or `actor`.
+    /// Names the process and starts its telemetry. `role` is `learner` or `actor`.
     pub async fn start(
         &self,
         role: &str,
         threads: usize,
         build: &Build,
-    ) -> anyhow::Result<Service> {
+    ) -> anyhow::Result<ServiceContext> {
         // In Kubernetes this is the pod's name.
         let name = unique_name(&std::env::var("HOSTNAME").unwrap_or(role.to_string()));
         let telemetry =
@@ -128,11 +129,11 @@ impl ServiceFlags {
         if let Some(address) = self.metrics {
             telemetry.serve(address, &health).await?;
         }
-        Ok(Service { name, health, telemetry })
+        Ok(ServiceContext { name, health, telemetry })
     }
 }
 
-/// Listens from now on, for Ctrl-C or SIGTERM.
+/// Starts listening for Ctrl-C and SIGTERM, and returns a future that ends at the first.
 pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
     let listen = |number| signal(SignalKind::from_raw(number));
     let mut signals: Vec<_> = stop_signals().into_iter().map(listen).collect::<Result<_, _>>()?;

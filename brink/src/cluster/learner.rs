@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brink_cluster::{Door, Learner};
+use brink_cluster::{LearnerService, Listener};
 use brink_common::BadInput;
 use brink_sim::Catalog;
 use brink_store::Store;
@@ -15,7 +15,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, ServerTlsConfig};
 
 use super::block_on;
-use super::flags::{Service, ServiceFlags, read, socket, termination};
+use super::flags::{ServiceContext, ServiceFlags, parse_socket_address, read_file, termination};
 use crate::fingerprint::this_build;
 use crate::input::Computing;
 
@@ -25,7 +25,7 @@ pub struct LearnerCommand {
     #[arg(long, value_name = "DIR", env = "BRINK_STORE")]
     store: String,
     /// Where actors connect; port 0 takes a free one. Beyond loopback it needs a token and TLS
-    #[arg(long, value_name = "ADDR", env = "BRINK_LISTEN", default_value = "127.0.0.1:0", value_parser = socket)]
+    #[arg(long, value_name = "ADDR", env = "BRINK_LISTEN", default_value = "127.0.0.1:0", value_parser = parse_socket_address)]
     listen: SocketAddr,
     /// HOST[:PORT] as actors should dial it [default: --listen]
     #[arg(long, value_name = "ADDR", env = "BRINK_ADVERTISE")]
@@ -37,10 +37,10 @@ pub struct LearnerCommand {
     #[arg(long, value_name = "FILE", env = "BRINK_TLS_KEY", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
     /// Threads that play episodes in this process
-    #[arg(long, value_name = "N", env = "BRINK_LOCAL_ACTORS", default_value_t = 0, value_parser = count(0))]
+    #[arg(long, value_name = "N", env = "BRINK_LOCAL_ACTORS", default_value_t = 0, value_parser = count_parser(0))]
     local_actors: usize,
     /// Runs trained at once [default: twice --threads, as runs wait for episodes]
-    #[arg(long, value_name = "N", env = "BRINK_RUNS", value_parser = count(1))]
+    #[arg(long, value_name = "N", env = "BRINK_RUNS", value_parser = count_parser(1))]
     runs: Option<usize>,
     #[command(flatten)]
     computing: Computing,
@@ -54,25 +54,28 @@ pub struct LearnerCommand {
     service: ServiceFlags,
 }
 
-fn count(least: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=4096)
+fn count_parser(min: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(min..=4096)
 }
 
 impl LearnerCommand {
     pub fn run(self, catalog: &Catalog) -> anyhow::Result<()> {
         let flags = &self.service;
-        let (redis, store) = (flags.redis.open()?, Store::open(&self.store)?);
-        let (threads, build) = (self.computing.threads.start()?, this_build(catalog)?);
+        let redis = flags.redis.open()?;
+        let store = Store::open(&self.store)?;
+        let threads = self.computing.threads.start()?;
+        let build = this_build(catalog)?;
         block_on(threads.div_ceil(2), async {
-            let (termination, door) = (termination()?, self.door()?);
-            let Service { name, health, telemetry } =
+            let termination = termination()?;
+            let listener = self.bind_listener()?;
+            let ServiceContext { name, health, telemetry } =
                 flags.start("learner", threads, &build).await?;
             tracing::info!(
                 "listening on {} for actors, who dial {}",
-                door.incoming.local_addr()?,
-                door.url
+                listener.incoming.local_addr()?,
+                listener.url
             );
-            let learner = Learner {
+            let learner = LearnerService {
                 name,
                 redis,
                 store,
@@ -80,25 +83,27 @@ impl LearnerCommand {
                 build,
                 device: self.computing.device,
                 threads,
-                runs: self.runs.unwrap_or(2 * threads),
+                max_runs: self.runs.unwrap_or(2 * threads),
                 local_actors: self.local_actors,
                 checkpoint_every: self.computing.checkpoint_every,
-                lease: Duration::from_secs(self.lease),
+                lease_ttl: Duration::from_secs(self.lease),
                 max_attempts: self.max_attempts,
                 health,
             };
-            let ended = learner.serve(door, termination).await;
+            let result = learner.serve(listener, termination).await;
             telemetry.finish().await;
-            ended
+            result
         })
     }
 
-    fn door(&self) -> anyhow::Result<Door> {
-        let (token, listen) = (self.service.token()?, self.listen);
+    fn bind_listener(&self) -> anyhow::Result<Listener> {
+        let token = self.service.token()?;
+        let listen = self.listen;
         let tls = match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
-            Some((cert, key)) => {
-                Some(ServerTlsConfig::new().identity(Identity::from_pem(read(cert)?, read(key)?)))
-            }
+            Some((cert, key)) => Some(
+                ServerTlsConfig::new()
+                    .identity(Identity::from_pem(read_file(cert)?, read_file(key)?)),
+            ),
             None => None,
         };
         let refuse = |reason: &str| BadInput(format!("listening on {listen} {reason}"));
@@ -119,18 +124,19 @@ impl LearnerCommand {
             TcpIncoming::bind(listen).map_err(|error| refuse(&format!("failed: {error}")))?;
         let bound = incoming.local_addr()?;
         let address = match &self.advertise {
-            Some(given) => advertised(given, bound.port()).ok_or_else(|| {
+            Some(given) => advertised_address(given, bound.port()).ok_or_else(|| {
                 BadInput(format!("--advertise must be HOST or HOST:PORT, not {given:?}"))
             })?,
             None => bound.to_string(),
         };
         let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-        Ok(Door { incoming, url, token, tls })
+        Ok(Listener { incoming, url, token, tls })
     }
 }
 
-/// A pod's address comes bare, even if it is IPv6.
-fn advertised(given: &str, port: u16) -> Option<String> {
+/// Returns the `HOST:PORT` that `--advertise` means, or `None` if it is malformed. A pod's address
+/// comes without brackets, even if it is IPv6.
+fn advertised_address(given: &str, port: u16) -> Option<String> {
     if let Ok(ip) = given.parse::<IpAddr>() {
         return Some(SocketAddr::new(ip, port).to_string());
     }
@@ -142,7 +148,7 @@ fn advertised(given: &str, port: u16) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::advertised;
+    use super::advertised_address;
 
     #[test]
     fn an_advertised_address_takes_the_listening_port_unless_it_has_one() {
@@ -156,7 +162,7 @@ mod tests {
             ("http://learner", None),
             (":9", None),
         ] {
-            assert_eq!(advertised(given, 7000).as_deref(), address, "{given}");
+            assert_eq!(advertised_address(given, 7000).as_deref(), address, "{given}");
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The cluster's commands. Every flag can also come from a `BRINK_*` variable.
 
 mod actor;
+mod cluster_status;
 mod flags;
 mod learner;
-mod outlook;
 mod requests;
 mod status;
 
@@ -15,13 +15,14 @@ pub use status::status;
 
 use tokio::runtime::Builder;
 
-/// Does not wait for blocking calls that are left, so a store that hangs cannot delay an exit.
+/// Runs `work` on a new runtime. It does not wait for blocking calls that are left, so a store that
+/// hangs cannot delay an exit.
 fn block_on<T>(workers: usize, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = match workers {
         0 | 1 => Builder::new_current_thread().enable_all().build()?,
         _ => Builder::new_multi_thread().worker_threads(workers).enable_all().build()?,
     };
-    let outcome = runtime.block_on(work);
+    let result = runtime.block_on(work);
     runtime.shutdown_background();
-    outcome
+    result
 }

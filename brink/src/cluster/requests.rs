@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use brink_cluster::{LearnerEntry, Redis, Reply, Request, Trouble, Wish, telemetry};
+use brink_cluster::{Command, ErrorLog, LearnerEntry, Redis, Reply, Request, telemetry};
 use brink_common::BadInput;
 use brink_common::experiment::check_name;
 use brink_sim::Catalog;
@@ -12,14 +12,14 @@ use clap::Args;
 use serde_json::json;
 
 use super::block_on;
+use super::cluster_status::{ClusterStatus, ExperimentState};
 use super::flags::RedisFlags;
-use super::outlook::{ExperimentState, Outlook};
 use crate::input::{ChoiceFlags, ExperimentFile};
 use crate::output::{Output, say};
 
-const ASK_EVERY: Duration = Duration::from_millis(50);
-const LOOK_EVERY: Duration = Duration::from_millis(200);
-const TELL_EVERY: Duration = Duration::from_secs(5);
+const REPLY_POLL_INTERVAL: Duration = Duration::from_millis(50);
+const STATUS_POLL_INTERVAL: Duration = Duration::from_millis(200);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 struct RequestFlags {
@@ -53,14 +53,17 @@ pub struct CancelCommand {
 }
 
 impl RequestFlags {
-    /// Returns where the experiment's files are, once a learner has stored the wish there.
-    async fn send(&self, redis: &Redis, wish: Wish) -> anyhow::Result<String> {
-        let (request, start) = (Request::new(wish), Instant::now());
-        let (mut trouble, mut has_said_alone) = (Trouble::default(), false);
+    /// Sends the command until a learner has stored it, and returns where the experiment's files
+    /// are.
+    async fn send(&self, redis: &Redis, command: Command) -> anyhow::Result<String> {
+        let request = Request::new(command);
+        let start = Instant::now();
+        let mut error_log = ErrorLog::default();
+        let mut has_reported_no_learners = false;
         while self.timeout == 0 || start.elapsed().as_secs() < self.timeout.into() {
-            let reply = match redis.ask(&request).await {
+            let reply = match redis.send_request(&request).await {
                 Err(error) if error.is_denied => return Err(BadInput(error.to_string()).into()),
-                reply => trouble.note(reply),
+                reply => error_log.record(reply),
             };
             match reply {
                 Some(Some(Reply::Stored { location, notes })) => {
@@ -68,18 +71,20 @@ impl RequestFlags {
                     return Ok(location);
                 }
                 Some(Some(Reply::Refused(reason))) => return Err(BadInput(reason).into()),
-                Some(None) if !has_said_alone => {
-                    has_said_alone =
-                        redis.members::<LearnerEntry>().await.is_ok_and(|all| all.is_empty());
-                    if has_said_alone {
+                Some(None) if !has_reported_no_learners => {
+                    has_reported_no_learners = redis
+                        .members::<LearnerEntry>()
+                        .await
+                        .is_ok_and(|learners| learners.is_empty());
+                    if has_reported_no_learners {
                         tracing::info!("waiting for a learner: start `brink learner`");
                     }
                 }
                 _ => {}
             }
-            tokio::time::sleep(ASK_EVERY).await;
+            tokio::time::sleep(REPLY_POLL_INTERVAL).await;
         }
-        let cause = trouble.cause().unwrap_or("`brink status` shows the learners");
+        let cause = error_log.cause().unwrap_or("`brink status` shows the learners");
         bail!(
             "no learner confirmed the request in {} s; repeating it is safe ({cause})",
             self.timeout
@@ -89,10 +94,11 @@ impl RequestFlags {
 
 impl CancelCommand {
     pub fn run(self, output: Output) -> anyhow::Result<()> {
-        let (name, redis) = (&self.name, self.request.redis.open()?);
+        let name = &self.name;
+        let redis = self.request.redis.open()?;
         check_name(name).map_err(|reason| BadInput(format!("an experiment's name {reason}")))?;
         telemetry::log_only();
-        let location = block_on(1, self.request.send(&redis, Wish::Cancel(name.clone())))?;
+        let location = block_on(1, self.request.send(&redis, Command::Cancel(name.clone())))?;
         output.print(&json!({ "name": name, "output": location }), || {
             format!("cancelled {name}; submit it again to carry on from {location}")
         })
@@ -101,21 +107,21 @@ impl CancelCommand {
 
 impl SubmitCommand {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<()> {
-        let file = self.experiment.resolve(catalog)?;
-        let name = file.experiment.name.clone();
+        let submission = self.experiment.resolve(catalog)?;
+        let name = submission.experiment.name.clone();
         let redis = self.request.redis.open()?;
         let Choices { keep, rerun, .. } = self.choices.into();
         telemetry::log_only();
         block_on(1, async {
-            let wish = Wish::Submit { file: Box::new(file), keep, rerun };
-            let location = self.request.send(&redis, wish).await?;
+            let command = Command::Submit { submission: Box::new(submission), keep, rerun };
+            let location = self.request.send(&redis, command).await?;
             let submitted = format!("submitted {name}; its files go to {location}");
             if !self.wait {
                 return output.print(&json!({ "name": name, "output": location }), || submitted);
             }
             say!("{submitted}");
-            let outlook = follow(&redis, &name).await;
-            let experiment = &outlook.experiments[0];
+            let cluster_status = follow(&redis, &name).await;
+            let experiment = &cluster_status.experiments[0];
             let answer = json!({ "name": name, "output": location, "experiment": experiment });
             output.print(&answer, || experiment.text(true))?;
             match experiment.state {
@@ -131,24 +137,27 @@ impl SubmitCommand {
 }
 
 /// Waits for the experiment's end, through any outage of Redis or the learners.
-async fn follow(redis: &Redis, name: &str) -> Outlook {
-    let (mut trouble, mut told_at) = (Trouble::default(), Instant::now());
-    let has_ended =
-        |outlook: &Outlook| outlook.experiments.first().is_some_and(|it| it.state.is_final());
+async fn follow(redis: &Redis, name: &str) -> ClusterStatus {
+    let mut error_log = ErrorLog::default();
+    let mut reported_at = Instant::now();
+    let has_ended = |cluster_status: &ClusterStatus| {
+        cluster_status.experiments.first().is_some_and(|experiment| experiment.state.is_final())
+    };
     loop {
-        match trouble.note(Outlook::gather(redis, Some(name), false).await) {
-            Some(outlook) if has_ended(&outlook) => {
-                let detailed = trouble.note(Outlook::gather(redis, Some(name), true).await);
-                if let Some(outlook) = detailed.filter(has_ended) {
-                    return outlook;
+        match error_log.record(ClusterStatus::gather(redis, Some(name), false).await) {
+            Some(cluster_status) if has_ended(&cluster_status) => {
+                let detailed =
+                    error_log.record(ClusterStatus::gather(redis, Some(name), true).await);
+                if let Some(cluster_status) = detailed.filter(has_ended) {
+                    return cluster_status;
                 }
             }
-            Some(outlook) if told_at.elapsed() >= TELL_EVERY => {
-                told_at = Instant::now();
-                say!("{}", outlook.progress_line());
+            Some(cluster_status) if reported_at.elapsed() >= PROGRESS_INTERVAL => {
+                reported_at = Instant::now();
+                say!("{}", cluster_status.progress_line());
             }
             _ => {}
         }
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(STATUS_POLL_INTERVAL).await;
     }
 }

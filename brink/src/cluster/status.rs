@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use brink_cluster::{LearnerEntry, Standing};
+use brink_cluster::{LearnerEntry, RunStatus};
 use brink_common::{BadInput, counted};
 use brink_report::statistics::Estimate;
 
 use super::block_on;
+use super::cluster_status::{Bottleneck, ClusterStatus, ExperimentView, Load, RunView};
 use super::flags::RedisFlags;
-use super::outlook::{Bottleneck, ExperimentView, Load, Outlook, RunView};
 use crate::output::{Output, table};
 
-/// Of waiting and finished runs; `--json` lists them all.
-const MOST_QUIET_ROWS: usize = 40;
+/// Waiting and finished runs are listed only for an experiment with at most this many runs.
+/// `--json` lists them all.
+const MAX_RUNS_LISTED: usize = 40;
 
 pub fn status(flags: &RedisFlags, output: Output) -> anyhow::Result<()> {
     if !flags.is_given() {
@@ -21,34 +22,37 @@ pub fn status(flags: &RedisFlags, output: Output) -> anyhow::Result<()> {
         );
     }
     let redis = flags.open()?;
-    let outlook = block_on(1, async {
-        match Outlook::gather(&redis, None, true).await {
+    let cluster_status = block_on(1, async {
+        match ClusterStatus::gather(&redis, None, true).await {
             Err(error) if error.is_denied => Err(BadInput(error.to_string()).into()),
-            outlook => Ok(outlook?),
+            cluster_status => Ok(cluster_status?),
         }
     })?;
-    output.print(&outlook, || outlook.text())
+    output.print(&cluster_status, || cluster_status.text())
 }
 
-/// The word that JSON has for it.
-fn word(state: impl serde::Serialize) -> String {
+/// Returns the name that a state has in JSON.
+fn state_name(state: impl serde::Serialize) -> String {
     serde_json::json!(state).as_str().unwrap_or_default().to_string()
 }
 
-impl Outlook {
+impl ClusterStatus {
     fn text(&self) -> String {
-        let mut text: String =
-            self.experiments.iter().map(|it| it.text(!it.state.is_final()) + "\n").collect();
+        let mut text: String = self
+            .experiments
+            .iter()
+            .map(|experiment| experiment.text(!experiment.state.is_final()) + "\n")
+            .collect();
         let cells = |learner: &LearnerEntry| {
-            let LearnerEntry { name, url, threads, runs, pace, trouble, .. } = learner.clone();
-            let pace = format!("{:.0}", pace.episodes_per_s);
+            let LearnerEntry { name, url, threads, runs, throughput, error, .. } = learner.clone();
+            let episodes_per_s = format!("{:.0}", throughput.episodes_per_s);
             vec![
                 name,
                 url,
                 threads.to_string(),
                 runs.len().to_string(),
-                pace,
-                trouble.unwrap_or_default(),
+                episodes_per_s,
+                error.unwrap_or_default(),
             ]
         };
         if !self.learners.is_empty() {
@@ -57,14 +61,16 @@ impl Outlook {
         }
         let threads = counted(self.actors.iter().map(|actor| actor.threads).sum(), "thread");
         text += &format!("{} with {threads}\n", counted(self.actors.len(), "actor"));
-        let mut troubles = self.actors.iter().filter_map(|a| Some((&a.name, a.trouble.as_ref()?)));
-        if let Some((name, trouble)) = troubles.next() {
-            text += &format!("{} in trouble, such as {name}: {trouble}\n", 1 + troubles.count());
+        let mut errors =
+            self.actors.iter().filter_map(|actor| Some((&actor.name, actor.error.as_ref()?)));
+        if let Some((name, error)) = errors.next() {
+            text += &format!("{} in trouble, such as {name}: {error}\n", 1 + errors.count());
         }
         let Load { episodes_per_s, slots_per_s, learners_busy, actors_busy, runs_waiting } =
             self.load;
-        let [learners, actors, waiting] =
-            [learners_busy, actors_busy, runs_waiting].map(|s| 100.0 * s);
+        let learners = 100.0 * learners_busy;
+        let actors = 100.0 * actors_busy;
+        let waiting = 100.0 * runs_waiting;
         format!(
             "{text}{episodes_per_s:.0} episodes/s, {slots_per_s:.0} slots/s; learners {learners:.0}% \
              busy, actors {actors:.0}% busy, runs wait {waiting:.0}% of the time\n{}",
@@ -72,18 +78,21 @@ impl Outlook {
         )
     }
 
-    /// For `submit --wait`.
+    /// Returns the line of progress that `submit --wait` prints.
     pub(super) fn progress_line(&self) -> String {
         let Some(experiment) = self.experiments.first() else {
             return "waiting for a learner to list the experiment again".to_string();
         };
         let runs = self.learners.iter().flat_map(|learner| &learner.runs);
         let runs = runs.filter(|run| run.lease.experiment == experiment.summary.name);
-        let (done, all) = runs.fold((0, 0), |(done, all), run| {
-            (done + run.progress.episodes_done, all + run.progress.episodes)
-        });
-        let (counts, pace, advice) = (experiment.counts(), self.load.episodes_per_s, self.advice());
-        format!("{counts}; those under way at {done}/{all} episodes, {pace:.0} a second; {advice}")
+        let done: u64 = runs.clone().map(|run| run.progress.episodes_done).sum();
+        let total: u64 = runs.map(|run| run.progress.episodes).sum();
+        let counts = experiment.counts();
+        let episodes_per_s = self.load.episodes_per_s;
+        let advice = self.advice();
+        format!(
+            "{counts}; those under way at {done}/{total} episodes, {episodes_per_s:.0} a second; {advice}"
+        )
     }
 
     fn advice(&self) -> &'static str {
@@ -103,28 +112,31 @@ impl Outlook {
 impl ExperimentView {
     fn counts(&self) -> String {
         let summary = &self.summary;
-        let (name, state, total) = (&summary.name, word(self.state), counted(summary.total, "run"));
+        let name = &summary.name;
+        let state = state_name(self.state);
+        let total = counted(summary.total, "run");
         format!(
             "{name} ({state}): {total}, {} finished, {} failed",
             summary.finished, summary.failed
         )
     }
 
-    /// Running and failed runs are always listed.
-    pub(super) fn text(&self, with_quiet_runs: bool) -> String {
-        let with_quiet_runs = with_quiet_runs && self.runs.len() <= MOST_QUIET_ROWS;
+    /// Returns the counts and a table of runs. Running and failed runs are always listed, and the
+    /// inactive ones, which are waiting or finished, only on request.
+    pub(super) fn text(&self, with_inactive_runs: bool) -> String {
+        let with_inactive_runs = with_inactive_runs && self.runs.len() <= MAX_RUNS_LISTED;
         let is_listed = |run: &&RunView| {
-            with_quiet_runs || matches!(run.entry.state, Standing::Running | Standing::Failed)
+            with_inactive_runs || matches!(run.entry.state, RunStatus::Running | RunStatus::Failed)
         };
         let cells = |RunView { entry, learner, seconds_left, .. }: &RunView| {
-            let left =
-                seconds_left.map(|s| indicatif::HumanDuration(Duration::from_secs(s as u64)));
+            let left = seconds_left
+                .map(|seconds| indicatif::HumanDuration(Duration::from_secs(seconds as u64)));
             let mixed = entry.mixed.then(|| "mixed builds".to_string());
             vec![
                 entry.label.clone(),
-                word(entry.state),
+                state_name(entry.state),
                 format!("{}/{}", entry.episodes_done, entry.episodes),
-                entry.figure.map(|figure| Estimate::of(&[figure]).to_string()).unwrap_or_default(),
+                entry.metric.map(|metric| Estimate::of(&[metric]).to_string()).unwrap_or_default(),
                 left.map(|left| format!("{left:#}")).unwrap_or_default(),
                 entry.cause.clone().or(mixed).or(learner.clone()).unwrap_or_default(),
             ]

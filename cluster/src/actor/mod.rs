@@ -1,8 +1,8 @@
 //! An actor: it finds learners through Redis and plays the episodes that they ask for.
 
-mod link;
-mod recent;
-mod stage;
+mod executor;
+mod lru;
+mod stream;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -16,98 +16,116 @@ use tokio::task::JoinHandle;
 use tonic::transport::ClientTlsConfig;
 
 use crate::telemetry::Health;
-use crate::{ActorEntry, LearnerEntry, Pace, Redis, Secret, Trouble, Window};
-use link::LinkError;
-use stage::Stage;
+use crate::{ActorEntry, ErrorLog, LearnerEntry, RateWindow, Redis, Secret, Throughput};
+use executor::TaskExecutor;
+use stream::StreamError;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-const LOOK_EVERY_WHEN_ALONE: Duration = Duration::from_millis(200);
-const ENTRY_LIFE: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL_WITHOUT_LEARNERS: Duration = Duration::from_millis(200);
+const ENTRY_TTL: Duration = Duration::from_secs(5);
 
-pub struct Worker {
+/// The service behind `brink actor`.
+pub struct ActorService {
     pub name: String,
     pub redis: Redis,
     pub catalog: Catalog,
     pub version: String,
     pub fingerprint: String,
-    /// Of the global `rayon` pool, on which it plays.
+    /// The size of the global `rayon` pool, on which it plays.
     pub threads: usize,
     pub token: Option<Secret>,
-    /// For learners that speak TLS.
+    /// The configuration for learners that use TLS.
     pub tls: ClientTlsConfig,
     /// Whether a learner on another host may be reached without TLS.
     pub plaintext: bool,
     pub health: Health,
 }
 
+/// The state of the stream to one learner.
 #[derive(Default)]
-struct Link {
-    running: Option<JoinHandle<Result<Infallible, LinkError>>>,
-    /// Why it ended last.
-    ended: Option<LinkError>,
+struct LearnerConnection {
+    task: Option<JoinHandle<Result<Infallible, StreamError>>>,
+    /// The reason why the previous stream ended.
+    last_error: Option<StreamError>,
 }
 
-impl Worker {
-    /// Works until it is dropped. It fails if Redis, or every learner, turns it away.
+impl ActorService {
+    /// Works until the future is dropped. It fails if Redis, or every learner, refuses the actor.
     pub async fn run(self) -> anyhow::Result<Infallible> {
-        let stage = Arc::new(Stage::new(self));
-        let Self { name, redis, threads, health, .. } = &stage.worker;
+        let executor = Arc::new(TaskExecutor::new(self));
+        let Self { name, redis, threads, health, .. } = &executor.service;
         tracing::info!("looking for learners in Redis at {}", redis.address());
-        let mut links = HashMap::<String, Link>::new();
-        let (mut trouble, mut window) = (Trouble::default(), Window::default());
+        let mut connections = HashMap::<String, LearnerConnection>::new();
+        let mut error_log = ErrorLog::default();
+        let mut rate_window = RateWindow::default();
         loop {
-            links.iter_mut().for_each(|(learner, link)| link.reap(learner));
-            let [episodes_per_s, slots_per_s, busy_threads] =
-                window.rates([&stage.episodes, &stage.slots, &stage.busy].map(|t| t.total()));
+            connections.iter_mut().for_each(|(learner, connection)| connection.reap(learner));
+            let [episodes_per_s, slots_per_s, busy_threads] = rate_window.rates(
+                [&executor.episodes, &executor.slots, &executor.busy]
+                    .map(|counter| counter.total()),
+            );
+            let error =
+                (connections.values().find_map(|connection| connection.last_error.as_ref()))
+                    .filter(|_| executor.learners() < connections.len())
+                    .map(StreamError::to_string);
             let entry = ActorEntry {
                 name: name.clone(),
                 threads: *threads,
-                learners: stage.learners(),
-                episodes: stage.episodes.total() as u64,
-                pace: Pace { episodes_per_s, slots_per_s, busy_threads },
-                trouble: (links.values().find_map(|link| link.ended.as_ref()))
-                    .filter(|_| stage.learners() < links.len())
-                    .map(LinkError::to_string),
+                learners: executor.learners(),
+                episodes: executor.episodes.total() as u64,
+                throughput: Throughput { episodes_per_s, slots_per_s, busy_threads },
+                error,
             };
-            let learners = match redis.announce(&entry, ENTRY_LIFE).await {
+            let learners = match redis.register(&entry, ENTRY_TTL).await {
                 Ok(_) => redis.members::<LearnerEntry>().await,
                 Err(error) if error.is_denied => return Err(BadInput(error.to_string()).into()),
                 Err(error) => Err(error),
             };
             health.set_ready(learners.is_ok()).await;
-            if let Some(learners) = trouble.note(learners) {
+            if let Some(learners) = error_log.record(learners) {
                 // A stream that works outlives its learner's entry, which Redis may have lost.
-                links.retain(|name, link| {
-                    link.running.is_some() || learners.iter().any(|learner| learner.name == *name)
+                connections.retain(|name, connection| {
+                    connection.task.is_some()
+                        || learners.iter().any(|learner| learner.name == *name)
                 });
-                if let Some(reason) = refusal_by_all(&links).filter(|_| stage.learners() == 0) {
+                if let Some(reason) =
+                    refusal_by_all(&connections).filter(|_| executor.learners() == 0)
+                {
                     return Err(BadInput(format!("no learner takes this actor: {reason}")).into());
                 }
                 for learner in learners {
-                    let link = links.entry(learner.name.clone()).or_default();
-                    link.running
-                        .get_or_insert_with(|| tokio::spawn(link::serve(stage.clone(), learner)));
+                    let connection = connections.entry(learner.name.clone()).or_default();
+                    connection.task.get_or_insert_with(|| {
+                        tokio::spawn(stream::serve(executor.clone(), learner))
+                    });
                 }
             }
-            tokio::time::sleep(if links.is_empty() { LOOK_EVERY_WHEN_ALONE } else { LOOK_EVERY })
-                .await;
+            let interval =
+                if connections.is_empty() { POLL_INTERVAL_WITHOUT_LEARNERS } else { POLL_INTERVAL };
+            tokio::time::sleep(interval).await;
         }
     }
 }
 
-impl Link {
+impl LearnerConnection {
+    /// Collects the stream's task if it has ended, and logs why unless that is the same as last
+    /// time.
     fn reap(&mut self, learner: &str) {
-        let ended = self.running.take_if(|task| task.is_finished()).and_then(|t| t.now_or_never());
-        let Some(ended) = ended else { return };
-        let Err(error) = ended.unwrap_or_else(|panic| Err(LinkError::Lost(panic.to_string())));
-        if self.ended.as_ref() != Some(&error) {
+        let result =
+            self.task.take_if(|task| task.is_finished()).and_then(|task| task.now_or_never());
+        let Some(result) = result else { return };
+        let Err(error) = result.unwrap_or_else(|panic| Err(StreamError::Lost(panic.to_string())));
+        if self.last_error.as_ref() != Some(&error) {
             tracing::warn!("learner {learner}: {error}");
         }
-        self.ended = Some(error);
+        self.last_error = Some(error);
     }
 }
 
-fn refusal_by_all(links: &HashMap<String, Link>) -> Option<&LinkError> {
-    let refusals = links.values().map(|link| link.ended.as_ref().filter(|end| end.is_refusal()));
+/// Returns one of the refusals if every learner has refused this actor.
+fn refusal_by_all(connections: &HashMap<String, LearnerConnection>) -> Option<&StreamError> {
+    let refusals = connections
+        .values()
+        .map(|connection| connection.last_error.as_ref().filter(|error| error.is_refusal()));
     refusals.collect::<Option<Vec<_>>>()?.pop()
 }

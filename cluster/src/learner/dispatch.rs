@@ -1,4 +1,4 @@
-//! [`Rollouts`] played by whichever actors are connected.
+//! An implementation of [`Rollouts`] whose episodes are played by whichever actors are connected.
 
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,96 +8,113 @@ use brink_actor::play_in_turn;
 use brink_common::{Assignment, Delivery, Episode, Halt, Rollouts, Stop};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::board::{Board, Delivered};
-use super::order::{Order, Piece, Run};
-use crate::{Tally, lock, telemetry};
+use super::order::{Order, RolloutTask, RunContext};
+use super::scheduler::{OrderResult, TaskScheduler};
+use crate::{Counter, lock, telemetry};
 
-/// Episodes wake a waiting run at once; a stop is noticed this often.
-const NOTICE_STOP: Duration = Duration::from_millis(50);
+/// How often a run that waits for episodes checks for a stop. The episodes themselves wake it at
+/// once.
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// The task scheduler behind its lock, and the counters of its work.
 pub struct Dispatcher {
-    board: Mutex<Board>,
-    pub episodes: Tally,
-    pub slots: Tally,
-    pub playing: Tally,
-    pub waiting: Tally,
-    pub refusals: Tally,
-    duplicates: Tally,
-    reissued: Tally,
+    scheduler: Mutex<TaskScheduler>,
+    pub episodes: Counter,
+    pub slots: Counter,
+    pub playing: Counter,
+    pub waiting: Counter,
+    pub refusals: Counter,
+    duplicates: Counter,
+    reissued: Counter,
 }
 
-/// One run's use of the actors.
+/// The [`Rollouts`] of one run.
 pub struct RunRollouts {
     pub dispatcher: Arc<Dispatcher>,
-    pub run: Arc<Run>,
+    pub run: Arc<RunContext>,
 }
 
-struct Awaited {
+/// An order that a run is waiting for. Dropping it cancels the order.
+struct PendingDelivery {
     dispatcher: Arc<Dispatcher>,
-    order: u64,
-    delivered: Receiver<Delivered>,
+    order_id: u64,
+    result_receiver: Receiver<OrderResult>,
 }
 
 impl Dispatcher {
     pub fn new() -> Arc<Self> {
         let dispatcher = Arc::new(Self {
-            board: Mutex::default(),
-            episodes: Tally::new("brink.learner.episodes", "Episodes taken in"),
-            slots: Tally::new("brink.learner.slots", "Slots of training episodes received"),
-            playing: Tally::of_time(
+            scheduler: Mutex::default(),
+            episodes: Counter::new("brink.learner.episodes", "Episodes taken in"),
+            slots: Counter::new("brink.learner.slots", "Slots of training episodes received"),
+            playing: Counter::of_time(
                 "brink.learner.playing",
                 "Time that actors spent on its episodes",
             ),
-            waiting: Tally::of_time("brink.learner.waiting", "Time that runs waited for episodes"),
-            refusals: Tally::new("brink.learner.refusals", "Actors and answers refused"),
-            duplicates: Tally::new(
+            waiting: Counter::of_time(
+                "brink.learner.waiting",
+                "Time that runs waited for episodes",
+            ),
+            refusals: Counter::new("brink.learner.refusals", "Actors and answers refused"),
+            duplicates: Counter::new(
                 "brink.learner.duplicates",
                 "Episodes that were no longer needed",
             ),
-            reissued: Tally::new("brink.learner.reissued", "Tasks handed out again"),
+            reissued: Counter::new("brink.learner.reissued", "Tasks handed out again"),
         });
         let observed = dispatcher.clone();
         telemetry::gauge("brink.learner.actors", "Actors connected", move || {
-            observed.board().actors()
+            observed.scheduler().actor_count()
         });
         dispatcher
     }
 
-    pub fn board(&self) -> MutexGuard<'_, Board> {
-        lock(&self.board)
+    pub fn scheduler(&self) -> MutexGuard<'_, TaskScheduler> {
+        lock(&self.scheduler)
     }
 
-    /// Looks for late work, for ever.
-    pub async fn keep_time(self: Arc<Self>) {
+    /// Checks for late tasks periodically, and never returns.
+    pub async fn run_timer(self: Arc<Self>) {
         loop {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            let mut board = self.board();
-            board.tick(Instant::now());
-            self.reissued.add(std::mem::take(&mut board.reissued));
+            let mut scheduler = self.scheduler();
+            scheduler.tick(Instant::now());
+            self.reissued.add(std::mem::take(&mut scheduler.reissued));
         }
     }
 
-    pub fn deliver(&self, seat: u64, piece: &Piece, episodes: Vec<Episode>, time: Duration) {
-        piece.note_time(time);
+    pub fn deliver(
+        &self,
+        actor_id: u64,
+        task: &RolloutTask,
+        episodes: Vec<Episode>,
+        time: Duration,
+    ) {
+        task.record_time(time);
         self.playing.add_time(time);
         self.slots.add(episodes.iter().map(Episode::trajectory_slots).sum());
-        let fresh = self.board().deliver(seat, piece, episodes, Instant::now()) as u64;
-        self.episodes.add(fresh);
-        self.duplicates.add(piece.count() - fresh);
+        let new_count = self.scheduler().deliver(actor_id, task, episodes, Instant::now()) as u64;
+        self.episodes.add(new_count);
+        self.duplicates.add(task.count() - new_count);
     }
 
-    /// Makes the calling thread an actor, for ever. It needs neither gRPC nor Redis.
-    pub fn play_locally(&self, (seat, mut pieces): (u64, UnboundedReceiver<Piece>)) {
-        while let Some(piece) = pieces.blocking_recv() {
-            let (episodes, start) = (piece.episodes.clone(), Instant::now());
-            let span = tracing::debug_span!("play", run = %piece.order.run.id);
-            telemetry::join_trace(&span, &piece.order.traceparent);
-            let assignment = Assignment { episodes, ..piece.order.assignment.clone() };
+    /// Makes the calling thread an actor for as long as the process lasts. It needs neither gRPC
+    /// nor Redis.
+    pub fn play_locally(&self, actor_id: u64, mut tasks: UnboundedReceiver<RolloutTask>) {
+        while let Some(task) = tasks.blocking_recv() {
+            let episodes = task.episodes.clone();
+            let start = Instant::now();
+            let span = tracing::debug_span!("play", run = %task.order.run.id);
+            telemetry::join_trace(&span, &task.order.traceparent);
+            let assignment = Assignment { episodes, ..task.order.assignment.clone() };
             match span.in_scope(|| play_in_turn(&assignment, &Stop::default())) {
-                Ok(episodes) => self.deliver(seat, &piece, episodes, start.elapsed()),
-                Err(halt) => {
-                    self.board().decline(seat, &piece, Some(halt.to_string()), Instant::now())
-                }
+                Ok(episodes) => self.deliver(actor_id, &task, episodes, start.elapsed()),
+                Err(halt) => self.scheduler().decline(
+                    actor_id,
+                    &task,
+                    Some(halt.to_string()),
+                    Instant::now(),
+                ),
             }
         }
     }
@@ -105,30 +122,36 @@ impl Dispatcher {
 
 impl Rollouts for RunRollouts {
     fn order(&self, assignment: Assignment) -> Box<dyn Delivery> {
-        let (run, traceparent) = (self.run.clone(), telemetry::traceparent());
-        let mut board = self.dispatcher.board();
-        let id = board.next_id();
-        let delivered = board.open(Order { id, run, assignment, traceparent }, Instant::now());
-        Box::new(Awaited { dispatcher: self.dispatcher.clone(), order: id, delivered })
+        let run = self.run.clone();
+        let traceparent = telemetry::traceparent();
+        let mut scheduler = self.dispatcher.scheduler();
+        let id = scheduler.next_id();
+        let result_receiver =
+            scheduler.add_order(Order { id, run, assignment, traceparent }, Instant::now());
+        Box::new(PendingDelivery {
+            dispatcher: self.dispatcher.clone(),
+            order_id: id,
+            result_receiver,
+        })
     }
 }
 
-impl Delivery for Awaited {
+impl Delivery for PendingDelivery {
     fn collect(self: Box<Self>, stop: &Stop) -> Result<Vec<Episode>, Halt> {
         while !stop.is_requested() {
             let start = Instant::now();
-            let delivered = self.delivered.recv_timeout(NOTICE_STOP);
+            let received = self.result_receiver.recv_timeout(STOP_POLL_INTERVAL);
             self.dispatcher.waiting.add_time(start.elapsed());
-            if let Ok(delivered) = delivered {
-                return delivered;
+            if let Ok(result) = received {
+                return result;
             }
         }
         Err(Halt::Stopped)
     }
 }
 
-impl Drop for Awaited {
+impl Drop for PendingDelivery {
     fn drop(&mut self) {
-        self.dispatcher.board().withdraw(self.order);
+        self.dispatcher.scheduler().cancel_order(self.order_id);
     }
 }

@@ -1,4 +1,5 @@
-//! The actors' streams: who may play, and what is accepted from them.
+//! The learner's gRPC service: it authenticates actors, sends them tasks and validates their
+//! answers.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -13,30 +14,31 @@ use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::dispatch::Dispatcher;
-use super::order::Piece;
-use crate::{Redis, Secret, Trouble, lock};
+use super::order::RolloutTask;
+use crate::{ErrorLog, Redis, Secret, lock};
 
-const MOST_THREADS: u32 = 4096;
-const LONGEST_PLAY: Duration = Duration::from_secs(86_400);
+const MAX_ACTOR_THREADS: u32 = 4096;
+/// The limit on the playing time that an actor can report for a task.
+const MAX_PLAY_TIME: Duration = Duration::from_secs(86_400);
 
-type Tasks = Sender<Result<wire::Task, Status>>;
+type TaskSender = Sender<Result<wire::Task, Status>>;
 
 #[derive(Clone)]
-pub struct Gate {
+pub struct GrpcService {
     pub dispatcher: Arc<Dispatcher>,
-    pub weights: Redis,
-    pub weights_trouble: Arc<Mutex<Trouble>>,
+    pub bulk_redis: Redis,
+    pub publish_errors: Arc<Mutex<ErrorLog>>,
     pub build: Build,
     pub token: Option<Secret>,
 }
 
-/// An actor's words as they may be logged.
-fn quoted(text: &str) -> String {
+/// Escapes and shortens text from an actor, so that it is safe to log.
+fn sanitize(text: &str) -> String {
     text.escape_debug().take(80).collect()
 }
 
 #[tonic::async_trait]
-impl Learner for Gate {
+impl Learner for GrpcService {
     type PlayStream = BoxStream<'static, Result<wire::Task, Status>>;
 
     async fn play(
@@ -45,39 +47,42 @@ impl Learner for Gate {
     ) -> Result<Response<Self::PlayStream>, Status> {
         let address = request.remote_addr().map(|address| address.to_string()).unwrap_or_default();
         let admitted = self.admit(&mut request).await;
-        let hello = admitted.inspect_err(|status| self.note_refusal(&address, status))?;
-        let actor = format!("{} ({address})", quoted(&hello.name));
+        let hello = admitted.inspect_err(|status| self.record_refusal(&address, status))?;
+        let actor = format!("{} ({address})", sanitize(&hello.name));
         tracing::info!(threads = hello.threads, "actor {actor} joined");
 
-        let (gate, (tasks, mut outbox)) = (self.clone(), tokio::sync::mpsc::channel(16));
-        let (seat, pieces) = self.dispatcher.board().join(hello.threads as usize, Instant::now());
+        let grpc_service = self.clone();
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(16);
+        let (actor_id, tasks) =
+            self.dispatcher.scheduler().join(hello.threads as usize, Instant::now());
         tokio::spawn(async move {
-            let ended = tokio::select! {
-                ended = gate.receive(seat, request.into_inner()) => ended,
-                () = gate.send(seat, pieces, &tasks) => Ok(()),
-                () = tasks.closed() => Ok(()),
+            let result = tokio::select! {
+                result = grpc_service.receive(actor_id, request.into_inner()) => result,
+                () = grpc_service.send(actor_id, tasks, &sender) => Ok(()),
+                () = sender.closed() => Ok(()),
             };
-            gate.dispatcher.board().leave(seat, ended.is_ok(), Instant::now());
-            match ended {
+            grpc_service.dispatcher.scheduler().leave(actor_id, result.is_ok(), Instant::now());
+            match result {
                 Ok(()) => tracing::info!("actor {actor} left"),
                 Err(status) => {
-                    gate.note_refusal(&actor, &status);
-                    let _ = tasks.send(Err(status)).await;
+                    grpc_service.record_refusal(&actor, &status);
+                    let _ = sender.send(Err(status)).await;
                 }
             }
         });
-        Ok(Response::new(Box::pin(stream::poll_fn(move |context| outbox.poll_recv(context)))))
+        Ok(Response::new(Box::pin(stream::poll_fn(move |context| receiver.poll_recv(context)))))
     }
 }
 
-impl Gate {
+impl GrpcService {
+    /// Checks the actor's token, build and number of threads, and returns its hello.
     async fn admit(
         &self,
         request: &mut Request<Streaming<wire::FromActor>>,
     ) -> Result<wire::Hello, Status> {
         if let Some(token) = &self.token {
             let given = request.metadata().get(AUTHORIZATION).map(|value| value.as_bytes());
-            // Comparing hashes lets the time taken tell nothing of the token.
+            // Hashes are compared, so that the time taken reveals nothing of the token.
             if given.map(Sha256::digest) != Some(Sha256::digest(bearer(token.expose()))) {
                 return Err(Status::unauthenticated("the token is wrong or missing"));
             }
@@ -93,37 +98,43 @@ impl Gate {
             if actor != learner {
                 return Err(Status::failed_precondition(format!(
                     "the actor's {what} is {} and the learner's is {learner}: run one build on both",
-                    quoted(actor)
+                    sanitize(actor)
                 )));
             }
         }
-        match (1..=MOST_THREADS).contains(&hello.threads) {
+        match (1..=MAX_ACTOR_THREADS).contains(&hello.threads) {
             true => Ok(hello),
             false => Err(Status::failed_precondition(format!(
-                "an actor has 1 to {MOST_THREADS} threads"
+                "an actor has 1 to {MAX_ACTOR_THREADS} threads"
             ))),
         }
     }
 
-    /// A task goes out only once its weights and data are in Redis.
-    async fn send(&self, seat: u64, mut pieces: UnboundedReceiver<Piece>, tasks: &Tasks) {
-        while let Some(piece) = pieces.recv().await {
-            let policy = piece.order.assignment.policy.as_ref();
-            let published = piece.order.run.publish(&self.weights, policy).await;
+    /// Sends the actor its tasks, each only once its weights and data are in Redis.
+    async fn send(
+        &self,
+        actor_id: u64,
+        mut tasks: UnboundedReceiver<RolloutTask>,
+        sender: &TaskSender,
+    ) {
+        while let Some(task) = tasks.recv().await {
+            let policy = task.order.assignment.policy.as_ref();
+            let published = task.order.run.publish(&self.bulk_redis, policy).await;
             let published =
                 published.map_err(|error| format!("cannot publish weights or data: {error}"));
-            if lock(&self.weights_trouble).note(published).is_none() {
-                self.dispatcher.board().decline(seat, &piece, None, Instant::now());
+            if lock(&self.publish_errors).record(published).is_none() {
+                self.dispatcher.scheduler().decline(actor_id, &task, None, Instant::now());
                 continue;
             }
-            let _ = tasks.send(Ok(piece.task().into())).await;
+            let _ = sender.send(Ok(task.to_message().into())).await;
         }
     }
 
-    /// `Ok` when the actor has gone, and else why it is sent away.
+    /// Takes in the actor's answers. Returns `Ok` when the actor has gone, or else the reason to
+    /// refuse it.
     async fn receive(
         &self,
-        seat: u64,
+        actor_id: u64,
         mut stream: Streaming<wire::FromActor>,
     ) -> Result<(), Status> {
         let mut assembler = Assembler::default();
@@ -137,28 +148,28 @@ impl Gate {
                 Ok(None) | Err(_) => return Ok(()),
             };
             let refuse = |reason| Status::invalid_argument(format!("bad answer: {reason}"));
-            let piece = self.dispatcher.board().piece(seat, chunk.task);
-            let piece = piece.ok_or_else(|| refuse("its task was never given".to_string()))?;
-            let failure = match assembler.add(chunk, piece.most_bytes()).map_err(refuse)? {
+            let task = self.dispatcher.scheduler().find_task(actor_id, chunk.task);
+            let task = task.ok_or_else(|| refuse("its task was never given".to_string()))?;
+            let failure = match assembler.add(chunk, task.max_answer_bytes()).map_err(refuse)? {
                 None => continue,
                 Some(Answer::Played { weights_sha256, episodes, seconds }) => {
-                    piece.check(&weights_sha256, &episodes).map_err(refuse)?;
+                    task.check(&weights_sha256, &episodes).map_err(refuse)?;
                     let time = Duration::try_from_secs_f64(seconds).unwrap_or_default();
-                    self.dispatcher.deliver(seat, &piece, episodes, time.min(LONGEST_PLAY));
+                    self.dispatcher.deliver(actor_id, &task, episodes, time.min(MAX_PLAY_TIME));
                     continue;
                 }
                 Some(Answer::Failed(cause)) => Some(cause),
                 Some(Answer::NoWeights(cause)) => {
-                    tracing::debug!(run = %piece.order.run.id, "an actor lacks weights or data: {cause}");
-                    piece.order.run.note_missing(piece.weights_sha256()).await;
+                    tracing::debug!(run = %task.order.run.id, "an actor lacks weights or data: {cause}");
+                    task.order.run.mark_missing(task.weights_sha256()).await;
                     None
                 }
             };
-            self.dispatcher.board().decline(seat, &piece, failure, Instant::now());
+            self.dispatcher.scheduler().decline(actor_id, &task, failure, Instant::now());
         }
     }
 
-    fn note_refusal(&self, actor: &str, status: &Status) {
+    fn record_refusal(&self, actor: &str, status: &Status) {
         self.dispatcher.refusals.add(1);
         tracing::warn!("refused actor {actor}: {}", status.message());
     }

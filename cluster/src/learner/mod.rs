@@ -1,13 +1,13 @@
 //! A learner: it takes runs from a cluster's queue and trains them on the episodes of actors.
 
-mod board;
-mod clerk;
+mod background;
 mod dispatch;
 mod grpc;
-mod ledger;
+mod leased_run;
 mod order;
+mod reconciler;
+mod scheduler;
 mod supervisor;
-mod tenure;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
@@ -26,13 +26,14 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Server, ServerTlsConfig};
 
 use crate::telemetry::Health;
-use crate::{LearnerEntry, Redis, Secret, Tally, Trouble, unique_name};
+use crate::{Counter, ErrorLog, LearnerEntry, Redis, Secret, unique_name};
 use dispatch::Dispatcher;
-use grpc::Gate;
-use ledger::Ledger;
+use grpc::GrpcService;
+use reconciler::Reconciler;
 use supervisor::Supervisor;
 
-pub struct Learner {
+/// The service behind `brink learner`.
+pub struct LearnerService {
     pub name: String,
     pub redis: Redis,
     pub store: Store,
@@ -40,21 +41,22 @@ pub struct Learner {
     pub build: Build,
     pub device: Device,
     pub threads: usize,
-    /// Trained at once.
-    pub runs: usize,
+    /// The most runs that it trains at once.
+    pub max_runs: usize,
+    /// The number of threads that play episodes in this process.
     pub local_actors: usize,
     pub checkpoint_every: Duration,
-    /// How long its runs stay its own after it falls silent.
-    pub lease: Duration,
-    /// In a row and without a new checkpoint, before a run has failed.
+    /// How long its runs stay its own after its last heartbeat.
+    pub lease_ttl: Duration,
+    /// A run fails after this many attempts in a row without a new checkpoint.
     pub max_attempts: u32,
     pub health: Health,
 }
 
-/// Where actors connect.
-pub struct Door {
+/// The socket that actors connect to, and its security.
+pub struct Listener {
     pub incoming: TcpIncoming,
-    /// As actors should dial it.
+    /// The address that actors should dial.
     pub url: String,
     pub token: Option<Secret>,
     pub tls: Option<ServerTlsConfig>,
@@ -62,30 +64,37 @@ pub struct Door {
 
 /// What the learner's threads have in common.
 struct Shared {
-    learner: Learner,
-    ledger: Ledger,
+    learner: LearnerService,
+    reconciler: Reconciler,
     dispatcher: Arc<Dispatcher>,
-    weights: Redis,
-    /// Brings the next heartbeat forward.
+    /// A separate connection for weights and data, which would delay the heartbeat.
+    bulk_redis: Redis,
+    /// A notification brings the next heartbeat forward.
     wake: Notify,
+    /// The heartbeat sets this when Redis did not know the learner, so that it is refilled.
     redis_is_new: AtomicBool,
-    store_trouble: Mutex<Trouble>,
-    last_attempt: tokio::sync::Mutex<()>,
-    finished: Tally,
-    failed: Tally,
+    store_errors: Mutex<ErrorLog>,
+    /// A run holds this lock during its last attempt.
+    last_attempt_lock: tokio::sync::Mutex<()>,
+    finished: Counter,
+    failed: Counter,
 }
 
-impl Learner {
+impl LearnerService {
     /// Waits for Redis and the store, and works until `shutdown`. It then checkpoints and gives
     /// its leases back. Some of its threads last as long as the process.
-    pub async fn serve(self, door: Door, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+    pub async fn serve(
+        self,
+        listener: Listener,
+        shutdown: impl Future<Output = ()>,
+    ) -> anyhow::Result<()> {
         let mut server = Server::builder()
             .http2_keepalive_interval(Some(PING_EVERY))
             .http2_keepalive_timeout(Some(2 * PING_EVERY))
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES)
             .max_frame_size(CHUNK_BYTES as u32);
-        if let Some(tls) = door.tls {
+        if let Some(tls) = listener.tls {
             let refuse = |error| {
                 let cause = anyhow::Error::from(error).root_cause().to_string();
                 BadInput(format!("cannot use --tls-cert and --tls-key: {cause}"))
@@ -93,104 +102,107 @@ impl Learner {
             server = server.tls_config(tls.timeout(2 * PING_EVERY)).map_err(refuse)?;
         }
         let mut shutdown = std::pin::pin!(shutdown);
-        let shelf = tokio::select! {
-            shelf = self.find_shelf() => shelf?,
+        let store_root = tokio::select! {
+            store_root = self.wait_for_store() => store_root?,
             () = &mut shutdown => return Ok(()),
         };
-        tracing::info!("storing in {}", shelf.location());
-        let shared = Shared::start(self, shelf);
-        let gate = Gate {
+        tracing::info!("storing in {}", store_root.location());
+        let shared = Shared::start(self, store_root);
+        let grpc_service = GrpcService {
             dispatcher: shared.dispatcher.clone(),
-            weights: shared.weights.clone(),
-            weights_trouble: Arc::default(),
+            bulk_redis: shared.bulk_redis.clone(),
+            publish_errors: Arc::default(),
             build: shared.learner.build.clone(),
-            token: door.token,
+            token: listener.token,
         };
-        let service = LearnerServer::new(gate).max_decoding_message_size(2 * CHUNK_BYTES);
+        let service = LearnerServer::new(grpc_service).max_decoding_message_size(2 * CHUNK_BYTES);
         let router = server.add_routes(shared.learner.health.routes().add_service(service));
         let mut server =
-            tokio::spawn(router.serve_with_incoming(door.incoming.with_nodelay(Some(true))));
+            tokio::spawn(router.serve_with_incoming(listener.incoming.with_nodelay(Some(true))));
 
-        let mut supervisor = Supervisor::new(shared, door.url);
-        let ended = tokio::select! {
+        let mut supervisor = Supervisor::new(shared, listener.url);
+        let result = tokio::select! {
             () = shutdown => Ok(()),
             refusal = supervisor.run() => Err(refusal.into()),
             served = &mut server => served?.context("the gRPC server has stopped"),
         };
         tracing::info!("checkpointing and giving the runs back");
         supervisor.shut_down().await;
-        ended
+        result
     }
 
-    async fn find_shelf(&self) -> anyhow::Result<Shelf> {
-        let mut trouble = Trouble::default();
+    /// Retries until Redis and the store answer, or until one of them refuses the learner.
+    async fn wait_for_store(&self) -> anyhow::Result<Shelf> {
+        let mut error_log = ErrorLog::default();
         loop {
-            match self.try_shelf().await {
+            match self.open_store().await {
                 Err(error) if error.is::<BadInput>() => return Err(error),
-                tried => match trouble.note(tried) {
-                    Some(shelf) => return Ok(shelf),
+                result => match error_log.record(result) {
+                    Some(store_root) => return Ok(store_root),
                     None => tokio::time::sleep(Duration::from_millis(500)).await,
                 },
             }
         }
     }
 
-    async fn try_shelf(&self) -> anyhow::Result<Shelf> {
+    async fn open_store(&self) -> anyhow::Result<Shelf> {
         let others = match self.redis.members::<LearnerEntry>().await {
             Err(error) if error.is_denied => return Err(BadInput(error.to_string()).into()),
             others => others?,
         };
         let store = self.store.clone();
-        let shelf = match tokio::task::spawn_blocking(|| Shelf::open(store, &unique_name("store")))
-            .await?
-        {
+        let open = tokio::task::spawn_blocking(|| Shelf::open(store, &unique_name("store")));
+        let store_root = match open.await? {
             Err(StoreError::Refused(reason)) => return Err(reason.into()),
             Err(StoreError::Damaged(damage)) => return Err(BadInput(damage).into()),
-            shelf => shelf?,
+            store_root => store_root?,
         };
-        check_store(&shelf, others.iter())?;
-        Ok(shelf)
+        check_store(&store_root, others.iter())?;
+        Ok(store_root)
     }
 }
 
+/// Checks that the other learners use the same store.
 fn check_store<'a>(
-    shelf: &Shelf,
+    store_root: &Shelf,
     mut others: impl Iterator<Item = &'a LearnerEntry>,
 ) -> Result<(), BadInput> {
-    let Some(LearnerEntry { name, store, .. }) = others.find(|other| other.store_id != shelf.id)
+    let Some(LearnerEntry { name, store, .. }) =
+        others.find(|other| other.store_id != store_root.id)
     else {
         return Ok(());
     };
     Err(BadInput(format!(
         "{} is not the store of learner {name} ({store}): share one, or use another --prefix",
-        shelf.location()
+        store_root.location()
     )))
 }
 
 impl Shared {
-    fn start(learner: Learner, shelf: Shelf) -> Arc<Self> {
-        let (redis, runtime) = (learner.redis.clone(), Handle::current());
+    fn start(learner: LearnerService, store_root: Shelf) -> Arc<Self> {
+        let redis = learner.redis.clone();
+        let runtime = Handle::current();
         let shared = Arc::new(Self {
-            weights: redis.separate(),
-            ledger: Ledger { shelf, redis, runtime, last_book: Mutex::default() },
+            bulk_redis: redis.with_new_connection(),
+            reconciler: Reconciler { store_root, redis, runtime, last_snapshot: Mutex::default() },
             dispatcher: Dispatcher::new(),
             wake: Notify::new(),
             redis_is_new: AtomicBool::new(false),
-            store_trouble: Mutex::default(),
-            last_attempt: tokio::sync::Mutex::default(),
-            finished: Tally::new("brink.learner.runs_finished", "Runs finished"),
-            failed: Tally::new("brink.learner.runs_failed", "Runs failed"),
+            store_errors: Mutex::default(),
+            last_attempt_lock: tokio::sync::Mutex::default(),
+            finished: Counter::new("brink.learner.runs_finished", "Runs finished"),
+            failed: Counter::new("brink.learner.runs_failed", "Runs failed"),
             learner,
         });
-        tokio::spawn(shared.dispatcher.clone().keep_time());
+        tokio::spawn(shared.dispatcher.clone().run_timer());
         for _ in 0..shared.learner.local_actors {
             let dispatcher = shared.dispatcher.clone();
-            let seat = dispatcher.board().join(1, std::time::Instant::now());
-            std::thread::spawn(move || dispatcher.play_locally(seat));
+            let (actor_id, tasks) = dispatcher.scheduler().join(1, std::time::Instant::now());
+            std::thread::spawn(move || dispatcher.play_locally(actor_id, tasks));
         }
-        for chore in [Self::keep_books, Self::keep_results] {
+        for background_task in [Self::run_request_loop, Self::run_results_loop] {
             let shared = shared.clone();
-            std::thread::spawn(move || chore(&shared));
+            std::thread::spawn(move || background_task(&shared));
         }
         shared
     }

@@ -1,4 +1,4 @@
-//! What a run has asked for, and the pieces in which actors are given it.
+//! The episodes that a run has ordered, and the tasks into which an order is cut for actors.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
@@ -7,110 +7,132 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use brink_common::data::{self, Dataset};
-use brink_common::{Assignment, Episode, Job, Policy, Purpose, RunId};
+use brink_common::{Assignment, Episode, Job, Policy, RunId};
 use brink_proto::{Answer, Task};
 use bytes::Bytes;
 
 use crate::{Redis, RedisError};
 
-/// Long enough that messages cost little, and short enough that actors finish together.
-const TASK_TIME: Duration = Duration::from_millis(10);
-const TASK_BYTES: usize = 4 << 20;
+/// The target duration of a task. It is long enough that messages cost little, and short enough
+/// that actors finish together.
+const TARGET_TASK_TIME: Duration = Duration::from_millis(10);
+/// The most bytes in the answer to a task, unless one episode alone is larger.
+const MAX_TASK_BYTES: usize = 4 << 20;
 
 /// What all the orders of one attempt at a run share.
-pub struct Run {
+pub struct RunContext {
     pub id: RunId,
     spec: Bytes,
-    /// Of the latest episodes of each purpose; 0 before the first.
-    nanoseconds_an_episode: [AtomicU64; 3],
-    /// The weights that are in Redis, by hash. They are deleted once the run has dropped them.
-    published: tokio::sync::Mutex<Vec<(String, Weak<Policy>)>>,
-    data: Vec<Arc<Dataset>>,
-    is_data_offered: tokio::sync::Mutex<bool>,
+    /// The duration of the latest episodes of each purpose, or 0 before the first.
+    nanoseconds_per_episode: [AtomicU64; 3],
+    /// The weights that are in Redis. They are deleted once the run has dropped their policy.
+    published: tokio::sync::Mutex<Vec<PublishedWeights>>,
+    datasets: Vec<Arc<Dataset>>,
+    is_data_uploaded: tokio::sync::Mutex<bool>,
 }
 
+struct PublishedWeights {
+    sha256: String,
+    policy: Weak<Policy>,
+}
+
+/// A run's request for a range of episodes.
 pub struct Order {
     pub id: u64,
-    pub run: Arc<Run>,
+    pub run: Arc<RunContext>,
     pub assignment: Assignment,
     pub traceparent: String,
 }
 
 /// The part of an order that one actor thread plays.
 #[derive(Clone)]
-pub struct Piece {
+pub struct RolloutTask {
     pub id: u64,
     pub order: Arc<Order>,
     pub episodes: Range<u64>,
 }
 
-impl Run {
+impl RunContext {
     pub fn new(id: RunId, job: &Job) -> Self {
         let spec = Task::encode_spec(&job.spec);
-        let data = data::named_in(&job.spec.settings).filter_map(data::find).collect();
-        let (nanoseconds_an_episode, published, is_data_offered) = Default::default();
-        Self { id, spec, nanoseconds_an_episode, published, data, is_data_offered }
+        let datasets = data::named_in(&job.spec.settings).filter_map(data::find).collect();
+        Self {
+            id,
+            spec,
+            nanoseconds_per_episode: Default::default(),
+            published: tokio::sync::Mutex::default(),
+            datasets,
+            is_data_uploaded: tokio::sync::Mutex::default(),
+        }
     }
 
-    /// Puts into Redis what an actor may need for a piece: the run's data, and these weights.
+    /// Puts into Redis what an actor may need for a task: the run's data, and the policy's weights.
     pub async fn publish(
         &self,
         redis: &Redis,
         policy: Option<&Arc<Policy>>,
     ) -> Result<(), RedisError> {
-        let mut is_offered = self.is_data_offered.lock().await;
-        for dataset in self.data.iter().filter(|_| !*is_offered) {
-            redis.offer_data(dataset).await?;
+        let mut is_uploaded = self.is_data_uploaded.lock().await;
+        if !*is_uploaded {
+            for dataset in &self.datasets {
+                redis.upload_data(dataset).await?;
+            }
         }
-        *is_offered = true;
-        drop(is_offered);
+        *is_uploaded = true;
+        drop(is_uploaded);
 
         let Some(policy) = policy else { return Ok(()) };
         let mut published = self.published.lock().await;
-        if published.iter().any(|(sha256, _)| sha256 == policy.sha256()) {
+        if published.iter().any(|weights| weights.sha256 == policy.sha256()) {
             return Ok(());
         }
-        let retired = published.extract_if(.., |(_, policy)| policy.strong_count() == 0);
-        let retired: Vec<_> = retired.map(|(sha256, _)| sha256).collect();
+        let retired = published.extract_if(.., |weights| weights.policy.strong_count() == 0);
+        let retired: Vec<_> = retired.map(|weights| weights.sha256).collect();
         redis.publish_weights(&self.id, policy, &retired).await?;
-        published.push((policy.sha256().to_string(), Arc::downgrade(policy)));
+        published.push(PublishedWeights {
+            sha256: policy.sha256().to_string(),
+            policy: Arc::downgrade(policy),
+        });
         Ok(())
     }
 
-    /// The next piece that needs these weights will publish them again, and the data.
-    pub async fn note_missing(&self, sha256: &str) {
-        *self.is_data_offered.lock().await = false;
-        self.published.lock().await.retain(|(published, _)| published != sha256);
+    /// Records that an actor found something missing from Redis. The next task that needs these
+    /// weights will publish them again, and the data too.
+    pub async fn mark_missing(&self, sha256: &str) {
+        *self.is_data_uploaded.lock().await = false;
+        self.published.lock().await.retain(|weights| weights.sha256 != sha256);
     }
 
     pub async fn unpublish(&self, redis: &Redis) {
-        let retired: Vec<_> = self.published.lock().await.drain(..).map(|(hash, _)| hash).collect();
-        // They expire in any case.
+        let retired: Vec<_> =
+            self.published.lock().await.drain(..).map(|weights| weights.sha256).collect();
+        // A failure does no harm, since the weights expire in any case.
         let _ = redis.delete_weights(&self.id, &retired).await;
     }
 }
 
 impl Order {
     pub fn episode_time(&self) -> Option<Duration> {
-        let nanoseconds = self.timing().load(Relaxed);
+        let nanoseconds = self.nanoseconds_per_episode().load(Relaxed);
         (nanoseconds > 0).then(|| Duration::from_nanos(nanoseconds))
     }
 
-    /// Episodes in a piece, when this many threads share the order.
-    pub fn piece_size(&self, threads: usize) -> u64 {
+    /// Returns the number of episodes in a task, when this many threads share the order.
+    pub fn task_size(&self, threads: usize) -> u64 {
         let Assignment { job, purpose, episodes, .. } = &self.assignment;
-        let by_time = self.episode_time().map_or(1, |time| TASK_TIME.div_duration_f64(time) as u64);
-        let by_size = (TASK_BYTES / Answer::most_bytes(job, *purpose, 1)) as u64;
-        let even_share = (episodes.end - episodes.start).div_ceil(threads as u64);
-        even_share.min(by_time).min(by_size).max(1)
+        let by_time =
+            self.episode_time().map_or(1, |time| TARGET_TASK_TIME.div_duration_f64(time) as u64);
+        let by_size = (MAX_TASK_BYTES / Answer::most_bytes(job, *purpose, 1)) as u64;
+        let by_threads = (episodes.end - episodes.start).div_ceil(threads as u64);
+        by_threads.min(by_time).min(by_size).max(1)
     }
 
-    fn timing(&self) -> &AtomicU64 {
-        &self.run.nanoseconds_an_episode[self.assignment.purpose as usize]
+    fn nanoseconds_per_episode(&self) -> &AtomicU64 {
+        &self.run.nanoseconds_per_episode[self.assignment.purpose as usize]
     }
 }
 
-impl Piece {
+impl RolloutTask {
     pub fn count(&self) -> u64 {
         self.episodes.end - self.episodes.start
     }
@@ -119,7 +141,7 @@ impl Piece {
         self.order.assignment.policy.as_ref().map_or("", |policy| policy.sha256())
     }
 
-    pub fn task(&self) -> Task {
+    pub fn to_message(&self) -> Task {
         Task {
             id: self.id,
             run: self.order.run.id.clone(),
@@ -131,11 +153,12 @@ impl Piece {
         }
     }
 
-    pub fn most_bytes(&self) -> usize {
-        Answer::most_bytes(self.job().0, self.job().1, self.count())
+    pub fn max_answer_bytes(&self) -> usize {
+        let Assignment { job, purpose, .. } = &self.order.assignment;
+        Answer::most_bytes(job, *purpose, self.count())
     }
 
-    /// Whether this is what was asked for, and is safe to train on.
+    /// Checks that an answer is what the task asked for, and is safe to train on.
     pub fn check(&self, weights_sha256: &str, episodes: &[Episode]) -> Result<(), String> {
         if weights_sha256 != self.weights_sha256() {
             return Err("it was played with another version of the weights".to_string());
@@ -143,14 +166,13 @@ impl Piece {
         if !episodes.iter().map(|episode| episode.index).eq(self.episodes.clone()) {
             return Err(format!("it does not hold exactly the episodes {:?}", self.episodes));
         }
-        episodes.iter().try_for_each(|episode| episode.check(self.job().0, self.job().1))
+        let Assignment { job, purpose, .. } = &self.order.assignment;
+        episodes.iter().try_for_each(|episode| episode.check(job, *purpose))
     }
 
-    pub fn note_time(&self, time: Duration) {
-        self.order.timing().store((time.as_nanos() as u64 / self.count()).max(1), Relaxed);
-    }
-
-    fn job(&self) -> (&Job, Purpose) {
-        (&self.order.assignment.job, self.order.assignment.purpose)
+    pub fn record_time(&self, time: Duration) {
+        self.order
+            .nanoseconds_per_episode()
+            .store((time.as_nanos() as u64 / self.count()).max(1), Relaxed);
     }
 }

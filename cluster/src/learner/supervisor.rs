@@ -1,5 +1,5 @@
-//! The heartbeat: renews the learner's entry and leases, and keeps it at its share of the runs.
-//! It never waits for the store.
+//! The heartbeat, which renews the learner's entry and leases, and keeps it at its fair share of
+//! the runs. It never waits for the store.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,130 +9,150 @@ use std::time::{Duration, Instant};
 use brink_common::{BadInput, Stop};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
-use super::tenure::Tenure;
+use super::leased_run::LeasedRun;
 use super::{Shared, check_store};
-use crate::{LearnerEntry, Lease, Pace, RedisError, RunProgress, Trouble, Window, lock, telemetry};
+use crate::{
+    ErrorLog, LearnerEntry, Lease, RateWindow, RedisError, RunProgress, Throughput, lock, telemetry,
+};
 
-const BEAT: Duration = Duration::from_millis(250);
-/// Time for others to renew their leases in a Redis that has lost them.
-const SETTLE: Duration = Duration::from_secs(1);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(250);
+/// The time that other learners get to renew their leases in a Redis that has lost them.
+const LEASE_RECOVERY_TIME: Duration = Duration::from_secs(1);
 /// How long the learner has more than its share before it hands a run over.
 const HAND_OVER_AFTER: Duration = Duration::from_secs(2);
-const REST_AFTER_ERROR: Duration = Duration::from_secs(2);
-/// With the goodbyes and the last export, this keeps a shutdown within 10 s.
-const LAST_CHECKPOINTS: Duration = Duration::from_secs(7);
-const GOODBYES: Duration = Duration::from_secs(1);
+const ERROR_BACKOFF: Duration = Duration::from_secs(2);
+/// With the deregistration and the flush of telemetry, this keeps a shutdown within 10 s.
+const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(7);
+const DEREGISTER_TIMEOUT: Duration = Duration::from_secs(1);
 
-struct Active {
-    tenure: Arc<Tenure>,
-    ended: oneshot::Receiver<anyhow::Result<()>>,
+struct ActiveRun {
+    leased_run: Arc<LeasedRun>,
+    result_receiver: oneshot::Receiver<anyhow::Result<()>>,
 }
 
 pub struct Supervisor {
     shared: Arc<Shared>,
     url: String,
-    active: Vec<Active>,
-    count: Arc<AtomicUsize>,
-    window: Window<4>,
-    /// Of the run that ended last.
-    run_trouble: Trouble,
-    claims_from: Instant,
+    active: Vec<ActiveRun>,
+    /// The length of `active`, for the gauge.
+    active_count: Arc<AtomicUsize>,
+    rate_window: RateWindow<4>,
+    /// The error of the run that ended last, if it had one.
+    run_errors: ErrorLog,
+    /// The learner leases no runs before this time.
+    acquire_from: Instant,
+    /// The last time at which the learner had no more than its share.
     within_share_at: Instant,
     is_registered: bool,
-    has_said_alone: bool,
+    has_no_actors: bool,
 }
 
 impl Supervisor {
     pub(super) fn new(shared: Arc<Shared>, url: String) -> Self {
-        let (count, now) = (Arc::new(AtomicUsize::new(0)), Instant::now());
-        let observed = count.clone();
+        let active_count = Arc::new(AtomicUsize::new(0));
+        let now = Instant::now();
+        let observed = active_count.clone();
         telemetry::gauge("brink.learner.runs", "Runs in training", move || observed.load(Relaxed));
         Self {
             shared,
             url,
             active: Vec::new(),
-            count,
-            window: Window::default(),
-            run_trouble: Trouble::default(),
-            claims_from: now,
+            active_count,
+            rate_window: RateWindow::default(),
+            run_errors: ErrorLog::default(),
+            acquire_from: now,
             within_share_at: now,
             is_registered: false,
-            has_said_alone: false,
+            has_no_actors: false,
         }
     }
 
-    /// Ends only if this learner does not belong in the cluster.
+    /// Sends heartbeats. It returns only if this learner does not belong in the cluster.
     pub async fn run(&mut self) -> BadInput {
-        let mut trouble = Trouble::default();
+        let mut error_log = ErrorLog::default();
         loop {
-            let learners = trouble.note(self.beat(true).await);
-            let Shared { learner, ledger, .. } = &*self.shared;
+            let learners = error_log.record(self.heartbeat(true).await);
+            let Shared { learner, reconciler, .. } = &*self.shared;
             learner.health.set_ready(learners.is_some()).await;
-            // Of learners that started at the same moment with different stores, the first by name stays.
+            // If learners with different stores started at the same moment, the first by name
+            // stays.
             let earlier = learners.iter().flatten().filter(|other| other.name < learner.name);
-            if let Err(refusal) = check_store(&ledger.shelf, earlier) {
+            if let Err(refusal) = check_store(&reconciler.store_root, earlier) {
                 return refusal;
             }
-            self.pause().await;
+            self.wait_for_next_heartbeat().await;
         }
     }
 
+    /// Stops the runs, waits for their checkpoints, and releases their leases.
     pub async fn shut_down(&mut self) {
         self.shared.learner.health.set_ready(false).await;
-        self.active.iter().for_each(|active| active.tenure.stop.request());
-        let leases: Vec<_> = self.active.iter().map(|active| active.tenure.lease.clone()).collect();
+        self.active.iter().for_each(|active| active.leased_run.stop.request());
+        let leases: Vec<_> =
+            self.active.iter().map(|active| active.leased_run.lease.clone()).collect();
         let checkpoints = async {
             while !self.active.is_empty() {
                 // Runs that have ended must be noticed even if Redis does not answer.
-                let _ = tokio::time::timeout(BEAT, self.beat(false)).await;
-                self.pause().await;
+                let _ = tokio::time::timeout(HEARTBEAT_INTERVAL, self.heartbeat(false)).await;
+                self.wait_for_next_heartbeat().await;
                 self.reap();
             }
         };
-        if tokio::time::timeout(LAST_CHECKPOINTS, checkpoints).await.is_err() {
+        if tokio::time::timeout(CHECKPOINT_TIMEOUT, checkpoints).await.is_err() {
             tracing::warn!("{} runs will go on from an earlier checkpoint", self.active.len());
         }
-        let (redis, name) = (&self.shared.ledger.redis, &self.shared.learner.name);
-        let releases = leases.iter().map(|lease| redis.release(lease, name, None));
-        let goodbyes = futures::future::join(
+        let redis = &self.shared.reconciler.redis;
+        let name = &self.shared.learner.name;
+        let releases = leases.iter().map(|lease| redis.release_lease(lease, name, None));
+        let deregistration = futures::future::join(
             futures::future::join_all(releases),
-            redis.withdraw::<LearnerEntry>(name),
+            redis.deregister::<LearnerEntry>(name),
         );
-        let _ = tokio::time::timeout(GOODBYES, goodbyes).await;
+        let _ = tokio::time::timeout(DEREGISTER_TIMEOUT, deregistration).await;
     }
 
-    async fn pause(&self) {
-        let _ = tokio::time::timeout(BEAT, self.shared.wake.notified()).await;
+    async fn wait_for_next_heartbeat(&self) {
+        let _ = tokio::time::timeout(HEARTBEAT_INTERVAL, self.shared.wake.notified()).await;
     }
 
+    /// Renews the entry and the leases, and takes or gives up runs to match the learner's share.
     /// Returns the cluster's learners.
-    async fn beat(&mut self, wants_runs: bool) -> Result<Vec<LearnerEntry>, RedisError> {
+    async fn heartbeat(&mut self, wants_runs: bool) -> Result<Vec<LearnerEntry>, RedisError> {
         self.reap();
-        let (shared, entry) = (self.shared.clone(), self.entry(wants_runs));
-        let (redis, learner) = (&shared.ledger.redis, &shared.learner);
-        if redis.announce(&entry, learner.lease).await? {
+        let shared = self.shared.clone();
+        let entry = self.entry(wants_runs);
+        let redis = &shared.reconciler.redis;
+        let learner = &shared.learner;
+        if redis.register(&entry, learner.lease_ttl).await? {
             shared.redis_is_new.store(true, Relaxed);
             if std::mem::replace(&mut self.is_registered, true) {
                 tracing::warn!("Redis had forgotten this learner; refilling it from the store");
-                self.claims_from = Instant::now() + SETTLE;
+                self.acquire_from = Instant::now() + LEASE_RECOVERY_TIME;
             }
         }
-        for Active { tenure, .. } in self.active.iter().filter(|a| !a.tenure.stop.is_requested()) {
-            if !redis.renew(&tenure.lease, &learner.name, learner.lease).await? {
-                tenure.log(format_args!(
+        for ActiveRun { leased_run, .. } in
+            self.active.iter().filter(|active| !active.leased_run.stop.is_requested())
+        {
+            if !redis.renew_lease(&leased_run.lease, &learner.name, learner.lease_ttl).await? {
+                leased_run.log(format_args!(
                     "stopping: it was cancelled, or another learner has taken it"
                 ));
-                tenure.stop.request();
+                leased_run.stop.request();
             }
         }
         let learners = redis.members::<LearnerEntry>().await?;
-        let all_slots: usize = learners.iter().map(|learner| learner.slots).sum();
-        let left: usize = redis.summaries().await?.iter().map(|summary| summary.left).sum();
-        let share = (left * entry.slots).div_ceil(all_slots.max(1)).min(entry.slots);
-        self.hand_over(if all_slots > entry.slots { share } else { usize::MAX });
-        while self.active.len() < share && Instant::now() >= self.claims_from {
-            let Some(lease) = redis.lease(&learner.name, learner.lease).await? else { break };
-            if !self.active.iter().any(|active| active.tenure.lease == lease) {
+        let total_capacity: usize = learners.iter().map(|learner| learner.run_capacity).sum();
+        let runs_left: usize = redis.summaries().await?.iter().map(|summary| summary.left).sum();
+        let share = (runs_left * entry.run_capacity)
+            .div_ceil(total_capacity.max(1))
+            .min(entry.run_capacity);
+        // A learner keeps its runs if no other could take them.
+        self.hand_over(if total_capacity > entry.run_capacity { share } else { usize::MAX });
+        while self.active.len() < share && Instant::now() >= self.acquire_from {
+            let Some(lease) = redis.acquire_lease(&learner.name, learner.lease_ttl).await? else {
+                break;
+            };
+            if !self.active.iter().any(|active| active.leased_run.lease == lease) {
                 self.start(lease, learner.threads.div_ceil(share));
             }
         }
@@ -141,74 +161,82 @@ impl Supervisor {
 
     /// Lets a learner that has just joined take over some of the runs under way.
     fn hand_over(&mut self, share: usize) {
-        let going = self.active.iter().map(|a| &a.tenure).filter(|t| !t.stop.is_requested());
-        let excess: Vec<_> = going.skip(share).collect();
+        let running = self
+            .active
+            .iter()
+            .map(|active| &active.leased_run)
+            .filter(|leased_run| !leased_run.stop.is_requested());
+        let excess: Vec<_> = running.skip(share).collect();
         if excess.is_empty() {
             self.within_share_at = Instant::now();
         } else if self.within_share_at.elapsed() >= HAND_OVER_AFTER {
-            for tenure in excess {
-                tenure.log(format_args!("handing it over to another learner"));
-                tenure.stop.request();
+            for leased_run in excess {
+                leased_run.log(format_args!("handing it over to another learner"));
+                leased_run.stop.request();
             }
         }
     }
 
     fn start(&mut self, lease: Lease, threads: usize) {
-        let tenure = Tenure { lease, threads, stop: Stop::default(), progress: Mutex::default() };
-        let (tenure, shared, (end, ended)) =
-            (Arc::new(tenure), self.shared.clone(), oneshot::channel());
-        self.active.push(Active { tenure: tenure.clone(), ended });
+        let leased_run =
+            LeasedRun { lease, threads, stop: Stop::default(), progress: Mutex::default() };
+        let leased_run = Arc::new(leased_run);
+        let shared = self.shared.clone();
+        let (result_sender, result_receiver) = oneshot::channel();
+        self.active.push(ActiveRun { leased_run: leased_run.clone(), result_receiver });
         std::thread::spawn(move || {
-            let _ = end.send(tenure.serve(&shared));
+            let _ = result_sender.send(leased_run.run(&shared));
             shared.wake.notify_one();
         });
     }
 
+    /// Removes the runs whose threads have ended.
     fn reap(&mut self) {
         self.active.retain_mut(|active| {
-            let ended = match active.ended.try_recv() {
+            let result = match active.result_receiver.try_recv() {
                 Err(TryRecvError::Empty) => return true,
                 Err(TryRecvError::Closed) => Err(anyhow::anyhow!("a run's thread panicked")),
-                Ok(ended) => ended,
+                Ok(result) => result,
             };
-            if self.run_trouble.note(ended).is_none() {
-                self.claims_from = Instant::now() + REST_AFTER_ERROR;
+            if self.run_errors.record(result).is_none() {
+                self.acquire_from = Instant::now() + ERROR_BACKOFF;
             }
             false
         });
-        self.count.store(self.active.len(), Relaxed);
+        self.active_count.store(self.active.len(), Relaxed);
     }
 
     fn entry(&mut self, wants_runs: bool) -> LearnerEntry {
-        let Shared { learner, dispatcher, ledger, store_trouble, .. } = &*self.shared;
-        let actor_threads = dispatcher.board().threads;
-        if !std::mem::replace(&mut self.has_said_alone, actor_threads == 0) && actor_threads == 0 {
+        let Shared { learner, dispatcher, reconciler, store_errors, .. } = &*self.shared;
+        let actor_threads = dispatcher.scheduler().threads;
+        let had_no_actors = std::mem::replace(&mut self.has_no_actors, actor_threads == 0);
+        if self.has_no_actors && !had_no_actors {
             tracing::info!("waiting for actors: start `brink actor`, or pass --local-actors N");
         }
-        let tallies =
+        let counters =
             [&dispatcher.episodes, &dispatcher.slots, &dispatcher.waiting, &dispatcher.playing];
         let [episodes_per_s, slots_per_s, waiting_runs, playing_threads] =
-            self.window.rates(tallies.map(|tally| tally.total()));
+            self.rate_window.rates(counters.map(|counter| counter.total()));
         let busy_threads = (self.active.len() as f64 - waiting_runs).max(0.0);
-        let store_trouble = lock(store_trouble).cause().map(String::from);
-        let can_train = wants_runs && actor_threads > 0 && store_trouble.is_none();
-        let progress = |Active { tenure, .. }: &Active| RunProgress {
-            lease: tenure.lease.clone(),
-            progress: lock(&tenure.progress).clone(),
+        let store_error = lock(store_errors).cause().map(String::from);
+        let can_train = wants_runs && actor_threads > 0 && store_error.is_none();
+        let progress = |ActiveRun { leased_run, .. }: &ActiveRun| RunProgress {
+            lease: leased_run.lease.clone(),
+            progress: lock(&leased_run.progress).clone(),
         };
         LearnerEntry {
             name: learner.name.clone(),
             url: self.url.clone(),
-            store: ledger.shelf.location().to_string(),
-            store_id: ledger.shelf.id.clone(),
+            store: reconciler.store_root.location().to_string(),
+            store_id: reconciler.store_root.id.clone(),
             threads: learner.threads,
-            slots: if can_train { learner.runs } else { 0 },
+            run_capacity: if can_train { learner.max_runs } else { 0 },
             actor_threads,
             local_actors: learner.local_actors,
             runs: self.active.iter().map(progress).collect(),
-            pace: Pace { episodes_per_s, slots_per_s, busy_threads },
+            throughput: Throughput { episodes_per_s, slots_per_s, busy_threads },
             playing_threads,
-            trouble: store_trouble.or(self.run_trouble.cause().map(String::from)),
+            error: store_error.or(self.run_errors.cause().map(String::from)),
         }
     }
 }

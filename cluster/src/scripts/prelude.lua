@@ -1,12 +1,12 @@
 local prefix = table.remove(ARGV, 1)
 -- Learners renew an experiment's keys every minute.
-local KEPT_S = 3600
+local KEY_TTL_S = 3600
 
 local function key(...)
   return prefix .. table.concat({ ... }, ':')
 end
 
--- Redis's own clock, so that those of the hosts need not agree.
+-- This reads Redis's own clock, so that the hosts' clocks need not agree.
 local function now_ms()
   local time = redis.call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)

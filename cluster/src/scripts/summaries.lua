@@ -1,3 +1,4 @@
+-- Returns a summary of every experiment as JSON, oldest first.
 local summaries = {}
 for _, name in ipairs(redis.call('ZRANGE', key('experiments'), 0, -1)) do
   local request, cancelled, finished, failed, tabled = unpack(redis.call('HMGET',

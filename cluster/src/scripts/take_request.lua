@@ -1,4 +1,4 @@
--- The oldest request that no learner is working on.
+-- Locks and returns the oldest request that no learner is working on.
 for _, id in ipairs(redis.call('ZRANGE', key('requests'), 0, -1)) do
   if redis.call('EXISTS', key('request', id)) == 0 then
     redis.call('ZREM', key('requests'), id)

@@ -43,7 +43,8 @@ impl Telemetry {
         let listener = listener.with_context(|| format!("cannot serve --metrics on {address}"))?;
         tracing::info!("metrics and health at http://{}/metrics", listener.local_addr()?);
         health.set_ready(false).await;
-        let (prometheus, is_ready) = (self.prometheus.clone(), health.is_ready.clone());
+        let prometheus = self.prometheus.clone();
+        let is_ready = health.is_ready.clone();
         let metrics = async move || {
             let mut text = Vec::new();
             let exported =

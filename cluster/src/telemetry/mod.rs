@@ -25,8 +25,8 @@ pub use endpoint::Health;
 use otlp::variable;
 
 const TRACEPARENT: &str = "traceparent";
-/// All that a dead collector can add to a process's exit.
-const LAST_EXPORT: Duration = Duration::from_secs(1);
+/// The most time that a dead collector can add to a process's exit.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Telemetry {
     traces: Option<SdkTracerProvider>,
@@ -36,26 +36,27 @@ pub struct Telemetry {
 
 /// Logs Brink's events to standard error, and nothing else: for commands that export nothing.
 pub fn log_only() {
-    tracing_subscriber::registry().with(logs(false, Level::INFO)).init();
+    tracing_subscriber::registry().with(log_layer(false, Level::INFO)).init();
 }
 
-fn logs<S>(as_json: bool, level: Level) -> impl tracing_subscriber::Layer<S>
+fn log_layer<S>(as_json: bool, level: Level) -> impl tracing_subscriber::Layer<S>
 where
     S: tracing::Subscriber + for<'a> tracing_subscriber::registry::LookupSpan<'a>,
 {
     // A line that cannot be written would be reported on the same stream, which panics.
-    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false);
-    let lines = lines.with_writer(std::io::stderr).with_target(false);
-    let lines = if as_json { lines.json().flatten_event(true).boxed() } else { lines.boxed() };
+    let layer = tracing_subscriber::fmt::layer().log_internal_errors(false);
+    let layer = layer.with_writer(std::io::stderr).with_target(false);
+    let layer = if as_json { layer.json().flatten_event(true).boxed() } else { layer.boxed() };
     // Libraries' own events may quote headers and URLs.
     let is_shown = move |metadata: &tracing::Metadata<'_>| {
         metadata.is_event() && metadata.target().starts_with("brink") && *metadata.level() <= level
     };
-    lines.with_filter(filter_fn(is_shown))
+    layer.with_filter(filter_fn(is_shown))
 }
 
 impl Telemetry {
-    /// Once a process, inside a tokio runtime. `service` is the default of `OTEL_SERVICE_NAME`.
+    /// Starts telemetry. Call it once in a process, inside a tokio runtime. `service` is the
+    /// default of `OTEL_SERVICE_NAME`.
     pub fn start(
         service: &str,
         instance: &str,
@@ -69,28 +70,32 @@ impl Telemetry {
             KeyValue::new("service.version", env!("CARGO_PKG_VERSION")),
         ]);
         let is_named = variable("OTEL_SERVICE_NAME").is_some()
-            || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|v| v.contains("service.name="));
+            || variable("OTEL_RESOURCE_ATTRIBUTES")
+                .is_some_and(|value| value.contains("service.name="));
         if !is_named {
             resource = resource.with_service_name(service.to_string());
         }
         let resource = resource.build();
 
-        let traces = otlp::spans().context("cannot export traces as OTEL_* say")?.map(|exporter| {
-            let provider = SdkTracerProvider::builder().with_resource(resource.clone());
-            provider.with_batch_exporter(exporter).build()
-        });
+        let traces =
+            otlp::span_exporter().context("cannot export traces as OTEL_* say")?.map(|exporter| {
+                let provider = SdkTracerProvider::builder().with_resource(resource.clone());
+                provider.with_batch_exporter(exporter).build()
+            });
         let tracer = traces.as_ref().map(|provider| {
             let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("brink"));
             layer
                 .with_location(false)
                 .with_filter(Targets::new().with_target("brink", Level::DEBUG))
         });
-        tracing_subscriber::registry().with(logs(json_logs, level)).with(tracer).try_init()?;
+        tracing_subscriber::registry().with(log_layer(json_logs, level)).with(tracer).try_init()?;
 
         let prometheus = PrometheusExporter::builder().without_scope_info().build();
         let mut metrics =
             SdkMeterProvider::builder().with_resource(resource).with_reader(prometheus.clone());
-        if let Some(exporter) = otlp::metrics().context("cannot export metrics as OTEL_* say")? {
+        if let Some(exporter) =
+            otlp::metric_exporter().context("cannot export metrics as OTEL_* say")?
+        {
             metrics = metrics.with_periodic_exporter(exporter);
         }
         let metrics = metrics.build();
@@ -98,12 +103,12 @@ impl Telemetry {
         Ok(Self { traces, metrics, prometheus })
     }
 
-    /// Sends what is left, if the collector takes it at once.
+    /// Flushes the remaining spans and metrics, if the collector takes them at once.
     pub async fn finish(self) {
         let Self { traces, metrics, .. } = self;
         let traces = tokio::task::spawn_blocking(move || traces.map(|traces| traces.shutdown()));
         let metrics = tokio::task::spawn_blocking(move || metrics.shutdown());
-        let _ = tokio::time::timeout(LAST_EXPORT, async { tokio::join!(traces, metrics) }).await;
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, async { tokio::join!(traces, metrics) }).await;
     }
 }
 
@@ -119,7 +124,7 @@ pub(crate) fn gauge(
         .build();
 }
 
-/// The current span as W3C trace context; empty when tracing is off.
+/// Returns the current span as W3C trace context, or "" when tracing is off.
 pub(crate) fn traceparent() -> String {
     let mut headers = HashMap::new();
     TraceContextPropagator::new().inject_context(&Span::current().context(), &mut headers);

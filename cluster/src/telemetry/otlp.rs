@@ -14,20 +14,22 @@ fn setting(signal: &str, name: &str) -> Option<String> {
 }
 
 fn is_exported(signal: &str) -> bool {
-    let is_disabled = variable("OTEL_SDK_DISABLED").is_some_and(|v| v.eq_ignore_ascii_case("true"));
+    let is_disabled =
+        variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
     let exporters = variable(&format!("OTEL_{signal}_EXPORTER"));
     !is_disabled
         && exporters.map_or(setting(signal, "ENDPOINT").is_some(), |list| list.contains("otlp"))
 }
 
-/// Left to itself, the gRPC exporter trusts no certificate at all.
+/// Returns a TLS configuration if the signal goes over gRPC with TLS. Left to itself, the gRPC
+/// exporter trusts no certificate at all.
 fn grpc_tls(signal: &str) -> Option<ClientTlsConfig> {
     let is_needed = setting(signal, "PROTOCOL")? == "grpc"
         && !setting(signal, "ENDPOINT")?.starts_with("http://");
     is_needed.then(|| ClientTlsConfig::new().with_native_roots())
 }
 
-pub fn spans() -> Result<Option<SpanExporter>, ExporterBuildError> {
+pub fn span_exporter() -> Result<Option<SpanExporter>, ExporterBuildError> {
     let build = || match grpc_tls("TRACES") {
         Some(tls) => SpanExporter::builder().with_tonic().with_tls_config(tls).build(),
         None => SpanExporter::builder().build(),
@@ -35,7 +37,7 @@ pub fn spans() -> Result<Option<SpanExporter>, ExporterBuildError> {
     is_exported("TRACES").then(build).transpose()
 }
 
-pub fn metrics() -> Result<Option<MetricExporter>, ExporterBuildError> {
+pub fn metric_exporter() -> Result<Option<MetricExporter>, ExporterBuildError> {
     let build = || match grpc_tls("METRICS") {
         Some(tls) => MetricExporter::builder().with_tonic().with_tls_config(tls).build(),
         None => MetricExporter::builder().build(),

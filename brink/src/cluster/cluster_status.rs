@@ -1,17 +1,19 @@
-//! The cluster as Redis shows it, and what holds it back. `status --json` prints this.
+//! The cluster's status as Redis shows it, and its bottleneck. `status --json` prints this.
 
 use std::collections::HashMap;
 
-use brink_cluster::{ActorEntry, LearnerEntry, Redis, RedisError, RunEntry, Standing, Summary};
+use brink_cluster::{
+    ActorEntry, ExperimentSummary, LearnerEntry, Redis, RedisError, RunEntry, RunStatus,
+};
 use serde::Serialize;
 
-/// A side whose threads work this much of the time counts as full.
-const FULL: f64 = 0.7;
-/// Runs that wait for episodes less than this much of the time have actors enough.
-const HARDLY: f64 = 0.25;
+/// The learners or the actors are saturated if their threads work this fraction of the time.
+const SATURATED_UTILISATION: f64 = 0.7;
+/// Runs that wait for episodes less than this fraction of the time have enough actors.
+const NEGLIGIBLE_WAITING: f64 = 0.25;
 
 #[derive(Debug, Serialize)]
-pub struct Outlook {
+pub struct ClusterStatus {
     pub bottleneck: Bottleneck,
     #[serde(flatten)]
     pub load: Load,
@@ -20,14 +22,16 @@ pub struct Outlook {
     pub actors: Vec<ActorEntry>,
 }
 
-/// Means over the last few seconds.
+/// The cluster's throughput and utilisation, as means over the last few seconds.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Load {
     pub episodes_per_s: f64,
     pub slots_per_s: f64,
-    /// Shares of the time: of learners' threads, of actors' threads, and of runs under way.
+    /// The fraction of the time that learners' threads are busy.
     pub learners_busy: f64,
+    /// The fraction of the time that actors' threads are busy.
     pub actors_busy: f64,
+    /// The fraction of the time that the runs under way wait for episodes.
     pub runs_waiting: f64,
 }
 
@@ -39,6 +43,7 @@ pub enum Bottleneck {
     NoActors,
     Actors,
     Learners,
+    /// Neither side is saturated, since each waits for the other.
     TakingTurns,
 }
 
@@ -56,7 +61,7 @@ pub enum ExperimentState {
 pub struct ExperimentView {
     pub state: ExperimentState,
     #[serde(flatten)]
-    pub summary: Summary,
+    pub summary: ExperimentSummary,
     pub runs: Vec<RunView>,
 }
 
@@ -75,15 +80,16 @@ impl ExperimentState {
     }
 }
 
-impl Outlook {
-    /// `only` names the one experiment to list.
+impl ClusterStatus {
+    /// Reads the status from Redis. With `only_experiment`, it lists that experiment alone, and no
+    /// actors.
     pub async fn gather(
         redis: &Redis,
-        only: Option<&str>,
+        only_experiment: Option<&str>,
         with_runs: bool,
     ) -> Result<Self, RedisError> {
-        let (learners, summaries) =
-            (redis.members::<LearnerEntry>().await?, redis.summaries().await?);
+        let learners = redis.members::<LearnerEntry>().await?;
+        let summaries = redis.summaries().await?;
         let load = Load::of(&learners);
         let bottleneck = if learners.is_empty() {
             Bottleneck::NoLearners
@@ -94,12 +100,16 @@ impl Outlook {
         } else {
             load.bottleneck()
         };
-        let (mut experiments, mut actors) = (Vec::new(), Vec::new());
-        for summary in summaries.into_iter().filter(|it| only.is_none_or(|name| it.name == name)) {
+        let mut experiments = Vec::new();
+        let mut actors = Vec::new();
+        for summary in summaries
+            .into_iter()
+            .filter(|summary| only_experiment.is_none_or(|name| summary.name == name))
+        {
             let runs = if with_runs { redis.runs(&summary.name).await? } else { Vec::new() };
             experiments.push(ExperimentView::new(summary, runs, &learners));
         }
-        if only.is_none() {
+        if only_experiment.is_none() {
             actors = redis.members().await?;
         }
         Ok(Self { bottleneck, load, experiments, learners, actors })
@@ -110,24 +120,33 @@ impl Load {
     fn of(learners: &[LearnerEntry]) -> Self {
         let sum =
             |part: fn(&LearnerEntry) -> f64| learners.iter().map(part).fold(0.0, |a, b| a + b);
-        let share = |part: f64, whole: f64| (part / whole.max(1.0)).clamp(0.0, 1.0);
+        let fraction = |part: f64, whole: f64| (part / whole.max(1.0)).clamp(0.0, 1.0);
         // Every actor serves every learner, so those that are not local are counted once.
-        let remote = learners.iter().map(|l| l.actor_threads.saturating_sub(l.local_actors)).max();
-        let actor_threads = remote.unwrap_or(0) as f64 + sum(|l| l.local_actors as f64);
-        let runs = sum(|l| l.runs.len() as f64);
+        let remote_threads = learners
+            .iter()
+            .map(|learner| learner.actor_threads.saturating_sub(learner.local_actors))
+            .max();
+        let actor_threads =
+            remote_threads.unwrap_or(0) as f64 + sum(|learner| learner.local_actors as f64);
+        let runs = sum(|learner| learner.runs.len() as f64);
         Self {
-            episodes_per_s: sum(|l| l.pace.episodes_per_s),
-            slots_per_s: sum(|l| l.pace.slots_per_s),
-            learners_busy: share(sum(|l| l.pace.busy_threads), sum(|l| l.threads as f64)),
-            actors_busy: share(sum(|l| l.playing_threads), actor_threads),
-            runs_waiting: share(runs - sum(|l| l.pace.busy_threads), runs),
+            episodes_per_s: sum(|learner| learner.throughput.episodes_per_s),
+            slots_per_s: sum(|learner| learner.throughput.slots_per_s),
+            learners_busy: fraction(
+                sum(|learner| learner.throughput.busy_threads),
+                sum(|learner| learner.threads as f64),
+            ),
+            actors_busy: fraction(sum(|learner| learner.playing_threads), actor_threads),
+            runs_waiting: fraction(runs - sum(|learner| learner.throughput.busy_threads), runs),
         }
     }
 
     fn bottleneck(&self) -> Bottleneck {
-        if self.runs_waiting < HARDLY || self.learners_busy >= FULL.max(self.actors_busy) {
+        if self.runs_waiting < NEGLIGIBLE_WAITING
+            || self.learners_busy >= SATURATED_UTILISATION.max(self.actors_busy)
+        {
             Bottleneck::Learners
-        } else if self.actors_busy >= FULL {
+        } else if self.actors_busy >= SATURATED_UTILISATION {
             Bottleneck::Actors
         } else {
             Bottleneck::TakingTurns
@@ -136,35 +155,34 @@ impl Load {
 }
 
 impl ExperimentView {
-    fn new(summary: Summary, runs: Vec<RunEntry>, learners: &[LearnerEntry]) -> Self {
+    fn new(summary: ExperimentSummary, runs: Vec<RunEntry>, learners: &[LearnerEntry]) -> Self {
         let running: HashMap<_, _> = (learners.iter())
             .flat_map(|learner| learner.runs.iter().map(move |run| (learner, run)))
             .filter(|(_, run)| run.lease.experiment == summary.name)
             .map(|(learner, run)| (&run.lease.run, (learner, &run.progress)))
             .collect();
         let state = match summary {
-            Summary { left: 1.., .. } if running.is_empty() => ExperimentState::Queued,
-            Summary { cancelled: true, finished, total, .. } if finished < total => {
+            ExperimentSummary { left: 1.., .. } if running.is_empty() => ExperimentState::Queued,
+            ExperimentSummary { cancelled: true, finished, total, .. } if finished < total => {
                 ExperimentState::Cancelled
             }
-            Summary { left: 1.., .. } | Summary { results_written: false, .. } => {
-                ExperimentState::Running
-            }
-            Summary { failed: 1.., .. } => ExperimentState::Failed,
+            ExperimentSummary { left: 1.., .. }
+            | ExperimentSummary { results_written: false, .. } => ExperimentState::Running,
+            ExperimentSummary { failed: 1.., .. } => ExperimentState::Failed,
             _ => ExperimentState::Finished,
         };
         let view = |entry: RunEntry| match running.get(&entry.run) {
-            Some((learner, run)) if entry.state == Standing::Waiting => RunView {
+            Some((learner, progress)) if entry.state == RunStatus::Waiting => RunView {
                 entry: RunEntry {
-                    state: Standing::Running,
-                    episodes_done: run.episodes_done,
-                    figure: run.figure,
-                    mixed: run.mixed,
+                    state: RunStatus::Running,
+                    episodes_done: progress.episodes_done,
+                    metric: progress.figure,
+                    mixed: progress.mixed,
                     ..entry
                 },
                 learner: Some(learner.name.clone()),
-                resumed_at_update: Some(run.resumed_at),
-                seconds_left: run.seconds_left,
+                resumed_at_update: Some(progress.resumed_at),
+                seconds_left: progress.seconds_left,
             },
             _ => RunView { entry, learner: None, resumed_at_update: None, seconds_left: None },
         };
@@ -174,7 +192,7 @@ impl ExperimentView {
 
 #[cfg(test)]
 mod tests {
-    use brink_cluster::{Lease, Pace, RunProgress};
+    use brink_cluster::{Lease, RunProgress, Throughput};
 
     use super::*;
 
@@ -195,7 +213,7 @@ mod tests {
                 threads: 2,
                 actor_threads: 4,
                 runs: vec![run.clone(); runs],
-                pace: Pace { busy_threads, ..Pace::default() },
+                throughput: Throughput { busy_threads, ..Throughput::default() },
                 playing_threads,
                 ..LearnerEntry::default()
             };

@@ -1,4 +1,4 @@
-//! Counting work, for `brink status` and for metrics.
+//! Counters and rates of work, for `brink status` and for telemetry.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,17 +12,18 @@ const WINDOW: Duration = Duration::from_secs(5);
 
 /// A count that only grows, exported as the metric of its name.
 #[derive(Clone, Debug)]
-pub(crate) struct Tally {
+pub(crate) struct Counter {
     count: Arc<AtomicU64>,
-    unit: f64,
+    /// The factor from the stored count to the exported value.
+    scale: f64,
 }
 
-impl Tally {
+impl Counter {
     pub fn new(name: &'static str, description: &'static str) -> Self {
         Self::export(name, description, "", 1.0)
     }
 
-    /// One that is fed by [`Self::add_time`] and reads in seconds.
+    /// Creates a counter that is fed by [`Self::add_time`] and reads in seconds.
     pub fn of_time(name: &'static str, description: &'static str) -> Self {
         Self::export(name, description, "s", 1e-6)
     }
@@ -36,47 +37,55 @@ impl Tally {
     }
 
     pub fn total(&self) -> f64 {
-        self.count.load(Relaxed) as f64 * self.unit
+        self.count.load(Relaxed) as f64 * self.scale
     }
 
     fn export(
         name: &'static str,
         description: &'static str,
-        symbol: &'static str,
-        unit: f64,
+        unit: &'static str,
+        scale: f64,
     ) -> Self {
-        let tally = Self { count: Arc::default(), unit };
-        let observed = tally.clone();
+        let counter = Self { count: Arc::default(), scale };
+        let observed = counter.clone();
         (opentelemetry::global::meter("brink").f64_observable_counter(name))
             .with_description(description)
-            .with_unit(symbol)
+            .with_unit(unit)
             .with_callback(move |observer| observer.observe(observed.total(), &[]))
             .build();
-        tally
+        counter
     }
 }
 
-/// Means over the last few seconds.
+/// The rates at which a process works, as means over the last few seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Pace {
+pub struct Throughput {
     pub episodes_per_s: f64,
-    /// Of training episodes.
+    /// Only the slots of training episodes count.
     pub slots_per_s: f64,
     pub busy_threads: f64,
 }
 
 /// Turns `N` totals into their rates over the last few seconds.
 #[derive(Debug, Default)]
-pub(crate) struct Window<const N: usize>(VecDeque<(Instant, [f64; N])>);
+pub(crate) struct RateWindow<const N: usize> {
+    samples: VecDeque<Sample<N>>,
+}
 
-impl<const N: usize> Window<N> {
+#[derive(Clone, Copy, Debug)]
+struct Sample<const N: usize> {
+    time: Instant,
+    totals: [f64; N],
+}
+
+impl<const N: usize> RateWindow<N> {
     pub fn rates(&mut self, totals: [f64; N]) -> [f64; N] {
-        self.0.push_back((Instant::now(), totals));
-        while self.0.get(1).is_some_and(|(time, _)| time.elapsed() >= WINDOW) {
-            self.0.pop_front();
+        self.samples.push_back(Sample { time: Instant::now(), totals });
+        while self.samples.get(1).is_some_and(|sample| sample.time.elapsed() >= WINDOW) {
+            self.samples.pop_front();
         }
-        let (since, then) = self.0[0];
-        let seconds = since.elapsed().as_secs_f64().max(1e-3);
-        std::array::from_fn(|index| (totals[index] - then[index]) / seconds)
+        let oldest = self.samples[0];
+        let seconds = oldest.time.elapsed().as_secs_f64().max(1e-3);
+        std::array::from_fn(|index| (totals[index] - oldest.totals[index]) / seconds)
     }
 }

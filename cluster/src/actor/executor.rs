@@ -1,4 +1,5 @@
-//! From a task to its answer: the job, the weights, and a thread to play on.
+//! Turns a task into its answer: it builds the job, fetches the weights and plays on a `rayon`
+//! thread.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,47 +12,50 @@ use brink_proto::{Answer, Task, wire};
 use bytes::Bytes;
 use tokio::sync::{OnceCell, oneshot};
 
-use super::Worker;
-use super::recent::Recent;
-use crate::{Redis, Tally, lock, telemetry};
+use super::ActorService;
+use super::lru::LruCache;
+use crate::{Counter, Redis, lock, telemetry};
 
+/// What an actor keeps between the tasks of one run.
 #[derive(Default)]
-struct Run {
+struct RunCache {
     job: OnceCell<Arc<Job>>,
-    /// By hash. Tasks that want the same weights at once share one fetch.
-    policies: Mutex<Recent<String, Arc<OnceCell<Arc<Policy>>>, 2>>,
+    /// The latest policies, by hash. Tasks that want the same weights at once share one fetch.
+    policies: Mutex<LruCache<String, Arc<OnceCell<Arc<Policy>>>, 2>>,
 }
 
-pub struct Stage {
-    pub worker: Worker,
-    weights: Redis,
-    /// Held while data is fetched, so that runs which share a dataset share one fetch.
-    fetching: tokio::sync::Mutex<()>,
-    /// By encoded settings.
-    runs: Mutex<Recent<Bytes, Arc<Run>, 64>>,
+pub struct TaskExecutor {
+    pub service: ActorService,
+    /// A separate connection for weights and data, which would delay the heartbeat.
+    bulk_redis: Redis,
+    /// This lock is held while data is fetched, so that runs which share a dataset share one fetch.
+    fetch_lock: tokio::sync::Mutex<()>,
+    /// The latest runs, by their encoded settings.
+    runs: Mutex<LruCache<Bytes, Arc<RunCache>, 64>>,
     pub connected: Arc<AtomicUsize>,
-    pub episodes: Tally,
-    pub slots: Tally,
-    pub busy: Tally,
+    pub episodes: Counter,
+    pub slots: Counter,
+    pub busy: Counter,
 }
 
-impl Stage {
-    pub fn new(worker: Worker) -> Self {
+impl TaskExecutor {
+    pub fn new(service: ActorService) -> Self {
         let connected = Arc::new(AtomicUsize::new(0));
-        let (learners, threads) = (connected.clone(), worker.threads);
+        let learners = connected.clone();
+        let threads = service.threads;
         telemetry::gauge("brink.actor.learners", "Learners connected", move || {
             learners.load(Relaxed)
         });
         telemetry::gauge("brink.actor.threads", "Threads that play", move || threads);
         Self {
-            weights: worker.redis.separate(),
-            fetching: tokio::sync::Mutex::default(),
+            bulk_redis: service.redis.with_new_connection(),
+            fetch_lock: tokio::sync::Mutex::default(),
             runs: Mutex::default(),
             connected,
-            episodes: Tally::new("brink.actor.episodes", "Episodes played"),
-            slots: Tally::new("brink.actor.slots", "Slots of training episodes played"),
-            busy: Tally::of_time("brink.actor.busy", "Time that threads spent playing"),
-            worker,
+            episodes: Counter::new("brink.actor.episodes", "Episodes played"),
+            slots: Counter::new("brink.actor.slots", "Slots of training episodes played"),
+            busy: Counter::of_time("brink.actor.busy", "Time that threads spent playing"),
+            service,
         }
     }
 
@@ -59,32 +63,37 @@ impl Stage {
         self.connected.load(Relaxed)
     }
 
-    /// The answer, ready to send. `hung_up` ends play between episodes.
-    pub async fn answer(self: &Arc<Self>, task: Task, hung_up: Stop) -> Vec<wire::FromActor> {
-        let (first, episodes) = (task.episodes.start, task.episodes.end - task.episodes.start);
+    /// Plays the task and returns the answer as chunks that are ready to send. `disconnected` stops
+    /// play between episodes.
+    pub async fn answer(self: &Arc<Self>, task: Task, disconnected: Stop) -> Vec<wire::FromActor> {
+        let first = task.episodes.start;
+        let episodes = task.episodes.end - task.episodes.start;
         let span = tracing::debug_span!("rollout", run = %task.run, first, episodes);
         telemetry::join_trace(&span, &task.traceparent);
         let assignment = match self.assignment(&task).await {
             Ok(assignment) => assignment,
             Err(answer) => return answer.into_chunks(task.id),
         };
-        let (stage, (sender, receiver)) = (self.clone(), oneshot::channel());
+        let executor = self.clone();
+        let (sender, receiver) = oneshot::channel();
         rayon::spawn_fifo(move || {
             let answer = tracing::debug_span!(parent: &span, "play")
-                .in_scope(|| stage.play(&assignment, task.weights_sha256, &hung_up));
+                .in_scope(|| executor.play(&assignment, task.weights_sha256, &disconnected));
             let _ = sender.send(answer.into_chunks(task.id));
         });
         receiver.await.unwrap_or_default()
     }
 
     async fn job(&self, task: &Task) -> Result<Arc<Job>, Answer> {
-        let (spec, mut held) = (task.decode_spec().map_err(Answer::Failed)?, Vec::new());
+        let spec = task.decode_spec().map_err(Answer::Failed)?;
+        let mut datasets = Vec::new();
         for name in data::named_in(&spec.settings) {
-            let _turn = self.fetching.lock().await;
-            let fetched = self.weights.fetch_data(name).await;
-            held.push(fetched.map_err(|error| Answer::NoWeights(error.to_string()))?);
+            let _guard = self.fetch_lock.lock().await;
+            let fetched = self.bulk_redis.fetch_data(name).await;
+            // The process keeps a dataset only while something holds it.
+            datasets.push(fetched.map_err(|error| Answer::NoWeights(error.to_string()))?);
         }
-        let job = Job::restore(&self.worker.catalog, &spec);
+        let job = Job::restore(&self.service.catalog, &spec);
         job.map(Arc::new).map_err(|error| Answer::Failed(error.to_string()))
     }
 
@@ -95,7 +104,7 @@ impl Stage {
         if let Some(learning) = job.learning() {
             let fetch = || async {
                 let layout = job.policy_layout(learning);
-                match self.weights.weights(&task.run, &task.weights_sha256, layout).await {
+                match self.bulk_redis.fetch_weights(&task.run, &task.weights_sha256, layout).await {
                     Ok(Some(policy)) => Ok(Arc::new(policy)),
                     Ok(None) => Err(Answer::NoWeights("they are not in Redis".to_string())),
                     Err(error) => Err(Answer::NoWeights(error.to_string())),
@@ -107,9 +116,9 @@ impl Stage {
         Ok(Assignment { job, purpose: task.purpose, episodes: task.episodes.clone(), policy })
     }
 
-    fn play(&self, assignment: &Assignment, weights_sha256: String, hung_up: &Stop) -> Answer {
+    fn play(&self, assignment: &Assignment, weights_sha256: String, disconnected: &Stop) -> Answer {
         let start = Instant::now();
-        let played = play_in_turn(assignment, hung_up);
+        let played = play_in_turn(assignment, disconnected);
         self.busy.add_time(start.elapsed());
         match played {
             Ok(episodes) => {

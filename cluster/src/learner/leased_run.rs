@@ -1,0 +1,180 @@
+//! Trains one leased run on a thread of its own, from the claim in the store to the lease's
+//! release.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use brink_common::experiment::Row;
+use brink_common::{Job, Progress, Stop};
+use brink_learner::{Observer, Outcome, Session};
+use brink_store::{Attempt, Claim, StoreError};
+
+use super::Shared;
+use super::dispatch::RunRollouts;
+use super::order::RunContext;
+use super::reconciler::Snapshot;
+use crate::queue::RunUpdate;
+use crate::{Lease, RunStatus, lock};
+
+const REPORT_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct LeasedRun {
+    pub lease: Lease,
+    /// The number of threads for the run's updates.
+    pub threads: usize,
+    pub stop: Stop,
+    pub progress: Mutex<Progress>,
+}
+
+impl Observer for LeasedRun {
+    fn progress(&self, progress: &Progress) {
+        lock(&self.progress).clone_from(progress);
+    }
+
+    fn notice(&self, message: &str) {
+        tracing::warn!(experiment = self.lease.experiment, run = %self.lease.run, "{message}");
+    }
+}
+
+impl LeasedRun {
+    pub fn log(&self, message: std::fmt::Arguments<'_>) {
+        tracing::info!(experiment = self.lease.experiment, run = %self.lease.run, "{message}");
+    }
+
+    /// Trains the run if it is still waiting, and releases the lease. After an error the lease is
+    /// left to expire, so that other runs get their turn first.
+    pub(super) fn run(&self, shared: &Shared) -> anyhow::Result<()> {
+        let reconciler = &shared.reconciler;
+        let lease = &self.lease;
+        reconciler.store_root.check_presence()?;
+        let snapshot = reconciler.snapshot(&lease.experiment)?;
+        let wanted = snapshot.as_deref().filter(|snapshot| !snapshot.request.cancelled);
+        let mut update = None;
+        if let Some(snapshot) = wanted
+            && let Some(row) = self.row_in(snapshot)
+        {
+            let run_entry = snapshot.run_entry(row, &snapshot.store.survey_of(row.id)?)?;
+            if run_entry.state == RunStatus::Waiting {
+                self.attempt(shared, snapshot, row)?;
+            }
+            // A request may have come meanwhile, so the status is read from the latest snapshot.
+            let latest = reconciler.snapshot(&lease.experiment)?;
+            if let Some(snapshot) = latest.as_deref()
+                && let Some(row) = self.row_in(snapshot)
+            {
+                update = Some(RunUpdate {
+                    version: snapshot.version.clone(),
+                    entry: snapshot.run_entry(row, &snapshot.store.survey_of(row.id)?)?,
+                });
+            }
+        }
+        reconciler.sync(&lease.experiment)?;
+        let release = reconciler.redis.release_lease(lease, &shared.learner.name, update.as_ref());
+        Ok(reconciler.runtime.block_on(release)?)
+    }
+
+    fn row_in<'a>(&self, snapshot: &'a Snapshot) -> Option<Row<'a>> {
+        snapshot.experiment.rows().find(|row| *row.id == self.lease.run)
+    }
+
+    /// Claims the run in the store and makes one attempt at it. An error means that it should be
+    /// retried; a failure of the run itself is recorded in the store.
+    fn attempt(&self, shared: &Shared, snapshot: &Snapshot, row: Row<'_>) -> anyhow::Result<()> {
+        let max_attempts = shared.learner.max_attempts;
+        let failed_attempts = snapshot
+            .store
+            .fruitless_attempts(row.id, snapshot.request.forgiven_attempts(row.id))?;
+        let is_last = failed_attempts + 1 >= max_attempts;
+        // A run that kills its learner takes the learner's other runs along. Last attempts are
+        // therefore made one at a time, so that only the culprit fails.
+        let mut _guard = None;
+        while is_last && max_attempts > 1 && _guard.is_none() && !self.stop.is_requested() {
+            _guard = shared.last_attempt_lock.try_lock().ok();
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        if self.stop.is_requested() {
+            return Ok(());
+        }
+        let spec = row.spec();
+        let claim = Claim { build: shared.learner.build.for_run(&spec.settings), locked: false };
+        let Some(attempt) = snapshot.store.claim(row.id, claim)? else { return Ok(()) };
+        let catalog = &shared.learner.catalog;
+        let job = match snapshot.store.load_data(&spec.settings) {
+            Err(error @ StoreError::Unavailable(_)) if !is_last => return Err(error.into()),
+            Err(error) => Err(error.to_string()),
+            Ok(_datasets) => Job::restore(catalog, &spec)
+                .map_err(|error| format!("this learner cannot run it: {error}")),
+        };
+        brink_common::data::forget_unused();
+        let cause = match job {
+            _ if failed_attempts >= max_attempts => format!(
+                "{failed_attempts} attempts in a row broke off before a checkpoint: see the learners' \
+                 logs and memory limits, then submit again"
+            ),
+            Err(cause) => cause,
+            Ok(job) => match self.train(shared, snapshot, &attempt, job)? {
+                Err(error @ StoreError::Unavailable(_)) if !is_last => return Err(error.into()),
+                Err(error) => error.to_string(),
+                Ok(outcome) => {
+                    self.report_outcome(shared, &outcome);
+                    return Ok(());
+                }
+            },
+        };
+        attempt.fail(&cause)?;
+        self.report_outcome(shared, &Outcome::Failed(cause));
+        Ok(())
+    }
+
+    fn train(
+        &self,
+        shared: &Shared,
+        snapshot: &Snapshot,
+        attempt: &Attempt,
+        job: Job,
+    ) -> anyhow::Result<Result<Outcome, StoreError>> {
+        self.log(format_args!("attempt {} begins", attempt.fence));
+        let run = Arc::new(RunContext::new(attempt.id.clone(), &job));
+        let job = Arc::new(job);
+        let dispatcher = shared.dispatcher.clone();
+        let rollouts = RunRollouts { dispatcher, run };
+        // The run has a pool of its own: in a shared one, a run that waits for episodes would hold
+        // up others.
+        let outcome =
+            rayon::ThreadPoolBuilder::new().num_threads(self.threads).build()?.install(|| {
+                let session = Session {
+                    job,
+                    attempt,
+                    origins: snapshot.origins.get(&attempt.id).map_or(&[], Vec::as_slice),
+                    rollouts: &rollouts,
+                    device: shared.learner.device,
+                    stop: &self.stop,
+                    checkpoint_every: shared.learner.checkpoint_every,
+                    report_every: REPORT_INTERVAL,
+                    observer: self,
+                };
+                session.run()
+            });
+        shared.reconciler.runtime.block_on(rollouts.run.unpublish(&shared.bulk_redis));
+        Ok(outcome)
+    }
+
+    fn report_outcome(&self, shared: &Shared, outcome: &Outcome) {
+        match outcome {
+            Outcome::Finished(_) => {
+                shared.finished.add(1);
+                self.log(format_args!("finished"));
+            }
+            Outcome::Failed(cause) => {
+                shared.failed.add(1);
+                self.notice(&format!("failed: {cause}"));
+            }
+            Outcome::Stopped => {
+                self.log(format_args!(
+                    "stopped after {} episodes",
+                    lock(&self.progress).episodes_done
+                ));
+            }
+        }
+    }
+}
