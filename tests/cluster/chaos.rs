@@ -42,19 +42,20 @@ const FAULTS: [Fault; 12] = [
     StoreAway,
 ];
 
-/// Each fault strikes while a run is midway, often before the cluster is over the one before.
-fn survive(faults: usize) {
+/// Injects faults, each while a run is midway, and often before the cluster has recovered from the
+/// one before.
+fn survive_faults(fault_count: usize) {
     let seed = std::env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().unwrap());
     let rng = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
-    let mut schedule: Vec<_> = FAULTS.into_iter().cycle().take(faults).collect();
+    let mut schedule: Vec<_> = FAULTS.into_iter().cycle().take(fault_count).collect();
     schedule.shuffle(rng);
 
     let mut rig = Rig::on_s3();
-    let (mut learners, mut actors) =
-        ([rig.proxied_learner(), rig.proxied_learner()], rig.actors(3));
+    let mut learners = [rig.proxied_learner(), rig.proxied_learner()];
+    let mut actors = rig.actors(3);
     rig.submit(&experiment("chaos 0", 2));
     for (step, fault) in schedule.into_iter().enumerate() {
-        let (run, index) = wait_for("a run that is midway", || {
+        let (run, learner_index) = wait_for("a run that is midway", || {
             let status = rig.experiment_status();
             if list(&status["runs"]).iter().any(|run| done(run) > crate::rig::EPISODES / 2) {
                 rig.finish();
@@ -62,15 +63,15 @@ fn survive(faults: usize) {
                 rig.submit(&experiment(&format!("chaos {}", step + 1), 2 * rng.random_range(0..2)));
             }
             rig.midway().into_iter().find_map(|run| {
-                let index =
+                let learner_index =
                     learners.iter().position(|(process, ..)| run["learner"] == name_of(process))?;
-                Some((run, index))
+                Some((run, learner_index))
             })
         });
         eprintln!("fault {step}: {fault:?}, {} episodes into {}", done(&run), rig.name);
-        let (learner, to_learner, to_s3) = &mut learners[index];
-        let (actor, pause) =
-            (rng.random_range(0..3), Duration::from_millis(rng.random_range(0..1500)));
+        let (learner, to_learner, to_s3) = &mut learners[learner_index];
+        let actor = rng.random_range(0..3);
+        let pause = Duration::from_millis(rng.random_range(0..1500));
         match fault {
             KillActor => {
                 actors[actor].kill();
@@ -87,12 +88,12 @@ fn survive(faults: usize) {
             }
             KillLearner => {
                 learner.kill();
-                learners[index] = rig.proxied_learner();
+                learners[learner_index] = rig.proxied_learner();
             }
             EvictLearner => {
                 learner.signal("TERM");
                 assert_eq!(learner.exit_code(), 0);
-                learners[index] = rig.proxied_learner();
+                learners[learner_index] = rig.proxied_learner();
             }
             FreezeLearner => {
                 learner.signal("STOP");
@@ -115,7 +116,7 @@ fn survive(faults: usize) {
             CutConnections => {
                 [to_learner, to_s3, &rig.to_redis, &rig.actors_to_redis]
                     .iter()
-                    .for_each(|p| p.cut());
+                    .for_each(|proxy| proxy.cut());
             }
             StallStreams => to_learner.stall(),
             StallRedis => [&rig.to_redis, &rig.actors_to_redis][actor % 2].stall(),
@@ -136,11 +137,11 @@ fn survive(faults: usize) {
 
 #[test]
 fn one_fault_of_each_kind() {
-    survive(FAULTS.len());
+    survive_faults(FAULTS.len());
 }
 
 #[test]
 #[ignore = "takes about seven minutes"]
 fn two_hundred_faults() {
-    survive(200);
+    survive_faults(200);
 }

@@ -5,7 +5,7 @@ use crate::rig::records::attribute_to_another_build;
 use crate::rig::samples::{SAMPLES, assert_results_of_the_release, copy_samples};
 use crate::rig::{EPISODES, Rig, experiment, list, results};
 
-fn short(name: &str, episodes: u64) -> String {
+fn short_experiment(name: &str, episodes: u64) -> String {
     experiment(name, 1)
         .replace(&format!("episodes = {EPISODES}"), &format!("episodes = {episodes}"))
 }
@@ -28,25 +28,26 @@ fn a_releases_folders_are_carried_on_and_grown() {
 fn runs_are_made_longer_evaluated_again_and_fine_tuned() {
     let mut rig = Rig::on_s3();
     rig.set_crawling(false);
-    let (learner, _actor) = (rig.start("learner"), rig.start("actor"));
-    rig.submit(&short("edited", 31));
+    let learner = rig.start("learner");
+    let _actor = rig.start("actor");
+    rig.submit(&short_experiment("edited", 31));
     rig.finish();
-    rig.submit(&short("edited", 62));
+    rig.submit(&short_experiment("edited", 62));
     rig.finish();
-    rig.submit(&short("edited", 62).replace("episodes = 30", "episodes = 9"));
+    rig.submit(&short_experiment("edited", 62).replace("episodes = 30", "episodes = 9"));
     rig.finish();
     assert_eq!(learner.log().matches("carrying on from").count(), 4, "{}", learner.log());
 
     // No learner or actor can see this file.
-    let private = tempfile::tempdir().unwrap();
+    let private_folder = tempfile::tempdir().unwrap();
     let objects = rig.s3.as_ref().unwrap().objects();
     let (_, policy) = objects
         .iter()
         .find(|(path, _)| path.contains("/mr-mappo-") && path.ends_with("/policy.safetensors"))
         .unwrap();
-    let path = private.path().join("start.safetensors");
+    let path = private_folder.path().join("start.safetensors");
     std::fs::write(&path, policy).unwrap();
-    let tuned = short("tuned", 31).replace("devices = 4", "devices = 6");
+    let tuned = short_experiment("tuned", 31).replace("devices = 4", "devices = 6");
     rig.submit(&tuned.replace("epochs = 1", &format!("epochs = 1\ninit_from = {path:?}")));
     rig.finish();
     assert!(
@@ -63,7 +64,7 @@ fn runs_are_made_longer_evaluated_again_and_fine_tuned() {
 fn other_builds_are_kept_or_trained_again_and_damage_is_mended() {
     let mut rig = Rig::new();
     let _learner = rig.start("learner --local-actors 1");
-    rig.submit(&short("stale", 30));
+    rig.submit(&short_experiment("stale", 30));
     rig.finish();
     attribute_to_another_build(&rig.path("store/stale"));
     assert!(rig.expect(2, "submit it.toml").contains("another build of Brink made 3 runs"));
@@ -85,8 +86,9 @@ fn other_builds_are_kept_or_trained_again_and_damage_is_mended() {
 fn only_the_files_runs_train() {
     let mut rig = Rig::new();
     let _processes = [rig.start("learner --runs 2"), rig.start("actor")];
-    let swept =
-        |episodes: u64| short("typo", 30) + &format!("[[sweep]]\nmethod.episodes = [{episodes}]");
+    let swept = |episodes: u64| {
+        short_experiment("typo", 30) + &format!("[[sweep]]\nmethod.episodes = [{episodes}]")
+    };
     rig.submit(&swept(100_000_000));
     wait_until("both long runs to start", || list(&rig.status()["learners"][0]["runs"]).len() == 2);
     rig.submit(&swept(30));

@@ -1,4 +1,5 @@
-//! Each fault alone. `await_progress` before and after one shows that it struck mid-run.
+//! These tests inject one fault at a time. `await_progress` before and after a fault shows that it
+//! struck in the middle of a run.
 
 use crate::rig::process::{Process, wait_for, wait_until};
 use crate::rig::proxy::Target;
@@ -8,7 +9,8 @@ use crate::telemetry::metric;
 #[test]
 fn actors_are_frozen_and_killed() {
     let mut rig = Rig::new();
-    let (learner, mut actors) = (rig.start("learner --metrics 127.0.0.1:0"), rig.actors(3));
+    let learner = rig.start("learner --metrics 127.0.0.1:0");
+    let mut actors = rig.actors(3);
     rig.submit(&experiment("actors", 2));
     wait_until("the actors", || metric(&learner, "brink_learner_actors") == 3.0);
     rig.await_progress();
@@ -26,7 +28,7 @@ fn actors_are_frozen_and_killed() {
     actors[0].kill();
     actors[2].kill();
     wait_until("no actors", || rig.status()["bottleneck"] == "no-actors");
-    let _fresh = rig.actors(2);
+    let _new_actors = rig.actors(2);
     rig.await_progress();
     rig.finish();
 }
@@ -34,7 +36,8 @@ fn actors_are_frozen_and_killed() {
 #[test]
 fn a_killed_learners_runs_go_on_from_their_checkpoints() {
     let mut rig = Rig::new();
-    let (mut first, _actors) = (rig.start("learner"), rig.actors(2));
+    let mut first_learner = rig.start("learner");
+    let _actors = rig.actors(2);
     rig.submit(&experiment("killed", 2));
     let run = rig.await_progress();
     let folder = rig.path(&format!("store/killed/runs/{}/attempt-1", run["run"].as_str().unwrap()));
@@ -44,10 +47,11 @@ fn a_killed_learners_runs_go_on_from_their_checkpoints() {
             names.into_iter().any(|name| name.to_string_lossy().ends_with(".safetensors"))
         }
     });
-    first.kill();
-    let second = rig.start("learner");
-    let name = name_of(&second);
-    let resumed = rig.await_progress_of(|now| now["run"] == run["run"] && now["learner"] == name);
+    first_learner.kill();
+    let second_learner = rig.start("learner");
+    let name = name_of(&second_learner);
+    let resumed =
+        rig.await_progress_of(|current| current["run"] == run["run"] && current["learner"] == name);
     assert_ne!(resumed["resumed_at_update"], 0);
     rig.finish();
 }
@@ -55,16 +59,17 @@ fn a_killed_learners_runs_go_on_from_their_checkpoints() {
 #[test]
 fn sigterm_checkpoints_and_gives_the_leases_back() {
     let mut rig = Rig::new();
-    // Without both, the second learner would start from nothing, or in an hour.
-    let mut first = rig.start("learner --lease 3600 --checkpoint-every 3600");
+    // Without the checkpoint the second learner would start from nothing, and without the release
+    // of the lease it would start in an hour.
+    let mut first_learner = rig.start("learner --lease 3600 --checkpoint-every 3600");
     let _actors = rig.actors(1);
     rig.submit(&experiment("evicted", 0));
     let run = rig.await_progress();
-    first.signal("TERM");
-    assert_eq!(first.exit_code(), 0);
+    first_learner.signal("TERM");
+    assert_eq!(first_learner.exit_code(), 0);
     assert!(list(&rig.status()["learners"]).is_empty());
-    let _second = rig.start("learner");
-    let resumed = rig.await_progress_of(|now| now["run"] == run["run"]);
+    let _second_learner = rig.start("learner");
+    let resumed = rig.await_progress_of(|current| current["run"] == run["run"]);
     assert!(resumed["resumed_at_update"].as_u64().unwrap() * 3 >= done(&run));
     rig.finish();
 }
@@ -72,34 +77,35 @@ fn sigterm_checkpoints_and_gives_the_leases_back() {
 #[test]
 fn a_learner_frozen_in_the_middle_of_a_write_changes_nothing_when_it_wakes() {
     let mut rig = Rig::on_s3();
-    let ((mut sleeper, _, to_s3), _actors) = (rig.proxied_learner(), rig.actors(2));
+    let (mut frozen_learner, _, to_s3) = rig.proxied_learner();
+    let _actors = rig.actors(2);
     rig.submit(&experiment("frozen", 2));
     rig.await_progress();
-    to_s3.change(|rules| rules.trap = vec!["PUT ", "/checkpoint-"]);
-    let request = wait_for("a checkpoint on its way", || to_s3.rules().trapped);
-    let late = request.split(' ').nth(1).unwrap().strip_prefix("/bucket/").unwrap();
-    sleeper.signal("STOP");
-    let _heir = rig.start("learner");
+    to_s3.change(|rules| rules.hold_patterns = vec!["PUT ", "/checkpoint-"]);
+    let request = wait_for("a checkpoint on its way", || to_s3.rules().held_request);
+    let delayed_path = request.split(' ').nth(1).unwrap().strip_prefix("/bucket/").unwrap();
+    frozen_learner.signal("STOP");
+    let _successor = rig.start("learner");
     rig.finish();
 
     let s3 = rig.s3.as_ref().unwrap();
     let before = s3.objects();
-    assert!(!before.contains_key(late));
-    to_s3.change(|rules| rules.trap.clear());
-    sleeper.signal("CONT");
-    sleeper.await_log("another learner has taken it");
+    assert!(!before.contains_key(delayed_path));
+    to_s3.change(|rules| rules.hold_patterns.clear());
+    frozen_learner.signal("CONT");
+    frozen_learner.await_log("another learner has taken it");
     wait_until("its runs to end", || {
         let status = rig.status();
         let learners = list(&status["learners"]);
         learners.len() == 2 && learners.iter().all(|learner| list(&learner["runs"]).is_empty())
     });
-    sleeper.signal("TERM");
-    assert_eq!(sleeper.exit_code(), 0);
+    frozen_learner.signal("TERM");
+    assert_eq!(frozen_learner.exit_code(), 0);
     let after = s3.objects();
-    assert_ne!(before, after, "the sleeper wrote nothing");
-    let is_the_sleepers =
+    assert_ne!(before, after, "the frozen learner wrote nothing");
+    let is_from_first_attempt =
         |path: &str| path.contains("/attempt-1/") || path.ends_with("000001.progress.json");
-    for (path, bytes) in before.iter().filter(|(path, _)| !is_the_sleepers(path)) {
+    for (path, bytes) in before.iter().filter(|(path, _)| !is_from_first_attempt(path)) {
         assert!(after.get(path) == Some(bytes), "{path} has changed");
     }
     rig.restart_redis_empty();
@@ -109,19 +115,22 @@ fn a_learner_frozen_in_the_middle_of_a_write_changes_nothing_when_it_wakes() {
 #[test]
 fn connections_are_cut_and_stalled() {
     let mut rig = Rig::new();
-    let ((_learner, to_learner, _), _actors) = (rig.proxied_learner(), rig.actors(2));
+    let (_learner, to_learner, _) = rig.proxied_learner();
+    let _actors = rig.actors(2);
     rig.submit(&experiment("cables", 0));
     rig.await_progress();
     let proxies = [&to_learner, &rig.to_redis, &rig.actors_to_redis];
     for proxy in proxies {
-        let opened = proxy.rules().opened;
+        let connection_count = proxy.rules().connection_count;
         proxy.cut();
         rig.await_progress();
-        assert!(proxy.rules().opened > opened);
+        assert!(proxy.rules().connection_count > connection_count);
     }
-    let opened = to_learner.rules().opened;
+    let connection_count = to_learner.rules().connection_count;
     proxies.iter().for_each(|proxy| proxy.stall());
-    wait_until("an actor to hang up and call again", || to_learner.rules().opened > opened);
+    wait_until("an actor to hang up and call again", || {
+        to_learner.rules().connection_count > connection_count
+    });
     rig.await_progress();
     rig.finish();
 }
@@ -129,7 +138,8 @@ fn connections_are_cut_and_stalled() {
 #[test]
 fn s3_is_away_for_a_while_and_is_read_by_status_and_resume() {
     let mut rig = Rig::on_s3();
-    let ((mut learner, _, to_s3), _actors) = (rig.proxied_learner(), rig.actors(2));
+    let (mut learner, _, to_s3) = rig.proxied_learner();
+    let _actors = rig.actors(2);
     rig.submit(&experiment("über s3", 0));
     rig.await_progress();
     let s3_server = to_s3.redirect(Target::Nowhere);
@@ -141,17 +151,17 @@ fn s3_is_away_for_a_while_and_is_read_by_status_and_resume() {
     assert_eq!(learner.exit_code(), 0);
     assert!(!learner.log().contains(s3::SECRET_KEY));
 
-    let on_store = |verb| {
+    let run_on_store = |subcommand| {
         let mut process: Process =
-            rig.spawn(rig.command(verb).arg(format!("{}/über s3", s3::STORE)));
+            rig.spawn(rig.command(subcommand).arg(format!("{}/über s3", s3::STORE)));
         assert_eq!(process.exit_code(), 0);
         process.log()
     };
-    assert!(on_store("status").contains("interrupted"));
-    on_store("resume");
-    assert!(!on_store("status").contains("interrupted"));
+    assert!(run_on_store("status").contains("interrupted"));
+    run_on_store("resume");
+    assert!(!run_on_store("status").contains("interrupted"));
     // Redis still has the runs as waiting, and the store corrects it.
-    let _next = rig.start("learner");
+    let _next_learner = rig.start("learner");
     rig.finish();
 }
 

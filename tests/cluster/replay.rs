@@ -15,20 +15,22 @@ fn a_frozen_learners_replay_passes_to_the_next_and_its_waking_harms_nothing() {
          [[method]]\nalgorithm = 'iql'\n{keys}\n[evaluation]\nepisodes = 9\nperiodic_episodes = 3\n"
     );
     let mut rig = Rig::on_s3();
-    let (first, _actors) = (rig.start("learner"), rig.actors(2));
+    let first_learner = rig.start("learner");
+    let _actors = rig.actors(2);
     rig.submit(&experiment);
     let run = rig.await_progress()["run"].as_str().unwrap().to_string();
-    let has =
+    let store_has =
         |part: &str| rig.s3.as_ref().unwrap().objects().keys().any(|path| path.contains(part));
-    wait_until("a checkpoint", || has(&format!("{run}/attempt-1/checkpoint-")));
-    first.signal("STOP");
+    wait_until("a checkpoint", || store_has(&format!("{run}/attempt-1/checkpoint-")));
+    first_learner.signal("STOP");
 
-    let second = rig.start("learner");
-    let name = name_of(&second);
-    let resumed = rig.await_progress_of(|now| now["run"] == run && now["learner"] == name);
+    let second_learner = rig.start("learner");
+    let name = name_of(&second_learner);
+    let resumed =
+        rig.await_progress_of(|current| current["run"] == run && current["learner"] == name);
     assert_ne!(resumed["resumed_at_update"], 0);
-    wait_until("replay under the new fence", || has(&format!("{run}/attempt-2/replay-")));
-    first.signal("CONT");
+    wait_until("replay under the new fence", || store_has(&format!("{run}/attempt-2/replay-")));
+    first_learner.signal("CONT");
     rig.finish();
-    assert!(!second.log().contains("going back"), "{}", second.log());
+    assert!(!second_learner.log().contains("going back"), "{}", second_learner.log());
 }

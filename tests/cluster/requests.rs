@@ -6,18 +6,19 @@ use crate::rig::{Rig, done, experiment, list};
 #[test]
 fn redis_restarts_empty_midway_and_right_after_a_submit_and_a_cancel() {
     let mut rig = Rig::new();
-    let (_learners, _actors) = ([rig.start("learner"), rig.start("learner")], rig.actors(2));
+    let _learners = [rig.start("learner"), rig.start("learner")];
+    let _actors = rig.actors(2);
     rig.submit(&experiment("forgotten", 2));
     rig.restart_redis_empty();
     rig.await_progress();
-    let mut waiting = rig.start("submit it.toml --wait");
-    waiting.await_log("submitted");
+    let mut submit = rig.start("submit it.toml --wait");
+    submit.await_log("submitted");
     rig.restart_redis_empty();
     rig.await_progress();
 
     rig.expect(0, "cancel forgotten");
     rig.restart_redis_empty();
-    assert_eq!(waiting.exit_code(), 1);
+    assert_eq!(submit.exit_code(), 1);
     wait_until("the runs to stop", || {
         let status = rig.status();
         let is_idle = |learner: &&serde_json::Value| list(&learner["runs"]).is_empty();
@@ -71,15 +72,15 @@ fn a_run_that_diverges_fails_alone() {
 fn a_run_whose_learner_always_dies_fails_until_it_is_submitted_again() {
     let mut rig = Rig::new();
     let _actors = rig.actors(1);
-    let learner = "learner --runs 1 --max-attempts 2 --checkpoint-every 3600";
-    let mut doomed = rig.start(learner);
+    let learner_command = "learner --runs 1 --max-attempts 2 --checkpoint-every 3600";
+    let mut learner = rig.start(learner_command);
     rig.submit(&experiment("poison", 0).replace("'ippo'", "'mr-mappo'\nname = 'twin'"));
     for _ in 0..2 {
-        let name = crate::rig::name_of(&doomed);
+        let name = crate::rig::name_of(&learner);
         rig.await_progress_of(|run| run["learner"] == name);
-        doomed.kill();
+        learner.kill();
         rig.restart_redis_empty();
-        doomed = rig.start(learner);
+        learner = rig.start(learner_command);
     }
     wait_until("the run to fail", || rig.experiment_status()["state"] == "failed");
     assert!(rig.expect(0, "status").contains("2 attempts in a row"));
@@ -94,18 +95,18 @@ fn keys_are_prefixed_and_expire_and_weights_are_announced_and_pruned() {
     rig.submit(&experiment("tidy", 2));
     let run = rig.await_progress();
     rig.redis_cli("subscribe brink:weights").await_log(run["run"].as_str().unwrap());
-    let weights = || {
+    let count_weights = || {
         let mut keys = rig.redis_cli("keys *");
         assert_eq!(keys.exit_code(), 0);
         assert!(keys.log().lines().all(|key| key.starts_with("brink:")), "{}", keys.log());
         let keyspace = rig.redis_cli("info keyspace").await_log("db0:keys=");
-        let (all, rest) = keyspace.split_once(',').unwrap();
-        assert!(rest.starts_with(&format!("expires={all},")), "{keyspace}");
+        let (key_count, rest) = keyspace.split_once(',').unwrap();
+        assert!(rest.starts_with(&format!("expires={key_count},")), "{keyspace}");
         keys.log().matches(":weights:").count()
     };
     rig.await_progress();
     // Each run has three versions in play, and one that the next will replace.
-    assert!((1..=8).contains(&weights()));
+    assert!((1..=8).contains(&count_weights()));
     rig.finish();
-    assert_eq!(weights(), 0);
+    assert_eq!(count_weights(), 0);
 }

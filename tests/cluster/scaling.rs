@@ -28,18 +28,18 @@ fn any_number_of_actors_and_learners_gives_the_bits_of_train() {
 fn actors_and_learners_come_and_go_midway() {
     for lag in [0, 2] {
         let mut rig = Rig::new();
-        let mut first = rig.start("learner");
+        let mut first_learner = rig.start("learner");
         rig.submit(&experiment("café", lag));
-        first.await_log("waiting for actors");
+        first_learner.await_log("waiting for actors");
         assert_eq!(rig.status()["bottleneck"], "no-actors");
         let mut actors = rig.actors(1);
         rig.await_progress();
         actors.extend(rig.actors(2));
-        let second = rig.start("learner");
-        let name = name_of(&second);
+        let second_learner = rig.start("learner");
+        let name = name_of(&second_learner);
         rig.await_progress_of(|run| run["learner"] == name && run["resumed_at_update"] != 0);
-        first.await_log("handing it over");
-        for process in actors[..2].iter_mut().chain([&mut first]) {
+        first_learner.await_log("handing it over");
+        for process in actors[..2].iter_mut().chain([&mut first_learner]) {
             process.signal("TERM");
             assert_eq!(process.exit_code(), 0);
         }

@@ -28,26 +28,32 @@ use crate::rig::process::{Process, wait_until};
 use crate::rig::proxy::{Proxy, RUNTIME, Target};
 use crate::rig::{Rig, experiment};
 
-fn get(process: &Process, path: &str) -> String {
+fn http_get(process: &Process, path: &str) -> String {
     let address = process.await_log("metrics and health at http://").replace("/metrics", "");
-    let (mut stream, mut response) =
-        (std::net::TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    let mut response = String::new();
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
     stream.read_to_string(&mut response).unwrap();
     response
 }
 
-/// From the Prometheus endpoint; 0 until the process has it.
+/// Reads a metric from the Prometheus endpoint. It is 0 until the process exports it.
 pub fn metric(process: &Process, name: &str) -> f64 {
     let value = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
-    get(process, "/metrics").lines().find_map(value).unwrap_or(0.0)
+    http_get(process, "/metrics").lines().find_map(value).unwrap_or(0.0)
 }
 
-/// Takes OTLP over both gRPC and HTTP.
+/// A fake collector, which takes OTLP over both gRPC and HTTP.
 #[derive(Clone, Default)]
 struct Collector {
     spans: Arc<Mutex<Vec<Span>>>,
-    sums: Arc<Mutex<Vec<(String, f64)>>>,
+    sums: Arc<Mutex<Vec<SumPoint>>>,
+}
+
+/// One exported value of a counter.
+struct SumPoint {
+    name: String,
+    value: f64,
 }
 
 #[tonic::async_trait]
@@ -56,7 +62,11 @@ impl TraceService for Collector {
         &self,
         request: Request<ExportTraceServiceRequest>,
     ) -> Result<Response<ExportTraceServiceResponse>, Status> {
-        let scopes = request.into_inner().resource_spans.into_iter().flat_map(|r| r.scope_spans);
+        let scopes = request
+            .into_inner()
+            .resource_spans
+            .into_iter()
+            .flat_map(|resource| resource.scope_spans);
         self.spans.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans));
         Ok(Response::new(Default::default()))
     }
@@ -68,13 +78,16 @@ impl MetricsService for Collector {
         &self,
         request: Request<ExportMetricsServiceRequest>,
     ) -> Result<Response<ExportMetricsServiceResponse>, Status> {
-        let scopes =
-            request.into_inner().resource_metrics.into_iter().flat_map(|r| r.scope_metrics);
+        let scopes = request
+            .into_inner()
+            .resource_metrics
+            .into_iter()
+            .flat_map(|resource| resource.scope_metrics);
         for metric in scopes.flat_map(|scope| scope.metrics) {
             if let Some(Data::Sum(sum)) = metric.data
                 && let Some(Value::AsDouble(value)) = sum.data_points[0].value
             {
-                self.sums.lock().unwrap().push((metric.name, value));
+                self.sums.lock().unwrap().push(SumPoint { name: metric.name, value });
             }
         }
         Ok(Response::new(Default::default()))
@@ -83,7 +96,8 @@ impl MetricsService for Collector {
 
 impl Collector {
     fn start(&self) -> String {
-        let (traces, metrics) = (self.clone(), self.clone());
+        let traces = self.clone();
+        let metrics = self.clone();
         let traces = async move |body: Bytes| {
             TraceService::export(&traces, Request::new(Message::decode(body).unwrap()))
                 .await
@@ -108,10 +122,11 @@ impl Collector {
 
 #[test]
 fn a_collector_gets_one_trace_an_update_and_the_metrics() {
-    let (mut rig, collector) = (Rig::new(), Collector::default());
+    let mut rig = Rig::new();
+    let collector = Collector::default();
     let url = collector.start();
-    let start = |words, protocol| {
-        rig.spawn(rig.command(words).envs([
+    let start = |subcommand, protocol| {
+        rig.spawn(rig.command(subcommand).envs([
             ("OTEL_EXPORTER_OTLP_ENDPOINT", &url[..]),
             ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
             ("OTEL_BSP_SCHEDULE_DELAY", "100"),
@@ -126,10 +141,10 @@ fn a_collector_gets_one_trace_an_update_and_the_metrics() {
     wait_until("an update with its learning, and the play of both actors", || {
         let spans = collector.spans.lock().unwrap();
         let children = |parent: &Span, name: &str| -> Vec<&Span> {
-            let below = |span: &&Span| {
+            let is_child = |span: &&Span| {
                 (&span.trace_id, &span.parent_span_id) == (&parent.trace_id, &parent.span_id)
             };
-            spans.iter().filter(below).filter(|span| span.name == name).collect()
+            spans.iter().filter(is_child).filter(|span| span.name == name).collect()
         };
         spans.iter().filter(|span| span.name == "update" && span.parent_span_id.is_empty()).any(
             |update| {
@@ -142,7 +157,7 @@ fn a_collector_gets_one_trace_an_update_and_the_metrics() {
     });
     for name in ["brink.learner.episodes", "brink.learner.waiting", "brink.actor.episodes"] {
         wait_until(name, || {
-            collector.sums.lock().unwrap().iter().any(|sum| sum.0 == name && sum.1 > 0.0)
+            collector.sums.lock().unwrap().iter().any(|sum| sum.name == name && sum.value > 0.0)
         });
     }
     rig.finish();
@@ -150,15 +165,19 @@ fn a_collector_gets_one_trace_an_update_and_the_metrics() {
 
 #[test]
 fn probes_prometheus_and_json_logs_work_beside_a_dead_collector() {
-    let (mut rig, dead) = (Rig::new(), Proxy::to(Target::Nowhere));
-    let start = |verb| {
-        let mut command = rig.command(&format!("{verb} --metrics 127.0.0.1:0 --json-logs"));
-        rig.spawn(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", dead.address)))
+    let mut rig = Rig::new();
+    let dead_collector = Proxy::to(Target::Nowhere);
+    let start = |subcommand| {
+        let mut command = rig.command(&format!("{subcommand} --metrics 127.0.0.1:0 --json-logs"));
+        rig.spawn(
+            command
+                .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", dead_collector.address)),
+        )
     };
     let mut processes = [start("learner"), start("actor")];
     rig.submit(&experiment("watched", 0));
     rig.finish();
-    wait_until("an attempt to export", || dead.rules().opened > 0);
+    wait_until("an attempt to export", || dead_collector.rules().connection_count > 0);
     let [learner, actor] = &processes;
     assert_eq!(metric(learner, "brink_learner_runs_finished_total"), 3.0);
     assert!(metric(actor, "brink_actor_episodes_total") >= 2.0 * crate::rig::EPISODES as f64);
@@ -170,12 +189,12 @@ fn probes_prometheus_and_json_logs_work_beside_a_dead_collector() {
         let health = RUNTIME.block_on(client.check(HealthCheckRequest { service: "ready".into() }));
         assert_eq!(health.unwrap().get_ref().status(), ServingStatus::Serving);
     }
-    assert!(processes.iter().all(|process| get(process, "/readyz").contains("200 OK")));
+    assert!(processes.iter().all(|process| http_get(process, "/readyz").contains("200 OK")));
     rig.to_redis.redirect(Target::Nowhere);
     rig.actors_to_redis.redirect(Target::Nowhere);
     for process in &mut processes {
-        wait_until("it to miss Redis", || get(process, "/readyz").contains("503"));
-        assert!(get(process, "/healthz").contains("200 OK"));
+        wait_until("it to miss Redis", || http_get(process, "/readyz").contains("503"));
+        assert!(http_get(process, "/healthz").contains("200 OK"));
         process.signal("TERM");
         assert_eq!(process.exit_code(), 0);
         for line in process.log().lines() {

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::control_plane::{isolated, name, output_of, role, text};
-use crate::install::Install;
+use crate::installation::Installation;
 use crate::rig::list;
 use crate::rig::proxy::RUNTIME;
 
@@ -19,47 +19,59 @@ pub struct Container {
     pub address: Ipv4Addr,
     spec: Value,
     variables: Variables,
-    /// What the pod says, and what stands for it here.
-    changes: Vec<(String, String)>,
+    mounts: Vec<Mount>,
 }
 
-/// The keys of a Secret or ConfigMap, if it exists.
-pub fn contents(install: &Install, kind: &str, name: &Value) -> Option<Variables> {
-    let object = install.plane.get(&install.core(&format!("{kind}/{}", text(name))))?;
+/// A volume's path in the pod, and the local folder that stands for it.
+struct Mount {
+    pod_path: String,
+    local_path: String,
+}
+
+/// Returns the keys of a Secret or ConfigMap, if it exists.
+pub fn contents(installation: &Installation, kind: &str, name: &Value) -> Option<Variables> {
+    let path = installation.core_path(&format!("{kind}/{}", text(name)));
+    let object = installation.control_plane.get(&path)?;
     let decode = |value: &Value| match kind {
         "secrets" => String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap(),
         _ => text(value).to_string(),
     };
-    Some(object["data"].as_object()?.iter().map(|(key, it)| (key.clone(), decode(it))).collect())
+    let data = object["data"].as_object()?;
+    Some(data.iter().map(|(key, value)| (key.clone(), decode(value))).collect())
 }
 
-/// A port's number, given that or its name.
+/// Returns a port's number, given either its number or its name.
 pub fn port_number(container: &Value, port: &Value) -> u16 {
-    let named = list(&container["ports"]).iter().find(|it| it["name"] == *port);
-    named.map_or(port, |it| &it["containerPort"]).as_u64().expect("a declared port") as u16
+    let named = list(&container["ports"]).iter().find(|declared| declared["name"] == *port);
+    let number = named.map_or(port, |declared| &declared["containerPort"]);
+    number.as_u64().expect("a declared port") as u16
 }
 
 /// Brink ignores a variable that it does not know, so a renamed one would go unnoticed.
-pub fn assert_brink_knows(container: &Value) {
+pub fn assert_known_flags_and_variables(container: &Value) {
     let (subcommand, arguments) = list(&container["args"]).split_first().unwrap();
     let help = output_of(crate::rig::brink().args([text(subcommand), "--help"]));
     let known: Vec<_> = help.split([' ', '\n', '=', ']', ',']).collect();
-    let flags = arguments.iter().map(|it| text(it).split('=').next().unwrap());
-    let names = flags.chain(list(&container["env"]).iter().map(|it| text(&it["name"])));
+    let flags = arguments.iter().map(|argument| text(argument).split('=').next().unwrap());
+    let names = flags.chain(list(&container["env"]).iter().map(|variable| text(&variable["name"])));
     for name in names.filter(|name| name.starts_with("--") || name.starts_with("BRINK_")) {
         assert!(known.contains(&name), "`brink {}` has no {name}", text(subcommand));
     }
 }
 
-fn variables(install: &Install, container: &Value, address: Ipv4Addr) -> Option<Variables> {
+fn variables(
+    installation: &Installation,
+    container: &Value,
+    address: Ipv4Addr,
+) -> Option<Variables> {
     let mut all = Variables::new();
     for source in list(&container["envFrom"]) {
-        all.extend(contents(install, "secrets", &source["secretRef"]["name"])?);
+        all.extend(contents(installation, "secrets", &source["secretRef"]["name"])?);
     }
     for variable in list(&container["env"]) {
         let from = &variable["valueFrom"];
         let value = if let Some(secret) = from.get("secretKeyRef") {
-            contents(install, "secrets", &secret["name"])?[text(&secret["key"])].clone()
+            contents(installation, "secrets", &secret["name"])?[text(&secret["key"])].clone()
         } else if from["fieldRef"]["fieldPath"] == "status.podIP" {
             address.to_string()
         } else if from["resourceFieldRef"]["resource"] == "limits.cpu" {
@@ -73,43 +85,49 @@ fn variables(install: &Install, container: &Value, address: Ipv4Addr) -> Option<
     Some(all)
 }
 
-/// The folder that stands for a volume.
-fn mount(install: &Install, pod: &Value, volume: &Value) -> Option<PathBuf> {
+/// Returns the local folder that stands for a volume.
+fn volume_folder(installation: &Installation, pod: &Value, volume: &Value) -> Option<PathBuf> {
     if let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() {
-        let claim = install.plane.get(&install.core(&format!("persistentvolumeclaims/{claim}")))?;
-        return Some(install.plane.path(claim["spec"]["volumeName"].as_str()?));
+        let path = installation.core_path(&format!("persistentvolumeclaims/{claim}"));
+        let claim = installation.control_plane.get(&path)?;
+        return Some(installation.control_plane.path(claim["spec"]["volumeName"].as_str()?));
     }
     let (source, mut files) = match volume.get("secret") {
-        Some(secret) => (secret, contents(install, "secrets", &secret["secretName"])?),
-        None => (volume, contents(install, "configmaps", &volume["configMap"]["name"])?),
+        Some(secret) => (secret, contents(installation, "secrets", &secret["secretName"])?),
+        None => (volume, contents(installation, "configmaps", &volume["configMap"]["name"])?),
     };
     if let Some(items) = source["items"].as_array() {
         let pick = |item: &Value| (text(&item["path"]).into(), files[text(&item["key"])].clone());
         files = items.iter().map(pick).collect();
     }
-    let folder = install.folder.path().join(name(pod)).join(text(&volume["name"]));
+    let folder = installation.folder.path().join(name(pod)).join(text(&volume["name"]));
     std::fs::create_dir_all(&folder).unwrap();
     files.iter().for_each(|(name, text)| std::fs::write(folder.join(name), text).unwrap());
     Some(folder)
 }
 
 impl Container {
-    /// `None` while a Secret, a ConfigMap or a volume is missing.
-    pub fn of(install: &Install, pod: &Value) -> Option<Self> {
-        let address = install.plane.address_of(pod);
+    /// Returns `None` while a Secret, a ConfigMap or a volume is missing.
+    pub fn of(installation: &Installation, pod: &Value) -> Option<Self> {
+        let address = installation.control_plane.address_of(pod);
         let [spec] = list(&pod["spec"]["containers"]) else { panic!("one container a pod") };
-        let mut variables = variables(install, spec, address)?;
+        let mut variables = variables(installation, spec, address)?;
         variables.insert("HOSTNAME".into(), name(pod).into());
-        let mut changes = Vec::new();
-        for at in list(&spec["volumeMounts"]) {
-            let volume = list(&pod["spec"]["volumes"]).iter().find(|it| it["name"] == at["name"]);
-            let folder = mount(install, pod, volume.unwrap())?;
-            changes.push((text(&at["mountPath"]).to_string(), folder.display().to_string()));
+        let mut mounts = Vec::new();
+        for volume_mount in list(&spec["volumeMounts"]) {
+            let volume = list(&pod["spec"]["volumes"])
+                .iter()
+                .find(|volume| volume["name"] == volume_mount["name"]);
+            let folder = volume_folder(installation, pod, volume.unwrap())?;
+            mounts.push(Mount {
+                pod_path: text(&volume_mount["mountPath"]).to_string(),
+                local_path: folder.display().to_string(),
+            });
         }
         if role(pod) != "redis" {
-            assert_brink_knows(spec);
+            assert_known_flags_and_variables(spec);
         }
-        Some(Self { address, spec: spec.clone(), variables, changes })
+        Some(Self { address, spec: spec.clone(), variables, mounts })
     }
 
     /// Sends what is meant for `service`, which is `HOST:PORT`, to a port on loopback.
@@ -119,13 +137,15 @@ impl Container {
         }
     }
 
+    /// Replaces a path in the pod with its local one, in a bare argument or in `--flag=PATH`.
     fn localise(&self, word: &str) -> String {
-        let (flag, value) = word.split_at(word.find('=').map_or(0, |at| at + 1));
-        let moved = |(from, to): &(String, String)| Some(to.clone() + value.strip_prefix(from)?);
-        format!("{flag}{}", self.changes.iter().find_map(moved).as_deref().unwrap_or(value))
+        let (flag, value) = word.split_at(word.find('=').map_or(0, |index| index + 1));
+        let to_local =
+            |mount: &Mount| Some(mount.local_path.clone() + value.strip_prefix(&mount.pod_path)?);
+        format!("{flag}{}", self.mounts.iter().find_map(to_local).as_deref().unwrap_or(value))
     }
 
-    /// As `kubectl exec` would run it.
+    /// Returns a command as `kubectl exec` would run it.
     pub fn exec<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Command {
         self.assert_stays_on_loopback();
         let mut words = words.into_iter().map(|word| self.localise(word));
@@ -140,10 +160,10 @@ impl Container {
 
     pub fn command(&self) -> Command {
         let expand = |word: &Value| {
-            let put = |word: String, (name, value): (_, &String)| {
+            let substitute = |word: String, (name, value): (_, &String)| {
                 word.replace(&format!("$({name})"), value)
             };
-            self.variables.iter().fold(text(word).to_string(), put)
+            self.variables.iter().fold(text(word).to_string(), substitute)
         };
         let words = list(&self.spec["command"]).iter().chain(list(&self.spec["args"]));
         let words: Vec<_> = words.map(expand).collect();
@@ -176,18 +196,19 @@ impl Container {
         (self.address, port_number(&self.spec, port)).into()
     }
 
-    pub fn passes_every_probe(&self, install: &Install) -> bool {
+    pub fn passes_every_probe(&self, installation: &Installation) -> bool {
         let passes = |probe: &Value| {
             if let Some(get) = probe.get("httpGet") {
                 let url = format!("http://{}{}", self.socket(&get["port"]), text(&get["path"]));
-                let answer = RUNTIME.block_on(async { install.plane.http.get(url).send().await });
-                answer.is_ok_and(|answer| answer.status().is_success())
+                let response = RUNTIME
+                    .block_on(async { installation.control_plane.http.get(url).send().await });
+                response.is_ok_and(|response| response.status().is_success())
             } else if let Some(tcp) = probe.get("tcpSocket") {
                 TcpStream::connect(self.socket(&tcp["port"])).is_ok()
             } else {
-                let own = self.address.to_string();
+                let pod_address = self.address.to_string();
                 let words = list(&probe["exec"]["command"]).iter().map(text);
-                let words = words.map(|word| if word == "localhost" { &own } else { word });
+                let words = words.map(|word| if word == "localhost" { &pod_address } else { word });
                 self.exec(words).output().unwrap().status.success()
             }
         };

@@ -22,11 +22,12 @@ pub struct ControlPlane {
     port: u16,
     token: String,
     /// The uids of the pods that have an address.
-    pods: Mutex<Vec<Value>>,
+    pod_uids: Mutex<Vec<Value>>,
     folder: TempDir,
 }
 
-/// A program with none of the caller's variables, so none of their clusters or keys either.
+/// Returns a command with none of the caller's variables, and so none of their clusters or keys
+/// either.
 pub fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let installed = repository().join(".tools/servers/bin");
     let mut command = Command::new(program);
@@ -39,7 +40,7 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// The standard output of a command that must succeed.
+/// Returns the standard output of a command that must succeed.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
     let output = command.output().expect("a program is missing: run scripts/install-servers");
@@ -52,13 +53,14 @@ impl ControlPlane {
     pub fn shared() -> Arc<Self> {
         static RUNNING: Mutex<Weak<ControlPlane>> = Mutex::new(Weak::new());
         let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
-        let plane = running.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
-        *running = Arc::downgrade(&plane);
-        plane
+        let control_plane = running.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
+        *running = Arc::downgrade(&control_plane);
+        control_plane
     }
 
     fn start() -> Self {
-        let (folder, port) = (TempDir::new().unwrap(), free_port());
+        let folder = TempDir::new().unwrap();
+        let port = free_port();
         let command = |line: &str| {
             let mut words = line.split_whitespace();
             let mut command = isolated(words.next().unwrap());
@@ -86,14 +88,15 @@ impl ControlPlane {
         });
         write("kubeconfig", kubeconfig.to_string());
 
-        let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let client_url = format!("http://127.0.0.1:{}", free_port());
+        let peer_url = format!("http://127.0.0.1:{}", free_port());
         let etcd = start(&format!(
-            "etcd --data-dir etcd --listen-client-urls {clients} --advertise-client-urls {clients} \
-             --listen-peer-urls {peers} --initial-advertise-peer-urls {peers} \
-             --initial-cluster default={peers}"
+            "etcd --data-dir etcd --listen-client-urls {client_url} --advertise-client-urls {client_url} \
+             --listen-peer-urls {peer_url} --initial-advertise-peer-urls {peer_url} \
+             --initial-cluster default={peer_url}"
         ));
-        let api = start(&format!(
-            "kube-apiserver --etcd-servers {clients} --bind-address 127.0.0.1 --secure-port {port} \
+        let api_server = start(&format!(
+            "kube-apiserver --etcd-servers {client_url} --bind-address 127.0.0.1 --secure-port {port} \
              --advertise-address 127.0.0.1 --endpoint-reconciler-type none --anonymous-auth=false \
              --tls-cert-file api.crt --tls-private-key-file api.key --token-auth-file tokens \
              --service-account-key-file api.crt --service-account-signing-key-file api.key \
@@ -110,14 +113,19 @@ impl ControlPlane {
         let certificate = std::fs::read(folder.path().join("api.crt")).unwrap();
         let http = Client::builder().tls_certs_only(Certificate::from_pem(&certificate));
         let http = http.no_proxy().build().unwrap();
-        let servers = vec![api, etcd];
-        let mut plane = Self { servers, http, port, token, pods: Mutex::default(), folder };
-        wait_for("the API server", || plane.call(Method::GET, "/readyz", &Value::Null).ok());
-        plane.servers.insert(0, Process::start(&mut controllers, plane.folder.path()));
-        plane
+        let servers = vec![api_server, etcd];
+        let mut control_plane =
+            Self { servers, http, port, token, pod_uids: Mutex::default(), folder };
+        wait_for("the API server", || {
+            control_plane.call(Method::GET, "/readyz", &Value::Null).ok()
+        });
+        control_plane
+            .servers
+            .insert(0, Process::start(&mut controllers, control_plane.folder.path()));
+        control_plane
     }
 
-    /// A program whose `kubectl` knows this cluster and no other.
+    /// Returns a command whose `kubectl` knows this cluster and no other.
     pub fn client(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = isolated(program);
         command.env("KUBECONFIG", self.path("kubeconfig")).env("HOME", self.folder.path());
@@ -128,12 +136,14 @@ impl ControlPlane {
         self.folder.path().join(name)
     }
 
-    /// A loopback address for a pod. The port in it keeps two control planes' pods apart.
+    /// Returns a loopback address for a pod. The API server's port is part of it, which keeps two
+    /// control planes' pods apart.
     pub fn address_of(&self, pod: &Value) -> Ipv4Addr {
-        let (mut pods, uid) = (self.pods.lock().unwrap(), &pod["metadata"]["uid"]);
-        let index = pods.iter().position(|known| known == uid).unwrap_or_else(|| {
-            pods.push(uid.clone());
-            pods.len() - 1
+        let mut pod_uids = self.pod_uids.lock().unwrap();
+        let uid = &pod["metadata"]["uid"];
+        let index = pod_uids.iter().position(|known| known == uid).unwrap_or_else(|| {
+            pod_uids.push(uid.clone());
+            pod_uids.len() - 1
         });
         let [high, low] = self.port.to_be_bytes();
         Ipv4Addr::new(127, high, low, u8::try_from(index + 1).unwrap())
@@ -146,7 +156,8 @@ impl ControlPlane {
         let body = if body.is_null() { String::new() } else { body.to_string() };
         RUNTIME.block_on(async {
             let response = request.bearer_auth(&self.token).body(body).send().await?;
-            let (status, text) = (response.status(), response.text().await?);
+            let status = response.status();
+            let text = response.text().await?;
             anyhow::ensure!(status.is_success(), "{path}: {text}");
             Ok(serde_json::from_str(&text).unwrap_or_default())
         })
@@ -170,7 +181,7 @@ pub fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }
 
-/// Such as `learner` or `redis`, of a pod.
+/// Returns a pod's role, such as `learner` or `redis`.
 pub fn role(pod: &Value) -> &str {
     name(pod).split('-').next().unwrap()
 }

@@ -10,8 +10,8 @@ use crate::control_plane::{isolated, output_of, repository};
 use crate::rig::process::Process;
 use crate::rig::{PASSWORD, Rig, experiment, results, s3, trained};
 
-/// A command as the image's user would run it.
-fn inside(root: &Path, line: &str) -> Command {
+/// Returns a command that runs inside `root`, as the image's user.
+fn chrooted(root: &Path, line: &str) -> Command {
     let mut command = isolated("env");
     command.env("PATH", "/usr/bin:/usr/sbin");
     if root.metadata().unwrap().uid() == 0 {
@@ -37,11 +37,12 @@ fn the_last_stage_takes_what_fill_root_gathers_and_nothing_else() {
 
 #[test]
 fn a_cluster_trains_reports_and_hands_its_files_out_from_the_image_s_root() {
-    let (folder, experiment) = (TempDir::new().unwrap(), experiment("small", 0));
+    let folder = TempDir::new().unwrap();
+    let experiment = experiment("small", 0);
     let root = folder.path();
     let mut fill_root = isolated(repository().join("k8s/image/fill-root"));
     output_of(fill_root.arg(root).arg(env!("CARGO_BIN_EXE_brink")));
-    // What a pod adds: its volumes and its list of hosts.
+    // A pod adds its volumes and its list of hosts.
     std::fs::create_dir(root.join("data")).unwrap();
     std::fs::write(root.join("it.toml"), &experiment).unwrap();
     std::fs::write(root.join("etc/hosts"), "127.0.0.1 localhost\n").unwrap();
@@ -53,7 +54,7 @@ fn a_cluster_trains_reports_and_hands_its_files_out_from_the_image_s_root() {
     let bucket = rig.s3.as_ref().unwrap();
     let command = |line: &str| {
         let redis = format!("redis://:{PASSWORD}@localhost:{}", rig.to_redis.address.port());
-        let mut command = inside(root, line);
+        let mut command = chrooted(root, line);
         command.env("BRINK_REDIS", redis).envs(s3::variables(bucket.address));
         command
     };
@@ -71,7 +72,7 @@ fn a_cluster_trains_reports_and_hands_its_files_out_from_the_image_s_root() {
     assert_eq!(results(&table), trained(&experiment));
     assert!(std::fs::read_to_string(rig.path("small/report.html")).unwrap().contains("mr-mappo"));
 
-    // The S3 client does not start without the public authorities.
+    // The S3 client does not start without the public certificate authorities.
     let learner = format!("brink learner --prefix other --store {}", s3::STORE);
     rig.spawn(&mut command(&learner)).await_log("storing in ");
 }

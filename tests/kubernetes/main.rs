@@ -5,7 +5,7 @@ mod container;
 mod control_plane;
 mod experiments;
 mod image;
-mod install;
+mod installation;
 mod kubelet;
 mod manifests;
 mod network;

@@ -2,47 +2,52 @@
 
 use serde_json::{Value, json};
 
-use crate::container::{assert_brink_knows, contents};
+use crate::container::{assert_known_flags_and_variables, contents};
 use crate::control_plane::{ControlPlane, output_of, repository, role, text};
-use crate::install::Install;
+use crate::installation::Installation;
 use crate::network::allows;
 use crate::rig::list;
 use crate::rig::process::wait_for;
 
 #[test]
 fn every_component_makes_its_pods_in_a_restricted_namespace() {
-    let _plane = ControlPlane::shared();
+    let _control_plane = ControlPlane::shared();
     let folders = std::fs::read_dir(repository().join("k8s/components")).unwrap();
     let mut all: Vec<_> =
-        folders.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        folders.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     all.sort();
     let all: Vec<_> = all.iter().map(String::as_str).collect();
     let choices = [&[][..]].into_iter().chain(all.chunks(1)).chain([&all[..]]);
     for (index, components) in choices.enumerate() {
-        let (install, has) =
-            (Install::new(&format!("choice{index}"), components), |it| components.contains(&it));
-        install.apply();
-        let namespace = install.plane.get(&install.core("")).unwrap();
+        let installation = Installation::new(&format!("choice{index}"), components);
+        let has_component = |component| components.contains(&component);
+        installation.apply();
+        let namespace = installation.control_plane.get(&installation.core_path("")).unwrap();
         let level = &namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"];
         assert_eq!(level, "restricted");
-        assert!(install.plane.items(&install.core("secrets")).is_empty());
+        assert!(installation.control_plane.items(&installation.core_path("secrets")).is_empty());
 
         let mut roles = Vec::new();
-        roles.extend((!has("learners-only")).then_some("actor"));
-        roles.extend(has("telemetry").then_some("collector"));
-        roles.extend(vec!["learner"; if has("learners-only") || has("s3") { 3 } else { 1 }]);
+        roles.extend((!has_component("learners-only")).then_some("actor"));
+        roles.extend(has_component("telemetry").then_some("collector"));
+        roles.extend(vec![
+            "learner";
+            if has_component("learners-only") || has_component("s3") { 3 } else { 1 }
+        ]);
         roles.extend(["redis", "submit"]);
         let pods = wait_for(&format!("the pods of {components:?}"), || {
-            Some(install.pods()).filter(|pods| pods.iter().map(role).eq(roles.iter().copied()))
+            Some(installation.pods()).filter(|pods| pods.iter().map(role).eq(roles.iter().copied()))
         });
-        pods.iter().for_each(|pod| check_pod(pod, &has));
-        check_network(&install, &pods, has("s3"));
+        pods.iter().for_each(|pod| check_pod(pod, &has_component));
+        check_network(&installation, &pods, has_component("s3"));
     }
 }
 
-fn check_pod(pod: &Value, has: &dyn Fn(&'static str) -> bool) {
-    let (role, container) = (role(pod), &pod["spec"]["containers"][0]);
-    let value = |name: &str| list(&container["env"]).iter().find(|it| it["name"] == name);
+fn check_pod(pod: &Value, has_component: &dyn Fn(&'static str) -> bool) {
+    let role = role(pod);
+    let container = &pod["spec"]["containers"][0];
+    let env_variable =
+        |name: &str| list(&container["env"]).iter().find(|variable| variable["name"] == name);
     for bound in ["requests", "limits"] {
         let bounds = &container["resources"][bound];
         assert!(bounds["cpu"].is_string() && bounds["memory"].is_string(), "{role}'s {bound}");
@@ -51,28 +56,35 @@ fn check_pod(pod: &Value, has: &dyn Fn(&'static str) -> bool) {
         assert_eq!(container[probe].is_object(), role != "submit", "{role}'s {probe}");
     }
     if container["name"] == "brink" {
-        assert_brink_knows(container);
-        let is_on_gpu = role == "learner" && has("gpu");
+        assert_known_flags_and_variables(container);
+        let is_on_gpu = role == "learner" && has_component("gpu");
         assert_eq!(text(&container["image"]).starts_with("brink-cuda:"), is_on_gpu);
         assert_eq!(container["resources"]["limits"]["nvidia.com/gpu"] == "1", is_on_gpu);
     }
     if ["learner", "actor"].contains(&role) {
         // On loopback, where the other tests run them, Brink would not insist on these.
-        assert!(value("BRINK_TOKEN").unwrap()["valueFrom"]["secretKeyRef"].is_object());
-        assert_eq!(value("BRINK_PLAINTEXT").is_some_and(|it| it["value"] == "true"), !has("tls"));
+        assert!(env_variable("BRINK_TOKEN").unwrap()["valueFrom"]["secretKeyRef"].is_object());
+        assert_eq!(
+            env_variable("BRINK_PLAINTEXT").is_some_and(|variable| variable["value"] == "true"),
+            !has_component("tls")
+        );
     }
     let has_key = pod["spec"]["volumes"].to_string().contains("tls.key");
-    assert_eq!(has_key, has("tls") && ["learner", "redis"].contains(&role), "{role}'s key");
+    assert_eq!(
+        has_key,
+        has_component("tls") && ["learner", "redis"].contains(&role),
+        "{role}'s key"
+    );
 }
 
-fn check_network(install: &Install, pods: &[Value], has_s3: bool) {
-    let policies = install.all("networking.k8s.io/v1", "networkpolicies");
+fn check_network(installation: &Installation, pods: &[Value], has_s3: bool) {
+    let policies = installation.resources("networking.k8s.io/v1", "networkpolicies");
     let stranger = json!({ "metadata": { "name": "stranger" } });
     for from in pods.iter().chain([&stranger]) {
         let source = role(from);
         for to in pods {
             let ports = list(&to["spec"]["containers"][0]["ports"]).iter();
-            for port in ports.filter_map(|it| it["containerPort"].as_u64()) {
+            for port in ports.filter_map(|port| port["containerPort"].as_u64()) {
                 let is_needed = match (role(to), port) {
                     ("redis", 6379) => ["learner", "actor", "submit"].contains(&source),
                     ("learner", 7700) => source == "actor",
@@ -85,31 +97,37 @@ fn check_network(install: &Install, pods: &[Value], has_s3: bool) {
         }
     }
     for pod in pods {
-        let leaves_on = |port| allows(&policies, pod, &Value::Null, port);
+        let allows_egress_on = |port| allows(&policies, pod, &Value::Null, port);
         let needs_https = role(pod) == "collector" || (role(pod) == "learner" && has_s3);
-        assert_eq!([53, 80, 443].map(leaves_on), [true, false, needs_https], "{}", role(pod));
+        assert_eq!(
+            [53, 80, 443].map(allows_egress_on),
+            [true, false, needs_https],
+            "{}",
+            role(pod)
+        );
     }
 }
 
 #[test]
 fn a_pod_that_is_not_restricted_fails_the_apply() {
-    let install = Install::new("unrestricted", &[]);
-    install.edit("base/restricted/pod.yaml", "runAsNonRoot: true", "runAsNonRoot: false");
-    assert!(install.refusal().contains("would violate PodSecurity"));
+    let installation = Installation::new("unrestricted", &[]);
+    installation.edit("base/restricted/pod.yaml", "runAsNonRoot: true", "runAsNonRoot: false");
+    assert!(installation.apply_error().contains("would violate PodSecurity"));
 }
 
 #[test]
 fn secrets_are_random_never_shown_and_never_replaced() {
-    let install = Install::new("secrets", &[]);
-    install.kubectl("create namespace secrets");
-    let refused = install.make_secrets("s3://bucket").output().unwrap();
+    let installation = Installation::new("secrets", &[]);
+    installation.kubectl("create namespace secrets");
+    let refused = installation.make_secrets("s3://bucket").output().unwrap();
     assert_eq!(refused.status.code(), Some(2));
-    assert!(install.plane.items(&install.core("secrets")).is_empty());
+    assert!(installation.control_plane.items(&installation.core_path("secrets")).is_empty());
 
-    let read = || contents(&install, "secrets", &"brink".into()).unwrap();
-    let (shown, first) = (output_of(&mut install.make_secrets("")), read());
+    let read = || contents(&installation, "secrets", &"brink".into()).unwrap();
+    let shown = output_of(&mut installation.make_secrets(""));
+    let first = read();
     assert_ne!(first["token"], first["redis-password"]);
     assert!(first.values().all(|secret| secret.len() == 64 && !shown.contains(secret)));
-    output_of(&mut install.make_secrets(""));
+    output_of(&mut installation.make_secrets(""));
     assert_eq!(read(), first);
 }

@@ -19,15 +19,18 @@ fn selects(selector: &Value, pod: &Value) -> bool {
         && list(&selector["matchExpressions"]).iter().all(holds)
 }
 
-/// Over TCP. Each end is a pod of the namespace, or null for a host outside the cluster.
+/// Returns whether the policies allow a TCP connection. Each end is a pod of the namespace, or null
+/// for a host outside the cluster.
 pub fn allows(policies: &[Value], from: &Value, to: &Value, port: u16) -> bool {
-    let lets = |pod: &Value, direction: &str, peers: &str, peer: &Value| {
-        let is_peer = |it: &Value| {
-            it.get("podSelector").is_some_and(|selector| !peer.is_null() && selects(selector, peer))
+    let permits = |pod: &Value, direction: &str, peers_key: &str, peer: &Value| {
+        let is_peer = |entry: &Value| {
+            entry
+                .get("podSelector")
+                .is_some_and(|selector| !peer.is_null() && selects(selector, peer))
         };
-        let is_port = |it: &Value| it["port"] == port && it["protocol"] == "TCP";
+        let is_port = |entry: &Value| entry["port"] == port && entry["protocol"] == "TCP";
         let matches = |rule: &Value| {
-            rule.get(peers).is_none_or(|peers| list(peers).iter().any(is_peer))
+            rule.get(peers_key).is_none_or(|peers| list(peers).iter().any(is_peer))
                 && rule.get("ports").is_none_or(|ports| list(ports).iter().any(is_port))
         };
         let applies = |spec: &&Value| {
@@ -38,5 +41,5 @@ pub fn allows(policies: &[Value], from: &Value, to: &Value, port: u16) -> bool {
         let mut rules = specs.iter().flat_map(|spec| list(&spec[direction.to_lowercase()]));
         pod.is_null() || specs.is_empty() || rules.any(matches)
     };
-    lets(from, "Egress", "to", to) && lets(to, "Ingress", "from", from)
+    permits(from, "Egress", "to", to) && permits(to, "Ingress", "from", from)
 }

@@ -7,36 +7,44 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::control_plane::{output_of, text};
-use crate::install::Install;
+use crate::installation::Installation;
 use crate::kubelet::Kubelet;
 use crate::rig::{EPISODES, done, list};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct JobOutcome {
+    /// Whether the Job's condition is `Complete` rather than `Failed`.
+    pub is_complete: bool,
+    pub failed_pods: u64,
+}
 
 impl Kubelet {
     /// Stands in for a storage class: an empty volume for a claim, which goes when the claim does.
     pub fn provision(&self, claim: &str, generation: u8) {
-        let Install { namespace, plane, .. } = &self.install;
+        let Installation { namespace, control_plane, .. } = &self.installation;
         let name = format!("{namespace}-{claim}-{generation}");
-        std::fs::create_dir(plane.path(&name)).unwrap();
+        std::fs::create_dir(control_plane.path(&name)).unwrap();
         let volume = json!({ "metadata": { "name": name }, "spec": {
             "capacity": { "storage": "1Ti" }, "accessModes": ["ReadWriteOnce", "ReadWriteMany"],
             "claimRef": { "namespace": namespace, "name": claim },
-            "persistentVolumeReclaimPolicy": "Delete", "hostPath": { "path": plane.path(&name) },
+            "persistentVolumeReclaimPolicy": "Delete", "hostPath": { "path": control_plane.path(&name) },
         }});
-        plane.call(Method::POST, "/api/v1/persistentvolumes", &volume).unwrap();
+        control_plane.call(Method::POST, "/api/v1/persistentvolumes", &volume).unwrap();
     }
 
     pub fn launch(&self) {
         self.provision("data-redis-0", 1);
         self.provision("store", 1);
-        self.install.apply();
-        output_of(&mut self.install.make_secrets(""));
+        self.installation.apply();
+        output_of(&mut self.installation.make_secrets(""));
     }
 
     pub fn status(&self) -> Value {
         serde_json::from_str(&self.in_learner("brink status --json")).unwrap()
     }
 
-    /// Returns a run of that learner's, once it has got further and has further to go.
+    /// Waits until one of the learner's runs has made progress and has further to go, and returns
+    /// it.
     #[track_caller]
     pub fn await_progress(&mut self, learner: &str) -> Value {
         let mut first_seen = HashMap::new();
@@ -52,37 +60,39 @@ impl Kubelet {
         })
     }
 
-    /// As `kubectl drain` does. Returns the pod's exit code.
+    /// Evicts a pod as `kubectl drain` does, and returns its exit code.
     pub fn evict(&mut self, pod: &str) -> i32 {
         let eviction =
             json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod } });
-        let path = self.install.core(&format!("pods/{pod}/eviction"));
-        self.install.plane.call(Method::POST, &path, &eviction).unwrap();
+        let path = self.installation.core_path(&format!("pods/{pod}/eviction"));
+        self.installation.control_plane.call(Method::POST, &path, &eviction).unwrap();
         self.await_exit(pod)
     }
 
     pub fn delete_namespace(&mut self) {
-        self.install.kubectl(&format!("delete namespace {} --wait=false", self.install.namespace));
+        self.installation
+            .kubectl(&format!("delete namespace {} --wait=false", self.installation.namespace));
         self.wait_until("the namespace to go", |node| {
-            node.install.plane.get(&node.install.core("")).is_none()
+            node.installation.control_plane.get(&node.installation.core_path("")).is_none()
         });
     }
 
-    /// `Complete` or `Failed`, and how many of the Job's pods were counted as failed.
     #[track_caller]
-    pub fn await_job(&mut self) -> (String, u64) {
+    pub fn await_job(&mut self) -> JobOutcome {
         self.actors_delay = Duration::ZERO;
         self.wait_for("the Job to end", |node| {
-            let status = &node.install.all("batch/v1", "jobs")[0]["status"];
-            let mut kinds = list(&status["conditions"]).iter().map(|it| text(&it["type"]));
+            let status = &node.installation.resources("batch/v1", "jobs")[0]["status"];
+            let mut kinds =
+                list(&status["conditions"]).iter().map(|condition| text(&condition["type"]));
             let end = kinds.find(|kind| ["Complete", "Failed"].contains(kind))?;
-            Some((end.to_string(), status["failed"].as_u64().unwrap_or(0)))
+            let failed_pods = status["failed"].as_u64().unwrap_or(0);
+            Some(JobOutcome { is_complete: end == "Complete", failed_pods })
         })
     }
 
-    /// A run that was seen as `before` must be resumed no earlier than there.
+    /// Asserts that the run whose status was `before` is resumed no earlier than that point.
     #[track_caller]
-    pub fn assert_kept(&mut self, before: &Value) {
+    pub fn assert_progress_kept(&mut self, before: &Value) {
         let resumed_at = self.wait_for("the run to be resumed", |node| {
             let status = node.status();
             let is_resumed = |run: &&Value| {

@@ -22,19 +22,22 @@ pub enum Target {
     Unix(PathBuf),
 }
 
+/// The proxy's settings, and what it has seen.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub target: Target,
-    /// Of whatever a client sends.
+    /// The delay of whatever a client sends.
     pub delay: Duration,
-    /// Connections so far. They are numbered from 1.
-    pub opened: u64,
+    /// The number of connections so far. They are numbered from 1.
+    pub connection_count: u64,
+    /// The connections up to this number are closed.
     pub cut_up_to: u64,
-    /// These stay open and carry nothing.
+    /// The connections up to this number stay open and carry nothing.
     pub stalled_up_to: u64,
-    /// What a client sends with all of these in it is held back, until the trap is emptied.
-    pub trap: Vec<&'static str>,
-    pub trapped: Option<String>,
+    /// A request that contains all of these is held back, until the list is cleared.
+    pub hold_patterns: Vec<&'static str>,
+    /// The start of the request that was held back last.
+    pub held_request: Option<String>,
 }
 
 pub struct Proxy {
@@ -49,8 +52,8 @@ impl Proxy {
         let proxy = Self { address: listener.local_addr().unwrap(), rules: rules.clone() };
         RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                rules.send_modify(|rules| rules.opened += 1);
-                tokio::spawn(carry(client, rules.borrow().opened, rules.clone()));
+                rules.send_modify(|rules| rules.connection_count += 1);
+                tokio::spawn(forward(client, rules.borrow().connection_count, rules.clone()));
             }
         });
         proxy
@@ -65,24 +68,24 @@ impl Proxy {
     }
 
     pub fn cut(&self) {
-        self.change(|rules| rules.cut_up_to = rules.opened);
+        self.change(|rules| rules.cut_up_to = rules.connection_count);
     }
 
-    /// For ever; later connections work.
+    /// Stalls the open connections for ever. Later connections work.
     pub fn stall(&self) {
-        self.change(|rules| rules.stalled_up_to = rules.opened);
+        self.change(|rules| rules.stalled_up_to = rules.connection_count);
     }
 
-    /// Cuts what is open, and returns the target until now.
+    /// Cuts the open connections, and returns the previous target.
     pub fn redirect(&self, target: Target) -> Target {
-        let before = self.rules().target;
+        let previous = self.rules().target;
         self.change(|rules| rules.target = target);
         self.cut();
-        before
+        previous
     }
 }
 
-async fn carry(
+async fn forward(
     client: TcpStream,
     number: u64,
     rules: Arc<watch::Sender<Rules>>,
@@ -91,34 +94,34 @@ async fn carry(
     let target = rules.borrow().target.clone();
     match target {
         Target::Nowhere => Ok(()),
-        Target::Unix(path) => join(client, UnixStream::connect(path).await?, number, &rules).await,
+        Target::Unix(path) => relay(client, UnixStream::connect(path).await?, number, &rules).await,
         Target::Tcp(address) => {
             let server = TcpStream::connect(address).await?;
             server.set_nodelay(true)?;
-            join(client, server, number, &rules).await
+            relay(client, server, number, &rules).await
         }
     }
 }
 
-async fn join(
+async fn relay(
     mut client: TcpStream,
     server: impl AsyncRead + AsyncWrite,
     number: u64,
     rules: &watch::Sender<Rules>,
 ) -> std::io::Result<()> {
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-        (client.split(), tokio::io::split(server));
-    let until = async |holds: &(dyn Fn(&Rules) -> bool + Sync)| {
-        drop(rules.subscribe().wait_for(holds).await)
+    let (mut from_client, mut to_client) = client.split();
+    let (mut from_server, mut to_server) = tokio::io::split(server);
+    let wait_until = async |condition: &(dyn Fn(&Rules) -> bool + Sync)| {
+        drop(rules.subscribe().wait_for(condition).await)
     };
-    let upward = async {
+    let upstream = async {
         let mut buffer = vec![0; 1 << 18];
         while let length @ 1.. = from_client.read(&mut buffer).await? {
-            let Rules { delay, trap, .. } = rules.borrow().clone();
+            let Rules { delay, hold_patterns, .. } = rules.borrow().clone();
             let head = String::from_utf8_lossy(&buffer[..length.min(300)]);
-            if !trap.is_empty() && trap.iter().all(|text| head.contains(text)) {
-                rules.send_modify(|rules| rules.trapped = Some(head.into_owned()));
-                until(&|rules| rules.trap.is_empty()).await;
+            if !hold_patterns.is_empty() && hold_patterns.iter().all(|text| head.contains(text)) {
+                rules.send_modify(|rules| rules.held_request = Some(head.into_owned()));
+                wait_until(&|rules| rules.hold_patterns.is_empty()).await;
             }
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
@@ -129,10 +132,10 @@ async fn join(
     };
     let is_broken = |rules: &Rules| number <= rules.cut_up_to.max(rules.stalled_up_to);
     tokio::select! {
-        ended = upward => return ended,
-        ended = tokio::io::copy(&mut from_server, &mut to_client) => return ended.map(drop),
-        () = until(&is_broken) => {}
+        result = upstream => return result,
+        result = tokio::io::copy(&mut from_server, &mut to_client) => return result.map(drop),
+        () = wait_until(&is_broken) => {}
     }
-    until(&|rules| number <= rules.cut_up_to).await;
+    wait_until(&|rules| number <= rules.cut_up_to).await;
     Ok(())
 }

@@ -20,7 +20,8 @@ pub struct S3 {
     _server: Process,
 }
 
-/// With these a client looks nowhere else for a server or for keys.
+/// Returns the environment variables with which a client looks nowhere else for a server or for
+/// keys.
 pub fn variables(endpoint: SocketAddr) -> [(&'static str, String); 4] {
     [
         ("AWS_ENDPOINT", format!("http://{endpoint}")),
@@ -32,8 +33,8 @@ pub fn variables(endpoint: SocketAddr) -> [(&'static str, String); 4] {
 
 impl S3 {
     pub fn start(folder: &Path) -> Self {
-        let (data, address) =
-            (folder.join("minio"), SocketAddr::from(([127, 0, 0, 1], free_port())));
+        let data = folder.join("minio");
+        let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
         std::fs::create_dir_all(data.join("bucket")).unwrap();
         let mut command = server("minio");
         command.args(["server", "--address", &address.to_string()]).arg(&data).env("HOME", folder);
@@ -53,7 +54,7 @@ impl S3 {
         Self { address, client, _server: server }
     }
 
-    /// Every object, by its path in the bucket.
+    /// Returns every object, by its path in the bucket.
     pub fn objects(&self) -> std::collections::BTreeMap<String, Vec<u8>> {
         let read =
             async |meta: object_store::ObjectMeta| match self.client.get(&meta.location).await {

@@ -9,23 +9,28 @@ use tempfile::TempDir;
 
 use crate::control_plane::{ControlPlane, isolated, output_of, repository};
 
-pub struct Install {
+pub struct Installation {
     pub namespace: String,
     pub folder: TempDir,
-    pub plane: Arc<ControlPlane>,
+    pub control_plane: Arc<ControlPlane>,
 }
 
-impl Install {
+impl Installation {
     pub fn new(namespace: &str, components: &[&str]) -> Self {
-        let (folder, plane) = (TempDir::new().unwrap(), ControlPlane::shared());
+        let folder = TempDir::new().unwrap();
+        let control_plane = ControlPlane::shared();
         output_of(isolated("cp").arg("-r").arg(repository().join("k8s")).arg(folder.path()));
-        let install = Self { namespace: namespace.to_string(), folder, plane };
-        install.edit("kustomization.yaml", "namespace: brink", &format!("namespace: {namespace}"));
+        let installation = Self { namespace: namespace.to_string(), folder, control_plane };
+        installation.edit(
+            "kustomization.yaml",
+            "namespace: brink",
+            &format!("namespace: {namespace}"),
+        );
         for component in components {
             let line = format!("- components/{component}\n");
-            install.edit("kustomization.yaml", &format!("# {line}"), &line);
+            installation.edit("kustomization.yaml", &format!("# {line}"), &line);
         }
-        install
+        installation
     }
 
     fn file(&self, name: &str) -> PathBuf {
@@ -43,7 +48,7 @@ impl Install {
     }
 
     fn command(&self, program: impl AsRef<std::ffi::OsStr>, words: &str) -> Command {
-        let mut command = self.plane.client(program);
+        let mut command = self.control_plane.client(program);
         command.args(["--namespace", &self.namespace]).args(words.split_whitespace());
         command.current_dir(&self.folder);
         command
@@ -63,24 +68,24 @@ impl Install {
         self.kubectl("apply -k k8s --warnings-as-errors");
     }
 
-    /// What `apply` says when it fails.
-    pub fn refusal(&self) -> String {
+    /// Applies the manifests, which must fail, and returns the error.
+    pub fn apply_error(&self) -> String {
         let output = self.command("kubectl", "apply -k k8s --warnings-as-errors").output().unwrap();
         assert!(!output.status.success(), "{output:?}");
         String::from_utf8(output.stderr).unwrap()
     }
 
-    /// The API's path of something of the core group, such as `pods/redis-0`.
-    pub fn core(&self, rest: &str) -> String {
+    /// Returns the API's path of a resource of the core group, such as `pods/redis-0`.
+    pub fn core_path(&self, rest: &str) -> String {
         format!("/api/v1/namespaces/{}/{rest}", self.namespace)
     }
 
     pub fn pods(&self) -> Vec<Value> {
-        self.plane.items(&self.core("pods"))
+        self.control_plane.items(&self.core_path("pods"))
     }
 
-    /// `group` is such as `batch/v1`.
-    pub fn all(&self, group: &str, kind: &str) -> Vec<Value> {
-        self.plane.items(&format!("/apis/{group}/namespaces/{}/{kind}", self.namespace))
+    /// Lists the resources of one kind in an API group such as `batch/v1`.
+    pub fn resources(&self, group: &str, kind: &str) -> Vec<Value> {
+        self.control_plane.items(&format!("/apis/{group}/namespaces/{}/{kind}", self.namespace))
     }
 }
