@@ -1,4 +1,4 @@
-//! Reading the folders and writing the report into the first.
+//! Reads the experiments' folders and writes the report into the first.
 
 use std::collections::HashSet;
 
@@ -9,55 +9,58 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::options::Options;
-use crate::page::Files;
+use crate::page::RenderedReport;
 use crate::sections::warnings;
-use crate::study::{Columns, Study, merged};
-use crate::words::slug;
+use crate::study::{ResultsContext, Study, merge_experiments};
+use crate::text::slug;
 
 pub const PAGE: &str = "report.html";
-/// Lists the report's other files, so that the next report can remove those it does not make.
-const INDEX: &str = "report-files.csv";
+/// This file lists the report's other files, so that the next report can remove the stale ones.
+const FILE_INDEX: &str = "report-files.csv";
 
+/// A report that has been written.
 #[derive(Debug, Serialize)]
 pub struct Report {
-    /// As the user would write it.
+    /// The page's location, as the user would write it.
     pub page: String,
-    /// Relative to the page.
+    /// The paths of the other files, relative to the page.
     pub files: Vec<String>,
     pub warnings: Vec<String>,
-    /// Rows of the experiment that had finished when it was read.
+    /// The number of the experiment's rows that had finished when it was read.
     #[serde(skip)]
     finished: usize,
 }
 
-/// The same runs and options give the same bytes, and a file that is right is not touched.
+/// Writes the report. The same runs and options give the same bytes, and a file that already holds
+/// them is not touched.
 pub fn write(stores: &[Store], options: &Options, catalog: &Catalog) -> Result<Report, StoreError> {
     let surveys = stores.iter().map(Store::survey).collect::<Result<Vec<_>, _>>()?;
-    let experiment = merged(stores, &surveys, catalog)?;
+    let experiment = merge_experiments(stores, &surveys, catalog)?;
     if experiment.methods.is_empty() {
         return Err(BadInput(format!("{} holds no run", stores[0].location())).into());
     }
-    let names = experiment.figures.iter().map(String::as_str).collect();
-    let columns = Columns { names, options, design_keys: experiment.design_keys(catalog) };
-    let study = Study::read(&experiment, &surveys, &columns, catalog)?;
+    let metric_names = experiment.figures.iter().map(String::as_str).collect();
+    let context =
+        ResultsContext { metric_names, options, design_keys: experiment.design_keys(catalog) };
+    let study = Study::read(&experiment, &surveys, &context, catalog)?;
     let warnings = warnings(&study);
-    let Files { page, others, index, .. } = Files::new(&study, &warnings);
+    let RenderedReport { page, attachments, index, .. } = RenderedReport::new(&study, &warnings);
 
     let store = &stores[0];
-    let files: Vec<String> = others.iter().map(|(path, _)| path.clone()).collect();
+    let files: Vec<String> = attachments.iter().map(|file| file.path.clone()).collect();
     remove_stale(store, &files.iter().map(String::as_str).collect())?;
-    store.publish(INDEX, index.to_csv())?;
-    others.into_par_iter().try_for_each(|(path, bytes)| store.publish(&path, bytes))?;
+    store.publish(FILE_INDEX, index.to_csv())?;
+    attachments.into_par_iter().try_for_each(|file| store.publish(&file.path, file.bytes))?;
     store.publish(PAGE, page.into_bytes())?;
     let finished = experiment.rows().filter(|row| surveys[0].has_finished(row.id)).count();
     Ok(Report { page: store.describe(PAGE), files, warnings, finished })
 }
 
-/// Writes the plain report, and again if runs finished meanwhile: of several processes that do
-/// this at once, the last to write does not leave a stale one.
+/// Writes the report with default options, and again if runs finished meanwhile. So when several
+/// processes do this at once, the last to write does not leave a stale report.
 pub fn refresh(store: &Store, catalog: &Catalog) -> Result<Report, StoreError> {
-    /// Others that are still finishing runs after this many will write their own.
-    const MOST_PASSES: usize = 3;
+    /// A process that is still finishing runs after this many passes will write its own report.
+    const MAX_PASSES: usize = 3;
     let mut passes = 1;
     loop {
         let report = write(std::slice::from_ref(store), &Options::default(), catalog)?;
@@ -65,7 +68,7 @@ pub fn refresh(store: &Store, catalog: &Catalog) -> Result<Report, StoreError> {
         let experiment = survey.shown(&store.revision()?.stored);
         let finished = experiment.rows().filter(|row| survey.has_finished(row.id)).count();
         let is_complete = finished == experiment.rows().count();
-        if finished == report.finished || (passes >= MOST_PASSES && !is_complete) {
+        if finished == report.finished || (passes >= MAX_PASSES && !is_complete) {
             return Ok(report);
         }
         passes += 1;
@@ -75,18 +78,21 @@ pub fn refresh(store: &Store, catalog: &Catalog) -> Result<Report, StoreError> {
 /// Deletes the report, as when its last run has been removed.
 pub fn withdraw(store: &Store) -> Result<(), StoreError> {
     remove_stale(store, &HashSet::new())?;
-    [PAGE, INDEX].into_iter().try_for_each(|path| store.unpublish(path))
+    [PAGE, FILE_INDEX].into_iter().try_for_each(|path| store.unpublish(path))
 }
 
+/// Deletes the files that the previous report listed, except those in `kept`.
 fn remove_stale(store: &Store, kept: &HashSet<&str>) -> Result<(), StoreError> {
-    let index = store.get(INDEX)?.unwrap_or_default();
-    // Whatever has been done to the list, it cannot name a run's files.
-    let is_ours = |path: &&str| {
+    let index = store.get(FILE_INDEX)?.unwrap_or_default();
+    // The index may have been edited, so only paths that a report could have made are deleted.
+    let is_report_file = |path: &&str| {
         let name = path.strip_prefix("figures/").or(path.strip_prefix("tables/"));
-        name.is_some_and(|name| name.split(['.', '-']).all(|w| !w.is_empty() && slug(w) == w))
+        name.is_some_and(|name| {
+            name.split(['.', '-']).all(|word| !word.is_empty() && slug(word) == word)
+        })
     };
     for row in csv::Reader::from_reader(&index[..]).records().flatten() {
-        if let Some(path) = row.get(0).filter(is_ours).filter(|path| !kept.contains(path)) {
+        if let Some(path) = row.get(0).filter(is_report_file).filter(|path| !kept.contains(path)) {
             store.unpublish(path)?;
         }
     }

@@ -1,19 +1,21 @@
-//! Each method at each sweep point, over its finished seeds.
+//! Summaries of each method at each sweep point, over its finished seeds.
 
 use brink_common::experiment::{Experiment, MethodPlan, Point};
 use brink_store::{RunResult, StoreError, Survey};
 
 use crate::statistics::Estimate;
 
+/// The results of one method at one sweep point.
 pub struct Summary<'a> {
     pub method: &'a MethodPlan,
     pub point: &'a Point,
-    /// One for each finished seed; never empty.
+    /// The result of each finished seed. There is at least one.
     pub results: Vec<RunResult>,
 }
 
 impl Summary<'_> {
-    /// `None` if the runs lack the figure, as those kept from another build may.
+    /// Returns the metric's mean over seeds, or `None` if a run lacks it, as one that was kept from
+    /// another build may.
     pub fn figure(&self, name: &str) -> Option<Estimate> {
         let samples = self.results.iter().map(|result| result.figures.get(name).copied());
         samples.collect::<Option<Vec<_>>>().map(|samples| Estimate::of(&samples))
@@ -23,12 +25,14 @@ impl Summary<'_> {
         self.results.iter().map(|result| result.train_s).sum::<f64>() / self.results.len() as f64
     }
 
+    /// Returns whether builds that compute different things worked on any one of the runs.
     pub fn is_mixed(&self) -> bool {
         self.results.iter().any(RunResult::is_mixed)
     }
 }
 
-/// How many seeds a mean is over. Failed ones are counted too, since leaving them out flatters it.
+/// Says how many seeds a mean is over. Failed seeds are counted too, since leaving them out
+/// flatters the mean.
 pub fn seeds_text(finished: usize, failed: usize) -> String {
     match failed {
         0 => finished.to_string(),
@@ -36,7 +40,8 @@ pub fn seeds_text(finished: usize, failed: usize) -> String {
     }
 }
 
-/// Reads results as it goes, so memory does not grow with the experiment.
+/// Summarises every point that has a result. Results are read lazily, so memory does not grow with
+/// the experiment.
 pub fn summarise<'a>(
     experiment: &'a Experiment,
     survey: &'a Survey<'_>,

@@ -5,67 +5,72 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::data::float::FloatPrettyPrinter;
 
 use super::style::GRID;
-use super::{Anchor, Canvas, MARGIN, Pen, RULE, TEXT_SIZE, Xy, font};
+use super::{AXIS_PEN, Anchor, COLUMN_WIDTH, Canvas, MARGIN, Pen, TEXT_SIZE, Xy, font};
 
-const TICK: f64 = 2.5;
-/// Room under a frame for its ticks and title.
-pub const FOOT: f64 = 25.0;
+const TICK_LENGTH: f64 = 2.5;
+/// The room under a frame for its ticks and title.
+pub const X_AXIS_HEIGHT: f64 = 25.0;
+
+pub struct Tick {
+    pub value: f64,
+    pub label: String,
+}
 
 pub struct Axis {
     title: String,
-    /// Of the logarithms, on a logarithmic axis.
+    /// The values at the two ends, or their logarithms on a logarithmic axis.
     range: [f64; 2],
     is_logarithmic: bool,
-    ticks: Vec<(f64, String)>,
-    /// Where the range's ends lie on the canvas.
+    ticks: Vec<Tick>,
+    /// The positions of the two ends on the canvas.
     pub span: [f64; 2],
 }
 
-/// The least and the greatest; 0 and 1 of nothing.
+/// Returns the minimum and the maximum of the finite values, or 0 and 1 if there are none.
 pub fn extent(values: impl IntoIterator<Item = f64>) -> [f64; 2] {
-    let each = values.into_iter().filter(|value| value.is_finite()).map(|value| [value; 2]);
-    each.reduce(|[a, b], [c, d]| [a.min(c), b.max(d)]).unwrap_or([0.0, 1.0])
+    let ranges = values.into_iter().filter(|value| value.is_finite()).map(|value| [value; 2]);
+    ranges.reduce(|[a, b], [c, d]| [a.min(c), b.max(d)]).unwrap_or([0.0, 1.0])
 }
 
-/// Wider at each end by `share` of its length, and never too short to divide.
-pub fn padded([low, high]: [f64; 2], share: f64) -> [f64; 2] {
-    let size = low.abs().max(high.abs());
-    let pad = match high - low > 1e-9 * size {
-        true => share * (high - low),
-        false if size > 0.0 => 0.05 * size,
+/// Widens a range at each end by a fraction of its length. The result is never too short to divide.
+pub fn padded([low, high]: [f64; 2], fraction: f64) -> [f64; 2] {
+    let magnitude = low.abs().max(high.abs());
+    let padding = match high - low > 1e-9 * magnitude {
+        true => fraction * (high - low),
+        false if magnitude > 0.0 => 0.05 * magnitude,
         false => 1.0,
     };
-    [low - pad, high + pad]
+    [low - padding, high + padding]
 }
 
-fn tick(value: f64) -> (f64, String) {
-    let size = value.abs();
-    let label = match size == 0.0 || (1e-4..1e7).contains(&size) {
+fn tick(value: f64) -> Tick {
+    let magnitude = value.abs();
+    let label = match magnitude == 0.0 || (1e-4..1e7).contains(&magnitude) {
         true => FloatPrettyPrinter { allow_scientific: false, min_decimal: 0, max_decimal: 9 }
             .print(value + 0.0),
         false => format!("{:e}", value as f32),
     };
-    (value, label.replace('-', "−"))
+    Tick { value, label: label.replace('-', "−") }
 }
 
 impl Axis {
-    pub fn new(title: &str, range: [f64; 2], most_ticks: usize) -> Self {
+    pub fn new(title: &str, range: [f64; 2], max_ticks: usize) -> Self {
         let range @ [low, high] = padded(range, 0.0);
         // `plotters` takes a very short range for a point, and may round an end's tick away.
         let unit = libm::exp10(libm::log10(high - low).floor());
         let values = RangedCoordf64::from(low / unit - 1e-6..high / unit + 1e-6);
-        let values = values.key_points(most_ticks).into_iter();
+        let values = values.key_points(max_ticks).into_iter();
         let ticks = values.map(|value| tick((value * 1e3).round() / 1e3 * unit)).collect();
         Self { title: title.to_string(), range, is_logarithmic: false, ticks, span: [0.0, 1.0] }
     }
 
-    /// For a swept key's ascending `values`: logarithmic if they are spaced so, and with a tick at
-    /// each if they are few.
-    pub fn through(title: &str, values: &[f64]) -> Self {
+    /// Makes the axis for a swept key's ascending `values`. It is logarithmic if they are spaced
+    /// so, and has a tick at each if they are few.
+    pub fn for_values(title: &str, values: &[f64]) -> Self {
         let range @ [low, high] = extent(values.iter().copied());
-        let middle = values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or(high);
+        let median = values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or(high);
         let mut axis = Self::new(title, padded(range, 0.06), 7);
-        if low > 0.0 && high >= 10.0 * low && values.len() > 2 && middle < 0.31 * high {
+        if low > 0.0 && high >= 10.0 * low && values.len() > 2 && median < 0.31 * high {
             axis = Self::logarithmic(title, range);
         }
         if values.len() <= 8 {
@@ -74,32 +79,33 @@ impl Axis {
         axis
     }
 
-    /// Of a positive range.
+    /// Makes a logarithmic axis. The range must be positive.
     pub fn logarithmic(title: &str, range: [f64; 2]) -> Self {
         let range @ [low, high] = padded(range.map(libm::log10), 0.04);
         let steps: &[f64] = if high - low < 3.0 { &[1.0, 2.0, 5.0] } else { &[1.0] };
         let decades = (low.floor() as i32..=high as i32).step_by(1 + (high - low) as usize / 10);
-        let ticks =
-            decades.flat_map(|d| steps.iter().map(move |step| step * libm::exp10(d.into())));
+        let ticks = decades
+            .flat_map(|decade| steps.iter().map(move |step| step * libm::exp10(decade.into())));
         let title = format!("{title}, log scale");
         let axis = Self { title, range, is_logarithmic: true, ticks: vec![], span: [0.0, 1.0] };
-        let ticks = ticks.filter(|&value| axis.holds(value)).map(tick).collect();
+        let ticks = ticks.filter(|&value| axis.contains(value)).map(tick).collect();
         axis.with_ticks(ticks)
     }
 
-    pub fn with_ticks(self, ticks: Vec<(f64, String)>) -> Self {
+    pub fn with_ticks(self, ticks: Vec<Tick>) -> Self {
         Self { ticks, ..self }
     }
 
-    /// For what is counted.
-    pub fn whole(mut self) -> Self {
-        self.ticks.retain(|(value, _)| value.fract() == 0.0);
+    /// Drops the ticks at fractions, for an axis of counts.
+    pub fn with_integer_ticks(mut self) -> Self {
+        self.ticks.retain(|tick| tick.value.fract() == 0.0);
         self
     }
 
-    /// A value beyond the range lies at its end.
-    pub fn place(&self, value: f64) -> f64 {
-        let ([low, high], [from, to]) = (self.range, self.span);
+    /// Returns a value's position on the canvas. A value beyond the range lies at its end.
+    pub fn project(&self, value: f64) -> f64 {
+        let [low, high] = self.range;
+        let [from, to] = self.span;
         from + (to - from) * ((self.scaled(value) - low) / (high - low)).clamp(0.0, 1.0)
     }
 
@@ -107,31 +113,33 @@ impl Axis {
         if self.is_logarithmic { libm::log10(value.max(0.0)) } else { value }
     }
 
-    pub fn holds(&self, value: f64) -> bool {
+    pub fn contains(&self, value: f64) -> bool {
         (self.range[0]..=self.range[1]).contains(&self.scaled(value))
     }
 
-    /// The left edge of a frame that has this axis up its side.
-    pub fn indent(&self) -> f64 {
-        MARGIN + TEXT_SIZE + 8.0 + font::widest(self.ticks.iter().map(|(_, label)| label))
+    /// Returns the left edge of a frame that has this as its y axis.
+    fn left_margin(&self) -> f64 {
+        MARGIN + TEXT_SIZE + 8.0 + font::max_width(self.ticks.iter().map(|tick| &tick.label))
     }
 
-    /// Draws it under a frame that reaches from `top` to `bottom`, with grid lines if wanted.
-    pub fn draw_across(&self, canvas: &mut Canvas, [top, bottom]: [f64; 2], has_grid: bool) {
-        let mut free_from = 0.0;
-        for (value, label) in &self.ticks {
-            let (x, half) = (self.place(*value), font::width(label) / 2.0);
+    /// Draws the axis under a frame that reaches from `top` to `bottom`, with grid lines if wanted.
+    pub fn draw_horizontal(&self, canvas: &mut Canvas, top: f64, bottom: f64, has_grid: bool) {
+        let mut next_free_x = 0.0;
+        for Tick { value, label } in &self.ticks {
+            let x = self.project(*value);
+            let half_width = font::width(label) / 2.0;
             if has_grid {
                 canvas.line([[x, top], [x, bottom]], Pen::solid(GRID, 0.4));
             }
-            canvas.line([[x, bottom], [x, bottom + TICK]], RULE);
-            if x - half >= free_from && x + half <= canvas.width {
+            canvas.line([[x, bottom], [x, bottom + TICK_LENGTH]], AXIS_PEN);
+            // A label is left out if it would overlap the previous one or leave the canvas.
+            if x - half_width >= next_free_x && x + half_width <= canvas.width {
                 canvas.text([x, bottom + 8.0], label, Anchor::Middle);
-                free_from = x + half + 3.0;
+                next_free_x = x + half_width + 3.0;
             }
         }
-        canvas.line(self.span.map(|x| [x, bottom]), RULE);
-        let title = font::fitted(&self.title, canvas.width - 2.0 * MARGIN);
+        canvas.line(self.span.map(|x| [x, bottom]), AXIS_PEN);
+        let title = font::elide(&self.title, canvas.width - 2.0 * MARGIN);
         let furthest = canvas.width - MARGIN - font::width(&title) / 2.0;
         let middle = f64::midpoint(self.span[0], self.span[1]).min(furthest);
         if !title.is_empty() {
@@ -140,34 +148,54 @@ impl Axis {
     }
 }
 
+/// The rectangle of the canvas in which data is drawn.
+#[derive(Clone, Copy)]
+pub struct PlotArea {
+    pub left: f64,
+    pub right: f64,
+    pub top: f64,
+    pub bottom: f64,
+}
+
+impl PlotArea {
+    /// Returns the area of a chart that is one column wide and has `y_axis` on its left.
+    pub fn in_column(y_axis: &Axis, height: f64) -> Self {
+        Self {
+            left: y_axis.left_margin(),
+            right: COLUMN_WIDTH - 2.0 * MARGIN,
+            top: 2.0 * MARGIN,
+            bottom: 2.0 * MARGIN + height,
+        }
+    }
+}
+
+/// Two axes that have been placed on a canvas.
 pub struct Frame {
     pub x: Axis,
     pub y: Axis,
 }
 
 impl Frame {
-    /// Draws both axes round the rectangle.
-    pub fn draw(
-        canvas: &mut Canvas,
-        (mut x, across @ [left, right]): (Axis, [f64; 2]),
-        (mut y, down @ [top, bottom]): (Axis, [f64; 2]),
-    ) -> Self {
-        (x.span, y.span) = (across, [bottom, top]);
-        for (value, label) in &y.ticks {
-            let level = y.place(*value);
-            canvas.line([[left, level], [right, level]], Pen::solid(GRID, 0.4));
-            canvas.line([[left - TICK, level], [left, level]], RULE);
-            canvas.text([left - TICK - 1.5, level], label, Anchor::End);
+    /// Draws both axes round the area.
+    pub fn draw(canvas: &mut Canvas, mut x: Axis, mut y: Axis, area: PlotArea) -> Self {
+        let PlotArea { left, right, top, bottom } = area;
+        x.span = [left, right];
+        y.span = [bottom, top];
+        for Tick { value, label } in &y.ticks {
+            let height = y.project(*value);
+            canvas.line([[left, height], [right, height]], Pen::solid(GRID, 0.4));
+            canvas.line([[left - TICK_LENGTH, height], [left, height]], AXIS_PEN);
+            canvas.text([left - TICK_LENGTH - 1.5, height], label, Anchor::End);
         }
-        canvas.line([[left, top], [left, bottom]], RULE);
+        canvas.line([[left, top], [left, bottom]], AXIS_PEN);
         let at = [MARGIN + TEXT_SIZE / 2.0, f64::midpoint(top, bottom)];
-        canvas.upright_text(at, &font::fitted(&y.title, bottom - top + 20.0));
-        x.draw_across(canvas, down, false);
+        canvas.vertical_text(at, &font::elide(&y.title, bottom - top + 20.0));
+        x.draw_horizontal(canvas, top, bottom, false);
         Self { x, y }
     }
 
-    pub fn place(&self, [x, y]: Xy) -> Xy {
-        [self.x.place(x), self.y.place(y)]
+    pub fn project(&self, [x, y]: Xy) -> Xy {
+        [self.x.project(x), self.y.project(y)]
     }
 }
 
@@ -178,7 +206,7 @@ mod tests {
     #[test]
     fn ticks_are_round_at_any_scale() {
         let labels = |range| -> Vec<String> {
-            Axis::new("", range, 4).ticks.into_iter().map(|(_, label)| label).collect()
+            Axis::new("", range, 4).ticks.into_iter().map(|tick| tick.label).collect()
         };
         assert_eq!(labels([0.0, 0.3]), ["0", "0.1", "0.2", "0.3"]);
         assert_eq!(labels([-1100.0, 2000.0]), ["−1000", "0", "1000", "2000"]);

@@ -11,7 +11,7 @@ pub use dejavu::sans_condensed::regular as file;
 pub static FACE: LazyLock<Face<'static>> =
     LazyLock::new(|| Face::parse(file(), 0).expect("the font is part of the program"));
 
-/// Glyph 0, a box, for a character that the font lacks.
+/// Returns the character's glyph, or glyph 0, a box, if the font lacks it.
 pub fn glyph(character: char) -> GlyphId {
     FACE.glyph_index(character).unwrap_or_default()
 }
@@ -30,17 +30,22 @@ pub fn width(text: &str) -> f64 {
     TEXT_SIZE * text.chars().map(ems).sum::<f64>()
 }
 
-pub fn widest<T: AsRef<str>>(texts: impl IntoIterator<Item = T>) -> f64 {
+pub fn max_width<T: AsRef<str>>(texts: impl IntoIterator<Item = T>) -> f64 {
     texts.into_iter().map(|text| width(text.as_ref())).fold(0.0, f64::max)
 }
 
-/// Cuts from the middle, since names often differ only at an end.
-pub fn fitted(text: &str, room: f64) -> String {
-    if width(text) <= room {
+/// Shortens text to fit a width. It cuts from the middle, since names often differ only at an end.
+pub fn elide(text: &str, available_width: f64) -> String {
+    if width(text) <= available_width {
         return text.to_string();
     }
-    let all: Vec<char> = text.chars().collect();
-    let cut = |half| all[..half].iter().chain(&['…']).chain(&all[all.len() - half..]).collect();
-    let mut shorter = (0..=(all.len() / 2).min(room as usize)).rev().map(cut);
-    shorter.find(|text: &String| width(text) <= room).unwrap_or_default()
+    let characters: Vec<char> = text.chars().collect();
+    let keep_ends = |kept: usize| {
+        let head = &characters[..kept];
+        let tail = &characters[characters.len() - kept..];
+        head.iter().chain(&['…']).chain(tail).collect()
+    };
+    let mut candidates =
+        (0..=(characters.len() / 2).min(available_width as usize)).rev().map(keep_ends);
+    candidates.find(|text: &String| width(text) <= available_width).unwrap_or_default()
 }

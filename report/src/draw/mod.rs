@@ -3,23 +3,23 @@
 mod axis;
 pub mod episode;
 mod font;
-mod legend;
+pub mod legend;
 pub mod lines;
-pub mod paths;
 mod pdf;
 pub mod rows;
 pub mod style;
 mod svg;
+pub mod tradeoff;
 
 use style::{Colour, INK};
 
-/// A column of a two-column paper, 3.5 inches, in points.
-const COLUMN: f64 = 252.0;
+/// The width of a column of a two-column paper, 3.5 inches. Every length here is in points.
+const COLUMN_WIDTH: f64 = 252.0;
 const TEXT_SIZE: f64 = 7.5;
-/// Clear space at a canvas's edges.
+/// The clear space at a canvas's edges.
 const MARGIN: f64 = 4.0;
 
-/// In points, from the top left.
+/// A position on a canvas, measured from its top left corner.
 type Xy = [f64; 2];
 
 #[derive(Clone, Copy)]
@@ -35,6 +35,7 @@ impl Pen {
     }
 }
 
+/// The part of a line of text that lies at its position.
 #[derive(Clone, Copy)]
 enum Anchor {
     Start,
@@ -45,21 +46,30 @@ enum Anchor {
 enum Shape {
     Line(Vec<Xy>, Pen),
     Polygon(Vec<Xy>, Colour, Option<Pen>),
-    /// A polygon that lets what is under it show.
+    /// A translucent polygon.
     Band(Vec<Xy>, Colour),
-    /// `at` is on the baseline. Upright text reads from bottom to top.
+    /// Text whose anchor `at` is on the baseline. Vertical text reads from bottom to top.
     Text {
         at: Xy,
         text: String,
         anchor: Anchor,
-        is_upright: bool,
+        is_vertical: bool,
     },
 }
 
 const BAND_OPACITY: f32 = 0.13;
-/// From the middle of a line of text to its baseline.
-const TO_BASELINE: f64 = 0.35 * TEXT_SIZE;
+/// The distance from the middle of a line of text to its baseline.
+const BASELINE_OFFSET: f64 = 0.35 * TEXT_SIZE;
 
+/// One end of a whisker.
+#[derive(Clone, Copy)]
+struct WhiskerEnd {
+    at: Xy,
+    /// An end has no cap if the interval goes on beyond the chart.
+    is_capped: bool,
+}
+
+/// A drawing, as shapes from back to front.
 pub struct Canvas {
     width: f64,
     height: f64,
@@ -80,31 +90,36 @@ impl Canvas {
         self.shapes.push(Shape::Polygon(corners, colour, None));
     }
 
-    /// `y` is the middle of the line.
+    /// Writes a line of text whose vertical middle is at `y`.
     fn text(&mut self, [x, y]: Xy, text: &str, anchor: Anchor) {
-        let (at, text) = ([x, y + TO_BASELINE], text.to_string());
-        self.shapes.push(Shape::Text { at, text, anchor, is_upright: false });
+        let at = [x, y + BASELINE_OFFSET];
+        let text = text.to_string();
+        self.shapes.push(Shape::Text { at, text, anchor, is_vertical: false });
     }
 
-    fn upright_text(&mut self, [x, y]: Xy, text: &str) {
-        let (at, text) = ([x + TO_BASELINE, y], text.to_string());
-        self.shapes.push(Shape::Text { at, text, anchor: Anchor::Middle, is_upright: true });
+    fn vertical_text(&mut self, [x, y]: Xy, text: &str) {
+        let at = [x + BASELINE_OFFSET, y];
+        let text = text.to_string();
+        self.shapes.push(Shape::Text { at, text, anchor: Anchor::Middle, is_vertical: true });
     }
 
-    /// A whisker from `from` to `to`, with a cap at each end that is the interval's own.
-    fn whisker(&mut self, ends: [(Xy, bool); 2], colour: Colour) {
-        let ([(from, _), (to, _)], pen) = (ends, Pen::solid(colour, 0.6));
-        let [dx, dy] = if from[1] == to[1] { [0.0, 1.8] } else { [1.5, 0.0] };
-        self.line([from, to], pen);
-        for ([x, y], _) in ends.into_iter().filter(|&(_, is_capped)| is_capped) {
+    /// Draws a horizontal or vertical error bar.
+    fn whisker(&mut self, ends: [WhiskerEnd; 2], colour: Colour) {
+        let [from, to] = ends;
+        let pen = Pen::solid(colour, 0.6);
+        let is_horizontal = from.at[1] == to.at[1];
+        let [dx, dy] = if is_horizontal { [0.0, 1.8] } else { [1.5, 0.0] };
+        self.line([from.at, to.at], pen);
+        for end in ends.into_iter().filter(|end| end.is_capped) {
+            let [x, y] = end.at;
             self.line([[x - dx, y - dy], [x + dx, y + dy]], pen);
         }
     }
 }
 
-const RULE: Pen = Pen::solid(INK, 0.5);
+const AXIS_PEN: Pen = Pen::solid(INK, 0.5);
 
-/// To a hundredth of a point.
+/// Rounds a length to a hundredth of a point.
 fn rounded(length: f64) -> f32 {
     ((length * 100.0).round() / 100.0) as f32
 }

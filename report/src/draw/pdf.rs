@@ -1,4 +1,4 @@
-//! A canvas as a PDF of one page, with the glyphs that it uses embedded, as publishers ask.
+//! Writes a canvas as a PDF of one page. The glyphs that it uses are embedded, as publishers ask.
 
 use std::collections::BTreeMap;
 
@@ -16,25 +16,25 @@ const TRANSLUCENT: Name<'static> = Name(b"T");
 const IDENTITY: SystemInfo<'static> =
     SystemInfo { registry: Str(b"Adobe"), ordering: Str(b"Identity"), supplement: 0 };
 
-struct Page {
+struct PageWriter {
     content: Content,
     height: f64,
     glyphs: GlyphRemapper,
-    /// By glyph of the subset.
+    /// The character of each glyph in the subset, so that the text can be searched and copied.
     characters: BTreeMap<u16, char>,
 }
 
-fn channels(colour: Colour) -> [f32; 3] {
+fn rgb(colour: Colour) -> [f32; 3] {
     [16, 8, 0].map(|shift| rounded(f64::from(colour >> shift & 0xff) / 255.0))
 }
 
-impl Page {
+impl PageWriter {
     fn path(&mut self, points: &[Xy], fill: Option<Colour>, pen: Option<&Pen>) {
-        if let Some([red, green, blue]) = fill.map(channels) {
+        if let Some([red, green, blue]) = fill.map(rgb) {
             self.content.set_fill_rgb(red, green, blue);
         }
         if let Some(pen) = pen {
-            let [red, green, blue] = channels(pen.colour);
+            let [red, green, blue] = rgb(pen.colour);
             self.content.set_stroke_rgb(red, green, blue).set_line_width(rounded(pen.width));
             self.content.set_dash_pattern(pen.dashes.iter().copied().map(rounded), 0.0);
         }
@@ -49,8 +49,9 @@ impl Page {
         };
     }
 
-    fn text(&mut self, [x, y]: Xy, text: &str, anchor: Anchor, is_upright: bool) {
-        let (mut codes, mut width) = (Vec::new(), 0.0);
+    fn text(&mut self, [x, y]: Xy, text: &str, anchor: Anchor, is_vertical: bool) {
+        let mut codes = Vec::new();
+        let mut width = 0.0;
         for character in text.chars() {
             let glyph = font::glyph(character);
             let code = self.glyphs.remap(glyph.0);
@@ -58,23 +59,26 @@ impl Page {
             codes.extend(code.to_be_bytes());
             width += TEXT_SIZE * font::advance_ems(glyph);
         }
-        let back = match anchor {
+        let anchor_offset = match anchor {
             Anchor::Start => 0.0,
             Anchor::Middle => width / 2.0,
             Anchor::End => width,
         };
-        let matrix = match is_upright {
-            true => [0.0, 1.0, -1.0, 0.0, x, self.height - y - back],
-            false => [1.0, 0.0, 0.0, 1.0, x - back, self.height - y],
+        let matrix = match is_vertical {
+            true => [0.0, 1.0, -1.0, 0.0, x, self.height - y - anchor_offset],
+            false => [1.0, 0.0, 0.0, 1.0, x - anchor_offset, self.height - y],
         };
-        let [red, green, blue] = channels(INK);
+        let [red, green, blue] = rgb(INK);
         self.content.set_fill_rgb(red, green, blue).begin_text().set_font(FONT, TEXT_SIZE as f32);
         self.content.set_text_matrix(matrix.map(rounded)).show(Str(&codes)).end_text();
     }
 
     /// Writes the font as object `id` and the four after it.
     fn embed_font(&self, pdf: &mut Pdf, id: Ref) {
-        let [cid, descriptor, file, unicode] = [1, 2, 3, 4].map(|step| Ref::new(id.get() + step));
+        let cid = Ref::new(id.get() + 1);
+        let descriptor = Ref::new(id.get() + 2);
+        let file = Ref::new(id.get() + 3);
+        let unicode = Ref::new(id.get() + 4);
         // Different subsets in one paper must have different tags.
         let glyphs: Vec<u64> = self.glyphs.remapped_gids().map(u64::from).collect();
         let hash = brink_sim::random::derive_seed(&glyphs).to_le_bytes();
@@ -91,12 +95,15 @@ impl Page {
             .cid_to_gid_map_predefined(Name(b"Identity"))
             .widths()
             .consecutive(0, self.glyphs.remapped_gids().map(width));
-        let (size, bounds) =
-            (|units: i16| rounded(1e3 * font::in_ems(units)), FACE.global_bounding_box());
-        let [left, bottom, right, top] =
-            [bounds.x_min, bounds.y_min, bounds.x_max, bounds.y_max].map(size);
+        let size = |units: i16| rounded(1e3 * font::in_ems(units));
+        let bounds = FACE.global_bounding_box();
         (pdf.font_descriptor(descriptor).name(name).flags(FontFlags::SYMBOLIC))
-            .bbox(Rect::new(left, bottom, right, top))
+            .bbox(Rect::new(
+                size(bounds.x_min),
+                size(bounds.y_min),
+                size(bounds.x_max),
+                size(bounds.y_max),
+            ))
             .italic_angle(0.0)
             .ascent(size(FACE.ascender()))
             .descent(size(FACE.descender()))
@@ -114,8 +121,10 @@ impl Page {
 
 impl Canvas {
     pub fn to_pdf(&self) -> Vec<u8> {
-        let (content, glyphs) = (Content::new(), GlyphRemapper::new());
-        let mut page = Page { content, height: self.height, glyphs, characters: BTreeMap::new() };
+        let content = Content::new();
+        let glyphs = GlyphRemapper::new();
+        let mut page =
+            PageWriter { content, height: self.height, glyphs, characters: BTreeMap::new() };
         page.content.set_line_join(LineJoinStyle::RoundJoin);
         for shape in &self.shapes {
             match shape {
@@ -126,25 +135,31 @@ impl Canvas {
                     page.path(points, Some(*fill), None);
                     page.content.restore_state();
                 }
-                Shape::Text { at, text, anchor, is_upright } => {
-                    page.text(*at, text, *anchor, *is_upright);
+                Shape::Text { at, text, anchor, is_vertical } => {
+                    page.text(*at, text, *anchor, *is_vertical);
                 }
             }
         }
-        let [catalog, tree, sheet, content, state, font] = [1, 2, 3, 4, 5, 6].map(Ref::new);
+        let catalog = Ref::new(1);
+        let page_tree = Ref::new(2);
+        let page_id = Ref::new(3);
+        let content = Ref::new(4);
+        let graphics_state = Ref::new(5);
+        let font = Ref::new(6);
         let mut pdf = Pdf::new();
         // pdfTeX warns of a figure in a later version than its own 1.5.
         pdf.set_version(1, 4);
-        pdf.catalog(catalog).pages(tree);
-        pdf.pages(tree).kids([sheet]).count(1);
+        pdf.catalog(catalog).pages(page_tree);
+        pdf.pages(page_tree).kids([page_id]).count(1);
         {
-            let mut sheet = pdf.page(sheet);
+            let mut page_object = pdf.page(page_id);
             let size = Rect::new(0.0, 0.0, rounded(self.width), rounded(self.height));
-            let mut resources = sheet.parent(tree).media_box(size).contents(content).resources();
+            let mut resources =
+                page_object.parent(page_tree).media_box(size).contents(content).resources();
             resources.fonts().pair(FONT, font);
-            resources.ext_g_states().pair(TRANSLUCENT, state);
+            resources.ext_g_states().pair(TRANSLUCENT, graphics_state);
         }
-        pdf.ext_graphics(state).non_stroking_alpha(BAND_OPACITY);
+        pdf.ext_graphics(graphics_state).non_stroking_alpha(BAND_OPACITY);
         page.embed_font(&mut pdf, font);
         pdf.stream(content, &page.content.finish());
         pdf.finish()

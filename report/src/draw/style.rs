@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use super::{Canvas, Pen, Shape, Xy};
 
-/// 0xRRGGBB
+/// A colour as 0xRRGGBB.
 pub type Colour = u32;
 
 pub const INK: Colour = 0x222222;
@@ -18,18 +18,29 @@ pub const PALETTE: [Colour; 14] = [
     0x332288, 0x44aa99, 0x888888, 0xaa4499, 0x117733,
 ];
 
-/// For the parts of a bar. Neighbours differ in lightness, and none is a method's colour.
-pub const PARTS: [Colour; 6] = [0x9db8d2, 0x1f3a5f, 0xf3dc9b, 0xa8552f, 0xd8d8d8, 0x5d5d5d];
+/// The colours of a stacked bar's parts. Neighbours differ in lightness, and no method has any.
+pub const PART_COLOURS: [Colour; 6] = [0x9db8d2, 0x1f3a5f, 0xf3dc9b, 0xa8552f, 0xd8d8d8, 0x5d5d5d];
 
-/// Corners, the first one's angle in turns, the radius, and that of the notches of a star.
-const MARKERS: [(usize, f64, f64, Option<f64>); 7] = [
-    (16, 0.0, 1.0, None),
-    (4, 0.125, 1.25, None),
-    (3, 0.75, 1.35, None),
-    (4, 0.0, 1.3, None),
-    (3, 0.25, 1.35, None),
-    (5, 0.75, 1.5, Some(0.7)),
-    (4, 0.125, 1.5, Some(0.6)),
+/// A regular polygon or a star.
+#[derive(Clone, Copy)]
+struct MarkerShape {
+    corners: usize,
+    /// The angle of the first corner, in turns.
+    rotation: f64,
+    radius: f64,
+    /// The radius of the notches between a star's corners.
+    inner_radius: Option<f64>,
+}
+
+/// A circle, a square, a triangle, a diamond, an inverted triangle, a star and a cross.
+const MARKERS: [MarkerShape; 7] = [
+    MarkerShape { corners: 16, rotation: 0.0, radius: 1.0, inner_radius: None },
+    MarkerShape { corners: 4, rotation: 0.125, radius: 1.25, inner_radius: None },
+    MarkerShape { corners: 3, rotation: 0.75, radius: 1.35, inner_radius: None },
+    MarkerShape { corners: 4, rotation: 0.0, radius: 1.3, inner_radius: None },
+    MarkerShape { corners: 3, rotation: 0.25, radius: 1.35, inner_radius: None },
+    MarkerShape { corners: 5, rotation: 0.75, radius: 1.5, inner_radius: Some(0.7) },
+    MarkerShape { corners: 4, rotation: 0.125, radius: 1.5, inner_radius: Some(0.6) },
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,13 +52,14 @@ pub struct Style {
 }
 
 impl Style {
-    /// The first fourteen differ in colour, and also in marker alone. Later ones pair them anew.
+    /// Returns the style of the method at `index`. The first fourteen styles differ in colour, and
+    /// also in marker alone. Later ones combine the same colours and markers in new ways.
     pub fn nth(index: usize) -> Self {
-        let turn = (index + index / PALETTE.len()) % (2 * MARKERS.len());
+        let marker_variant = (index + index / PALETTE.len()) % (2 * MARKERS.len());
         Self {
             colour: PALETTE[index % PALETTE.len()],
-            marker: turn % MARKERS.len(),
-            is_hollow: turn >= MARKERS.len(),
+            marker: marker_variant % MARKERS.len(),
+            is_hollow: marker_variant >= MARKERS.len(),
             is_dashed: false,
         }
     }
@@ -82,11 +94,12 @@ impl Canvas {
     }
 
     pub(super) fn sized_marker(&mut self, [x, y]: Xy, style: Style, size: f64) {
-        let (corners, start, radius, notch) = MARKERS[style.marker];
+        let MarkerShape { corners, rotation, radius, inner_radius } = MARKERS[style.marker];
         let corner = |half_step: usize| {
-            let reach = size * if half_step.is_multiple_of(2) { radius } else { notch? };
-            let (sin, cos) = libm::sincos(TAU * (start + half_step as f64 / (2 * corners) as f64));
-            Some([x + reach * cos, y + reach * sin])
+            let distance = size * if half_step.is_multiple_of(2) { radius } else { inner_radius? };
+            let (sin, cos) =
+                libm::sincos(TAU * (rotation + half_step as f64 / (2 * corners) as f64));
+            Some([x + distance * cos, y + distance * sin])
         };
         let outline = (0..2 * corners).filter_map(corner).collect();
         let fill = if style.is_hollow { PAPER } else { style.colour };
@@ -104,7 +117,8 @@ mod tests {
     fn fourteen_methods_differ_in_colour_and_without_it() {
         let styles: Vec<_> = (0..14).map(Style::nth).collect();
         let colours: HashSet<_> = styles.iter().map(|style| style.colour).collect();
-        let markers: HashSet<_> = styles.iter().map(|s| (s.marker, s.is_hollow)).collect();
+        let markers: HashSet<_> =
+            styles.iter().map(|style| (style.marker, style.is_hollow)).collect();
         assert_eq!((colours.len(), markers.len()), (14, 14));
         assert_ne!(Style::nth(0), Style::nth(14));
     }

@@ -1,26 +1,27 @@
-//! A canvas as SVG. It has no ids, styles or scripts, so any number can stand in one page.
+//! Writes a canvas as SVG. It has no ids, styles or scripts, so one page can hold any number.
 
 use super::style::INK;
 use super::{Anchor, BAND_OPACITY, Canvas, Pen, Shape, TEXT_SIZE, Xy, rounded};
-use crate::words::markup;
+use crate::text::escape_xml;
 
 /// A screen shows a column's figure at twice its size in points.
 const PIXELS_PER_POINT: f64 = 2.0;
 const FONTS: &str = "Helvetica, Arial, 'Liberation Sans', 'DejaVu Sans Condensed', sans-serif";
 
-fn spaced(lengths: impl IntoIterator<Item = f64>) -> String {
+fn space_separated(lengths: impl IntoIterator<Item = f64>) -> String {
     lengths.into_iter().map(|length| rounded(length).to_string()).collect::<Vec<_>>().join(" ")
 }
 
 fn points(points: &[Xy]) -> String {
-    format!(r#"points="{}""#, spaced(points.iter().flatten().copied()))
+    format!(r#"points="{}""#, space_separated(points.iter().flatten().copied()))
 }
 
-fn stroke(Pen { colour, width, dashes }: &Pen) -> String {
+fn stroke(pen: &Pen) -> String {
+    let Pen { colour, width, dashes } = pen;
     let solid = format!(r##" stroke="#{colour:06x}" stroke-width="{}""##, rounded(*width));
     match dashes {
         [] => solid,
-        _ => format!(r#"{solid} stroke-dasharray="{}""#, spaced(dashes.iter().copied())),
+        _ => format!(r#"{solid} stroke-dasharray="{}""#, space_separated(dashes.iter().copied())),
     }
 }
 
@@ -37,27 +38,27 @@ fn element(shape: &Shape) -> String {
             let outline = points(outline);
             format!(r##"<polygon {outline} fill="#{fill:06x}" fill-opacity="{BAND_OPACITY}"/>"##)
         }
-        Shape::Text { at, text, anchor, is_upright } => {
+        Shape::Text { at, text, anchor, is_vertical } => {
             let anchor = match anchor {
                 Anchor::Start => "start",
                 Anchor::Middle => "middle",
                 Anchor::End => "end",
             };
             let [x, y] = at.map(rounded);
-            let place = match is_upright {
+            let position = match is_vertical {
                 true => format!(r#"transform="translate({x} {y}) rotate(-90)""#),
                 false => format!(r#"x="{x}" y="{y}""#),
             };
-            format!(r#"<text {place} text-anchor="{anchor}">{}</text>"#, markup(text))
+            format!(r#"<text {position} text-anchor="{anchor}">{}</text>"#, escape_xml(text))
         }
     }
 }
 
 impl Canvas {
     pub fn to_svg(&self, title: &str) -> String {
-        let size = [self.width, self.height];
-        let ([width, height], size) =
-            (size.map(|side| rounded(side * PIXELS_PER_POINT)), spaced(size));
+        let width = rounded(self.width * PIXELS_PER_POINT);
+        let height = rounded(self.height * PIXELS_PER_POINT);
+        let size = space_separated([self.width, self.height]);
         let elements: Vec<_> = self.shapes.iter().map(element).collect();
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" role=\"img\" width=\"{width}\" \
@@ -65,7 +66,7 @@ impl Canvas {
              font-size=\"{TEXT_SIZE}\" fill=\"#{INK:06x}\" stroke-linejoin=\"round\" \
              text-rendering=\"geometricPrecision\">\n\
              <title>{}</title>\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{}\n</svg>\n",
-            markup(title),
+            escape_xml(title),
             elements.join("\n")
         )
     }

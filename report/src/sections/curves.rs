@@ -1,4 +1,4 @@
-//! Learning curves, with the fixed policies as levels.
+//! Learning curves, with the fixed policies as horizontal lines.
 
 use std::collections::BTreeMap;
 
@@ -6,115 +6,156 @@ use brink_common::RunId;
 use brink_store::{RunTable, StoreError};
 use rayon::prelude::*;
 
-use super::{Body, Exhibit, Over, Section, basis, drawn};
-use crate::draw::lines::{self, Across, Series};
-use crate::sheet::{Sheet, numbers};
-use crate::study::{Method, Study};
-use crate::words::title;
+use super::{Exhibit, ExhibitBody, SampleUnit, Section, drawn_methods, interval_caption};
+use crate::draw::lines::{self, Series, SeriesPoint, XAxis};
+use crate::study::{MethodResults, Study};
+use crate::table::{TextTable, interval_row};
+use crate::text::display_title;
 
-/// A curve is averaged over this many equal stretches of its method's episodes.
+/// A curve is averaged over this many equal windows of its method's episodes.
 const WINDOWS: u64 = 60;
-const MOST_SEEDS: usize = 50;
+const MAX_SEEDS: usize = 50;
+/// The index of the episode count among the columns that are read. The metrics follow it.
+const EPISODES_COLUMN: usize = 0;
 
-/// By window: the rows in it, and the sums of their episodes and of each figure.
-type Windows = BTreeMap<u64, (f64, Vec<f64>)>;
+/// The rows of a run's table that fall in one window.
+struct Window {
+    row_count: f64,
+    column_sums: Vec<f64>,
+}
+
+/// One run's curve, by the index of the window.
+type WindowedCurve = BTreeMap<u64, Window>;
+
+/// One of the two tables that curves are drawn from, with the words for its figures.
+struct CurveSource {
+    table: RunTable,
+    file_prefix: &'static str,
+    title_suffix: &'static str,
+    caption: String,
+}
 
 pub fn section(study: &Study<'_>) -> Section {
     let mut section = Section { title: "Learning curves".into(), ..Section::default() };
-    let mut columns = vec!["episodes", study.experiment.headline(), "reward"];
-    columns.dedup();
-    for (table, name, heading, caption) in [
-        (
-            RunTable::Training,
-            "training",
-            "in training",
-            format!("Episodes played with exploration and any master, in {WINDOWS} windows."),
-        ),
-        (
-            RunTable::Periodic,
-            "periodic",
-            "in periodic evaluation",
-            "The policy alone, on episodes that it never trains on.".to_string(),
-        ),
-    ] {
-        let mut damage = None;
-        let mut read = |method: &Method<'_>| -> Vec<Windows> {
-            let cell = method.reference();
-            let Some(episodes) = cell.count("method.episodes") else { return vec![] };
-            let runs = cell.point.runs.par_iter().take(MOST_SEEDS);
-            let runs = runs.map(|(_, id)| windows(study, (id, table), &columns, episodes));
-            let runs = runs.collect::<Vec<_>>().into_iter();
-            runs.filter_map(|run| run.map_err(|error| damage = Some(error)).ok()).collect()
-        };
-        let curves: Vec<_> = drawn(study).iter().map(|method| (method, read(method))).collect();
-        section.paragraphs.extend(damage.map(|error| format!("A curve is left out: {error}.")));
-        for (column, figure) in columns.iter().enumerate().skip(1) {
-            let series = curves.iter().map(|(m, runs)| series(study, m, runs, (column, figure)));
-            let series: Vec<_> = series.filter(|series| !series.points.is_empty()).collect();
-            let points = || series.iter().flat_map(|series| &series.points);
-            if points().all(|(episodes, _)| episodes.is_none()) {
-                continue;
-            }
-            let mut data = Sheet::of_intervals(["method", "episodes"]);
-            for Series { label, points, .. } in &series {
-                data.rows.extend(points.iter().map(|(episodes, interval)| {
-                    let episodes = episodes.map(|x| x.to_string()).unwrap_or_default();
-                    numbers([label.clone(), episodes], interval)
-                }));
-            }
-            let learned = points().filter_map(|(episodes, interval)| episodes.map(|_| interval));
-            let has_levels = points().any(|(episodes, _)| episodes.is_none());
-            let levels = if has_levels { " Dashed levels are fixed policies." } else { "" };
-            section.exhibits.push(Exhibit {
-                name: format!("{name}-{figure}"),
-                title: format!("{} {heading}", title(figure)),
-                caption: format!(
-                    "{caption} {}{levels}",
-                    basis(study.options, Over::Seeds, learned)
-                ),
-                body: Body::Figure(lines::chart(&series, &Across::Episodes, &title(figure))),
-                data,
-            });
-        }
-    }
+    let training = CurveSource {
+        table: RunTable::Training,
+        file_prefix: "training",
+        title_suffix: "in training",
+        caption: format!("Episodes played with exploration and any master, in {WINDOWS} windows."),
+    };
+    let periodic = CurveSource {
+        table: RunTable::Periodic,
+        file_prefix: "periodic",
+        title_suffix: "in periodic evaluation",
+        caption: "The policy alone, on episodes that it never trains on.".to_string(),
+    };
+    add_figures(study, &training, &mut section);
+    add_figures(study, &periodic, &mut section);
     section
 }
 
-fn windows(
-    study: &Study<'_>,
-    table @ (id, _): (&RunId, RunTable),
-    columns: &[&str],
-    episodes: u64,
-) -> Result<Windows, StoreError> {
-    let mut windows = Windows::new();
-    let finished = study.surveys.iter().find(|survey| survey.has_finished(id));
-    if let Some(survey) = finished.or(study.surveys.iter().find(|s| s.attempts(id) > 0)) {
-        survey.read_table(table, columns, |row| {
-            let window = (row[0] as u64).saturating_mul(WINDOWS).div_ceil(episodes.max(1));
-            let (rows, sums) = windows.entry(window).or_insert_with(|| (0.0, vec![0.0; row.len()]));
-            *rows += 1.0;
-            sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
-        })?;
+/// Adds a figure for the headline metric and one for the reward.
+fn add_figures(study: &Study<'_>, source: &CurveSource, section: &mut Section) {
+    let mut columns = vec!["episodes", study.experiment.headline(), "reward"];
+    columns.dedup();
+    let mut last_error = None;
+    let mut read_curves = |method: &MethodResults<'_>| -> Vec<WindowedCurve> {
+        let results = method.reference();
+        let Some(episodes) = results.integer_setting("method.episodes") else { return vec![] };
+        let runs = results.point.runs.par_iter().take(MAX_SEEDS);
+        let curves: Vec<_> =
+            runs.map(|(_, id)| read_curve(study, id, source.table, &columns, episodes)).collect();
+        curves
+            .into_iter()
+            .filter_map(|curve| curve.map_err(|error| last_error = Some(error)).ok())
+            .collect()
+    };
+    let curves_by_method: Vec<_> =
+        drawn_methods(study).iter().map(|method| (method, read_curves(method))).collect();
+    section.paragraphs.extend(last_error.map(|error| format!("A curve is left out: {error}.")));
+    for (column, metric) in columns.iter().enumerate().skip(EPISODES_COLUMN + 1) {
+        let series: Vec<_> = curves_by_method
+            .iter()
+            .map(|(method, curves)| method_series(study, method, curves, column, metric))
+            .filter(|series| !series.points.is_empty())
+            .collect();
+        section.exhibits.extend(curve_figure(study, source, metric, &series));
     }
-    Ok(windows)
 }
 
-fn series(
+/// Returns the figure of one metric, or `None` if no method has a curve of it.
+fn curve_figure(
     study: &Study<'_>,
-    method: &Method<'_>,
-    runs: &[Windows],
-    (column, figure): (usize, &str),
+    source: &CurveSource,
+    metric: &str,
+    series: &[Series],
+) -> Option<Exhibit> {
+    let points = || series.iter().flat_map(|series| &series.points);
+    if points().all(|point| point.x.is_none()) {
+        return None;
+    }
+    let mut data = TextTable::with_interval_columns(["method", "episodes"]);
+    for Series { label, points, .. } in series {
+        let row = |point: &SeriesPoint| interval_row([label.clone(), point.x_text()], &point.y);
+        data.rows.extend(points.iter().map(row));
+    }
+    let learned_intervals = points().filter(|point| point.x.is_some()).map(|point| &point.y);
+    let statistic = interval_caption(study.options, SampleUnit::Seeds, learned_intervals);
+    let has_fixed_policies = points().any(|point| point.x.is_none());
+    let levels = if has_fixed_policies { " Dashed levels are fixed policies." } else { "" };
+    Some(Exhibit {
+        name: format!("{}-{metric}", source.file_prefix),
+        title: format!("{} {}", display_title(metric), source.title_suffix),
+        caption: format!("{} {statistic}{levels}", source.caption),
+        body: ExhibitBody::Figure(lines::chart(series, &XAxis::Episodes, &display_title(metric))),
+        data,
+    })
+}
+
+/// Reads a run's curve from the folder in which it finished, or else from one in which it started.
+fn read_curve(
+    study: &Study<'_>,
+    id: &RunId,
+    table: RunTable,
+    columns: &[&str],
+    total_episodes: u64,
+) -> Result<WindowedCurve, StoreError> {
+    let mut curve = WindowedCurve::new();
+    let finished = study.surveys.iter().find(|survey| survey.has_finished(id));
+    let started = study.surveys.iter().find(|survey| survey.attempts(id) > 0);
+    if let Some(survey) = finished.or(started) {
+        survey.read_table((id, table), columns, |row| {
+            let episodes = row[EPISODES_COLUMN] as u64;
+            let index = episodes.saturating_mul(WINDOWS).div_ceil(total_episodes.max(1));
+            let empty = || Window { row_count: 0.0, column_sums: vec![0.0; row.len()] };
+            let window = curve.entry(index).or_insert_with(empty);
+            window.row_count += 1.0;
+            window.column_sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+        })?;
+    }
+    Ok(curve)
+}
+
+/// Returns a learned method's curve over seeds, or a fixed policy's horizontal line.
+fn method_series(
+    study: &Study<'_>,
+    method: &MethodResults<'_>,
+    curves: &[WindowedCurve],
+    column: usize,
+    metric: &str,
 ) -> Series {
-    let point = |window| {
-        let reached = runs.iter().filter_map(|run| run.get(&window));
-        let means = |column: usize| reached.clone().map(move |(rows, sums)| sums[column] / rows);
-        Some((means(0).reduce(f64::max), study.options.over_seeds(means(column))?))
+    let point_in_window = |index| {
+        let windows = curves.iter().filter_map(|curve| curve.get(&index));
+        let means = |column: usize| {
+            windows.clone().map(move |window| window.column_sums[column] / window.row_count)
+        };
+        let x = means(EPISODES_COLUMN).reduce(f64::max);
+        Some(SeriesPoint { x, y: study.options.interval_over_seeds(means(column))? })
     };
-    let points = match method.is_learned {
-        true => (0..=WINDOWS).filter_map(point).collect(),
-        false => {
-            method.reference().interval(figure).map(|level| (None, level)).into_iter().collect()
-        }
+    let points = if method.is_learned {
+        (0..=WINDOWS).filter_map(point_in_window).collect()
+    } else {
+        Vec::from_iter(method.reference().interval(metric).map(|y| SeriesPoint { x: None, y }))
     };
     Series { label: method.label.clone(), style: method.style, points }
 }

@@ -1,4 +1,4 @@
-//! What a report says, section by section, before it takes the form of files.
+//! What a report says, section by section, before it is rendered to files.
 
 mod curves;
 mod differences;
@@ -6,23 +6,23 @@ mod notes;
 mod overview;
 mod sweep_charts;
 mod sweeps;
-mod trade;
+mod tradeoff;
 
-pub use notes::{method_note, warnings};
+pub use notes::{statistics_note, warnings};
 
 use brink_common::counted;
 
 use crate::draw::Canvas;
 use crate::interval::{Centre, Interval};
 use crate::options::{Options, Spread};
-use crate::sheet::Sheet;
-use crate::study::{Method, Study};
-use crate::words::Digits;
+use crate::study::{MethodResults, Study};
+use crate::table::TextTable;
+use crate::text::NumberFormat;
 
-/// Limits on what is drawn and shown. The tables' CSV files hold everything.
-pub const MOST_METHODS: usize = 28;
-pub const MOST_SWEEPS: usize = 16;
-const MOST_TABLE_ROWS: usize = 150;
+// These limit what is drawn and shown. The tables' CSV files hold everything.
+pub const MAX_METHODS: usize = 28;
+pub const MAX_SWEEPS: usize = 16;
+const MAX_TABLE_ROWS: usize = 150;
 
 #[derive(Default)]
 pub struct Section {
@@ -31,24 +31,27 @@ pub struct Section {
     pub exhibits: Vec<Exhibit>,
 }
 
+/// A figure or a table, with the numbers behind it.
 pub struct Exhibit {
-    /// Of its files, before it is made safe and unique.
+    /// The name of its files, before it is made safe and unique.
     pub name: String,
     pub title: String,
     pub caption: String,
-    pub body: Body,
-    pub data: Sheet,
+    pub body: ExhibitBody,
+    /// The contents of its CSV file. An exhibit with no rows here is left out of the report.
+    pub data: TextTable,
 }
 
-pub enum Body {
+pub enum ExhibitBody {
     Figure(Canvas),
-    Table(Sheet),
+    Table(TextTable),
 }
 
+/// Returns the sections that have something to show, in the page's order.
 pub fn all(study: &Study<'_>) -> Vec<Section> {
     let mut sections =
         vec![overview::section(study), differences::section(study), curves::section(study)];
-    let sweeps = study.experiment.sweeps.iter().take(MOST_SWEEPS);
+    let sweeps = study.experiment.sweeps.iter().take(MAX_SWEEPS);
     sections.extend(sweeps.map(|(name, keys)| sweeps::section(study, name, keys)));
     for section in &mut sections {
         section.exhibits.retain(|exhibit| !exhibit.data.rows.is_empty());
@@ -57,57 +60,75 @@ pub fn all(study: &Study<'_>) -> Vec<Section> {
     sections
 }
 
-fn drawn<'s, 'a>(study: &'s Study<'a>) -> &'s [Method<'a>] {
-    &study.methods[..study.methods.len().min(MOST_METHODS)]
+fn drawn_methods<'s, 'a>(study: &'s Study<'a>) -> &'s [MethodResults<'a>] {
+    &study.methods[..study.methods.len().min(MAX_METHODS)]
 }
 
-fn table(name: String, title: &str, mut caption: String, mut shown: Sheet, data: Sheet) -> Exhibit {
-    if shown.rows.len() > MOST_TABLE_ROWS {
+/// Makes an exhibit of a table. `shown` is for people, and is truncated if it is long.
+fn table_exhibit(
+    name: String,
+    title: &str,
+    mut caption: String,
+    mut shown: TextTable,
+    data: TextTable,
+) -> Exhibit {
+    if shown.rows.len() > MAX_TABLE_ROWS {
         let rows = shown.rows.len();
-        caption += &format!(" The first {MOST_TABLE_ROWS} of {rows} rows; the CSV file has all.");
-        shown.rows.truncate(MOST_TABLE_ROWS);
+        caption += &format!(" The first {MAX_TABLE_ROWS} of {rows} rows; the CSV file has all.");
+        shown.rows.truncate(MAX_TABLE_ROWS);
     }
-    Exhibit { name, title: title.to_string(), caption, body: Body::Table(shown), data }
+    Exhibit { name, title: title.to_string(), caption, body: ExhibitBody::Table(shown), data }
 }
 
-/// A table's cell: the centre, and under it the interval.
-fn cell_text(interval: &Interval, show: impl Fn(f64) -> String) -> String {
-    let range = interval.range.map(|[low, high]| format!("\n[{}, {}]", show(low), show(high)));
-    show(interval.centre) + &range.unwrap_or_default()
+/// Returns the text of a table's cell: the estimate, and on a second line its interval.
+fn cell_text(interval: &Interval, format: impl Fn(f64) -> String) -> String {
+    let range = interval.range.map(|[low, high]| format!("\n[{}, {}]", format(low), format(high)));
+    format(interval.centre) + &range.unwrap_or_default()
 }
 
-fn digits_for<'i>(intervals: impl IntoIterator<Item = &'i Interval>) -> Digits {
-    Digits::to_suit(intervals.into_iter().map(|interval| interval.centre))
+/// Returns the text of a table's cell, which is empty if there is no estimate.
+fn optional_cell_text(interval: Option<&Interval>, number_format: NumberFormat) -> String {
+    let text = |interval| cell_text(interval, |value| number_format.format(value));
+    interval.map(text).unwrap_or_default()
 }
 
-/// What the intervals in an exhibit are of.
+fn number_format_for<'i>(intervals: impl IntoIterator<Item = &'i Interval>) -> NumberFormat {
+    NumberFormat::suited_to(intervals.into_iter().map(|interval| interval.centre))
+}
+
+/// The samples that an exhibit's intervals are computed over.
 #[derive(Clone, Copy, PartialEq)]
-enum Over {
+enum SampleUnit {
     /// Seeds or episodes, as the user chose.
-    Chosen,
+    AsChosen,
     Seeds,
-    Pairs,
+    PairedDifferences,
 }
 
-/// The sentence of a caption that says what is shown, and of how many seeds.
-fn basis<'i>(
+/// Returns the sentence of a caption that names the statistic, its interval and the seed count.
+fn interval_caption<'i>(
     options: &Options,
-    over: Over,
+    sample_unit: SampleUnit,
     intervals: impl IntoIterator<Item = &'i Interval>,
 ) -> String {
-    let counts = intervals.into_iter().map(|interval| (interval.seeds, interval.seeds));
-    let (least, most) = counts.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
-    let seeds =
-        if least == most { counted(most, "seed") } else { format!("{least} to {most} seeds") };
-    if over == Over::Chosen && options.spread == Spread::Episodes {
+    let seed_counts: Vec<usize> = intervals.into_iter().map(|interval| interval.seeds).collect();
+    let min_seeds = seed_counts.iter().copied().min().unwrap_or(0);
+    let max_seeds = seed_counts.iter().copied().max().unwrap_or(0);
+    let seeds = if min_seeds == max_seeds {
+        counted(max_seeds, "seed")
+    } else {
+        format!("{min_seeds} to {max_seeds} seeds")
+    };
+    if sample_unit == SampleUnit::AsChosen && options.spread == Spread::Episodes {
         return format!("Mean and one standard deviation over the evaluation episodes of {seeds}.");
     }
-    if most <= 1 {
+    if max_seeds <= 1 {
         return "One seed, so no interval.".to_string();
     }
-    let centre = if options.centre == Centre::Mean { "Mean" } else { "Interquartile mean" };
-    let is_bare = over != Over::Pairs && options.spread == Spread::Bootstrap;
-    let kind = if is_bare { "percentile bootstrap " } else { "" };
-    let lone = if least == 1 { "; one seed gives none" } else { "" };
-    format!("{centre} over {seeds}, with 95% {kind}intervals{lone}.")
+    let statistic = if options.centre == Centre::Mean { "Mean" } else { "Interquartile mean" };
+    let is_bootstrap_alone =
+        sample_unit != SampleUnit::PairedDifferences && options.spread == Spread::Bootstrap;
+    let kind = if is_bootstrap_alone { "percentile bootstrap " } else { "" };
+    let caveat = if min_seeds == 1 { "; one seed gives none" } else { "" };
+    format!("{statistic} over {seeds}, with 95% {kind}intervals{caveat}.")
 }

@@ -2,146 +2,210 @@
 
 use std::collections::HashSet;
 
-use super::sweeps::{Stop, Sweep, Track};
-use super::{Body, Exhibit, MOST_METHODS, Section, basis, digits_for};
-use crate::draw::lines::{self, Across, Series};
-use crate::draw::rows::{Mark, Row, Rows};
-use crate::sheet::{Sheet, numbers};
-use crate::words::{phrase, title};
+use super::sweeps::{MethodSweep, PointEstimates, SweepResults};
+use super::{Exhibit, ExhibitBody, MAX_METHODS, Section, interval_caption, number_format_for};
+use crate::draw::lines::{self, Series, SeriesPoint, XAxis};
+use crate::draw::rows::{Mark, Row, RowChart};
+use crate::table::{TextTable, interval_row};
+use crate::text::{display_name, display_title};
 
-/// Settings of the other keys at which lines are drawn.
-const MOST_PANELS: usize = 4;
-const MOST_ROWS: usize = 48;
-const MOST_POINTS: usize = 500;
+/// The most settings of the other keys that each get a line chart.
+const MAX_PANELS: usize = 4;
+const MAX_ROWS: usize = 48;
+const MAX_POINTS: usize = 500;
 
-pub fn add(sweep: &Sweep<'_>, section: &mut Section) {
-    let tracks = &sweep.tracks[..sweep.tracks.len().min(MOST_METHODS)];
-    let Some(lead) = tracks.iter().rev().max_by_key(|track| track.stops.len()) else { return };
-    let values =
-        |key: &&str| lead.stops.iter().map(|s| s.cell.text(key)).collect::<HashSet<_>>().len();
-    let is_numeric = |key: &&str| lead.stops.iter().all(|stop| stop.cell.number(key).is_some());
-    let along = lead.varied.iter().copied().filter(is_numeric).rev().max_by_key(values);
-    // A search over one method's keys reads best as one list.
-    let is_search = tracks.len() == 1 && lead.varied.len() > 1 && lead.stops.len() <= MOST_ROWS;
-    let columns = 0..sweep.figures.len();
-    let Some(along) = along.filter(|_| !is_search) else {
-        let most = (MOST_ROWS / tracks.len()).max(2);
-        let settings = spaced(lead.stops.iter().collect(), most, &mut section.paragraphs);
-        return section
-            .exhibits
-            .extend(columns.map(|column| dots(sweep, tracks, &settings, column)));
+/// One line chart's slice of a sweep: one key along the x axis, and the others held fixed.
+struct Panel<'a> {
+    x_key: &'a str,
+    fixed_keys: &'a [&'a str],
+    /// A point that has the fixed keys' values.
+    fixed_at: &'a PointEstimates<'a>,
+}
+
+pub fn add_figures(sweep: &SweepResults<'_>, section: &mut Section) {
+    let drawn = &sweep.method_sweeps[..sweep.method_sweeps.len().min(MAX_METHODS)];
+    // The method with the most points decides the layout. `rev` makes ties go to the first.
+    let Some(fullest) = drawn.iter().rev().max_by_key(|method_sweep| method_sweep.points.len())
+    else {
+        return;
     };
-    let others: Vec<&str> = lead.varied.iter().copied().filter(|key| *key != along).collect();
+    let value_count = |key: &&str| {
+        let values = fullest.points.iter().map(|point| point.results.setting_text(key));
+        values.collect::<HashSet<_>>().len()
+    };
+    let is_numeric = |key: &&str| {
+        fullest.points.iter().all(|point| point.results.numeric_setting(key).is_some())
+    };
+    let x_key =
+        fullest.varied_keys.iter().copied().filter(is_numeric).rev().max_by_key(value_count);
+    // A search over one method's keys reads best as one list.
+    let is_search =
+        drawn.len() == 1 && fullest.varied_keys.len() > 1 && fullest.points.len() <= MAX_ROWS;
+    let Some(x_key) = x_key.filter(|_| !is_search) else {
+        let max_settings = (MAX_ROWS / drawn.len()).max(2);
+        let settings =
+            subsample(fullest.points.iter().collect(), max_settings, &mut section.paragraphs);
+        for metric_index in 0..sweep.metrics.len() {
+            section.exhibits.push(dot_figure(sweep, drawn, &settings, metric_index));
+        }
+        return;
+    };
+    let fixed_keys: Vec<&str> =
+        fullest.varied_keys.iter().copied().filter(|key| *key != x_key).collect();
     let mut seen = HashSet::new();
-    let panels = lead.stops.iter().filter(|stop| seen.insert(stop.texts(&others))).collect();
-    let panels = spaced(panels, MOST_PANELS, &mut section.paragraphs);
-    for column in columns {
-        let exhibit = |at: &&Stop<'_>| line_chart(sweep, tracks, along, (&others, at), column);
-        section.exhibits.extend(panels.iter().map(exhibit));
+    let panel_points = fullest
+        .points
+        .iter()
+        .filter(|point| seen.insert(point.setting_texts(&fixed_keys)))
+        .collect();
+    let panel_points = subsample(panel_points, MAX_PANELS, &mut section.paragraphs);
+    for metric_index in 0..sweep.metrics.len() {
+        for &fixed_at in &panel_points {
+            let panel = Panel { x_key, fixed_keys: &fixed_keys, fixed_at };
+            section.exhibits.push(line_figure(sweep, drawn, &panel, metric_index));
+        }
     }
 }
 
-/// At most `most` of the items, evenly spaced from the first to the last.
-fn spaced<T: Copy>(items: Vec<T>, most: usize, notes: &mut Vec<String>) -> Vec<T> {
+/// Keeps at most `limit` of the items, evenly spaced from the first to the last, and adds a note if
+/// it drops any.
+fn subsample<T: Copy>(items: Vec<T>, limit: usize, notes: &mut Vec<String>) -> Vec<T> {
     let count = items.len();
-    if count <= most {
+    if count <= limit {
         return items;
     }
-    notes.push(format!("Drawn at {most} of {count} settings; the table's CSV file has them all."));
-    (0..most).map(|index| items[index * (count - 1) / (most - 1)]).collect()
+    notes.push(format!("Drawn at {limit} of {count} settings; the table's CSV file has them all."));
+    (0..limit).map(|index| items[index * (count - 1) / (limit - 1)]).collect()
 }
 
-impl<'s> Track<'s> {
-    /// Its stops that agree with `at` on those of `keys` that it follows.
-    fn stops_at(&self, keys: &[&str], at: &Stop<'_>) -> Vec<&Stop<'s>> {
-        let followed: Vec<&str> =
-            keys.iter().copied().filter(|k| self.varied.contains(k)).collect();
-        let wanted = at.texts(&followed);
-        self.stops.iter().filter(|stop| stop.texts(&followed) == wanted).collect()
+impl<'s> MethodSweep<'s> {
+    /// Returns the method's points that agree with `target` on those of `keys` that it varies.
+    fn points_matching(
+        &self,
+        keys: &[&str],
+        target: &PointEstimates<'_>,
+    ) -> Vec<&PointEstimates<'s>> {
+        let keys: Vec<&str> =
+            keys.iter().copied().filter(|key| self.varied_keys.contains(key)).collect();
+        let wanted = target.setting_texts(&keys);
+        self.points.iter().filter(|point| point.setting_texts(&keys) == wanted).collect()
     }
 
-    /// With the values at which it holds keys that other methods follow.
-    fn label(&self, sweep: &Sweep<'_>) -> String {
-        let is_followed = |key: &&str| sweep.tracks.iter().any(|track| track.varied.contains(key));
-        let held =
-            sweep.keys.iter().copied().filter(is_followed).filter(|k| !self.varied.contains(k));
-        match self.stops[0].cell.describe(held) {
-            held if held.is_empty() => self.method.label.clone(),
-            held => format!("{} ({held})", self.method.label),
+    /// Returns the method's label, with the values at which it pins keys that other methods vary.
+    fn label(&self, sweep: &SweepResults<'_>) -> String {
+        let is_pinned = |key: &&str| {
+            !self.varied_keys.contains(key)
+                && sweep.method_sweeps.iter().any(|other| other.varied_keys.contains(key))
+        };
+        let pinned_keys = sweep.keys.iter().copied().filter(is_pinned);
+        let pinned = self.points[0].results.describe_settings(pinned_keys);
+        if pinned.is_empty() {
+            self.method.label.clone()
+        } else {
+            format!("{} ({pinned})", self.method.label)
         }
     }
 }
 
-fn line_chart(
-    sweep: &Sweep<'_>,
-    tracks: &[Track<'_>],
-    along: &str,
-    (others, at): (&[&str], &Stop<'_>),
-    column: usize,
+fn line_figure(
+    sweep: &SweepResults<'_>,
+    method_sweeps: &[MethodSweep<'_>],
+    panel: &Panel<'_>,
+    metric_index: usize,
 ) -> Exhibit {
-    let (mut series, mut data) = (Vec::new(), Sheet::of_intervals(["method", along]));
-    for track in tracks {
-        let follows = track.varied.contains(&along);
-        let x = |stop: &Stop<'_>| stop.cell.number(along).filter(|_| follows);
-        let stops = track.stops_at(others, at).into_iter();
-        let mut points: Vec<_> = stops.filter_map(|s| Some((x(s), s.intervals[column]?))).collect();
-        points.sort_by(|a, b| a.0.unwrap_or(0.0).total_cmp(&b.0.unwrap_or(0.0)));
-        data.rows.extend(points.iter().map(|(x, interval)| {
-            let x = x.map(|x| x.to_string()).unwrap_or_default();
-            numbers([track.method.label.clone(), x], interval)
-        }));
+    let &Panel { x_key, fixed_keys, fixed_at } = panel;
+    let mut series = Vec::new();
+    let mut data = TextTable::with_interval_columns(["method", x_key]);
+    for method_sweep in method_sweeps {
+        let method = method_sweep.method;
+        let varies_x = method_sweep.varied_keys.contains(&x_key);
+        let series_point = |point: &PointEstimates<'_>| {
+            let x = point.results.numeric_setting(x_key).filter(|_| varies_x);
+            Some(SeriesPoint { x, y: point.intervals[metric_index]? })
+        };
+        let mut points: Vec<_> = method_sweep
+            .points_matching(fixed_keys, fixed_at)
+            .into_iter()
+            .filter_map(series_point)
+            .collect();
+        points.sort_by(|a, b| a.x.unwrap_or(0.0).total_cmp(&b.x.unwrap_or(0.0)));
+        let row =
+            |point: &SeriesPoint| interval_row([method.label.clone(), point.x_text()], &point.y);
+        data.rows.extend(points.iter().map(row));
         if !points.is_empty() {
-            let points = spaced(points, MOST_POINTS, &mut Vec::new());
-            series.push(Series { label: track.label(sweep), style: track.method.style, points });
+            let points = subsample(points, MAX_POINTS, &mut Vec::new());
+            series.push(Series { label: method_sweep.label(sweep), style: method.style, points });
         }
     }
-    let (figure, setting) = (sweep.figures[column], at.cell.describe(others.iter().copied()));
-    let suffix = if setting.is_empty() { setting } else { format!(", at {setting}") };
-    let intervals = series.iter().flat_map(|series| &series.points).map(|(_, interval)| interval);
-    let across = title(along) + &suffix;
+    let metric = sweep.metrics[metric_index];
+    let settings = fixed_at.results.describe_settings(fixed_keys.iter().copied());
+    let suffix = if settings.is_empty() { settings } else { format!(", at {settings}") };
+    let intervals = series.iter().flat_map(|series| &series.points).map(|point| &point.y);
+    let x_title = display_title(x_key) + &suffix;
+    let y_title = display_title(metric);
     Exhibit {
-        name: format!("{}-{figure}-{}", sweep.name, at.texts(others).join("-")),
-        title: format!("{} against {}{suffix}", title(figure), phrase(along)),
-        caption: basis(sweep.study.options, sweep.over(column), intervals),
-        body: Body::Figure(lines::chart(&series, &Across::Key(&across), &title(figure))),
+        name: format!("{}-{metric}-{}", sweep.name, fixed_at.setting_texts(fixed_keys).join("-")),
+        title: format!("{y_title} against {}{suffix}", display_name(x_key)),
+        caption: interval_caption(sweep.study.options, sweep.sample_unit(metric_index), intervals),
+        body: ExhibitBody::Figure(lines::chart(&series, &XAxis::SweptKey(&x_title), &y_title)),
         data,
     }
 }
 
-fn dots(sweep: &Sweep<'_>, tracks: &[Track<'_>], settings: &[&Stop<'_>], column: usize) -> Exhibit {
-    let (figure, keys) = (sweep.figures[column], &sweep.keys);
-    let all = || tracks.iter().flat_map(|t| &t.stops).filter_map(|s| s.intervals[column].as_ref());
-    let digits = digits_for(all());
-    let mut data = Sheet::of_intervals(["method"].into_iter().chain(keys.iter().copied()));
-    let mut chart = Rows { title: title(figure), ..Rows::default() };
+/// Draws a row with a dot for each method at each of the `settings`.
+fn dot_figure(
+    sweep: &SweepResults<'_>,
+    method_sweeps: &[MethodSweep<'_>],
+    settings: &[&PointEstimates<'_>],
+    metric_index: usize,
+) -> Exhibit {
+    let metric = sweep.metrics[metric_index];
+    let keys = &sweep.keys;
+    let intervals = || {
+        let points = method_sweeps.iter().flat_map(|method_sweep| &method_sweep.points);
+        points.filter_map(|point| point.intervals[metric_index].as_ref())
+    };
+    let number_format = number_format_for(intervals());
+    let mut data =
+        TextTable::with_interval_columns(["method"].into_iter().chain(keys.iter().copied()));
+    let mut chart = RowChart { title: display_title(metric), ..RowChart::default() };
     let heading = |label| Row { label, mark: Mark::Heading, value: String::new() };
-    let phrases: Vec<_> = keys.iter().map(|key| phrase(key)).collect();
-    if let [only] = tracks {
-        chart.rows.push(heading(format!("{}: {}", only.method.label, phrases.join(" / "))));
+    let key_names: Vec<_> = keys.iter().map(|key| display_name(key)).collect();
+    if let [only] = method_sweeps {
+        chart.rows.push(heading(format!("{}: {}", only.method.label, key_names.join(" / "))));
     }
-    for at in settings {
-        let mut head = (tracks.len() > 1).then(|| heading(at.cell.describe(keys.iter().copied())));
-        for track in tracks {
-            let stop = track.stops_at(keys, at).into_iter().next();
-            let Some((stop, interval)) = stop.zip(stop.and_then(|s| s.intervals[column])) else {
+    for setting in settings {
+        // The heading waits for the first row under it, so a setting with no result has none.
+        let mut pending_heading = (method_sweeps.len() > 1)
+            .then(|| heading(setting.results.describe_settings(keys.iter().copied())));
+        for method_sweep in method_sweeps {
+            let method = method_sweep.method;
+            let Some(&point) = method_sweep.points_matching(keys, setting).first() else {
                 continue;
             };
-            let texts = stop.texts(keys);
-            let label = match tracks {
-                [_] => texts.join(" / ").replace('"', ""),
-                _ => track.label(sweep),
+            let Some(interval) = point.intervals[metric_index] else { continue };
+            let setting_texts = point.setting_texts(keys);
+            let label = match method_sweeps {
+                [_] => setting_texts.join(" / ").replace('"', ""),
+                _ => method_sweep.label(sweep),
             };
-            let (mark, value) =
-                (Mark::Dot(interval, track.method.style), digits.show(interval.centre));
-            chart.rows.extend(head.take().into_iter().chain([Row { label, mark, value }]));
-            data.rows.push(numbers([&track.method.label].into_iter().chain(&texts), &interval));
+            let mark = Mark::Dot(interval, method.style);
+            let value = number_format.format(interval.centre);
+            chart.rows.extend(pending_heading.take());
+            chart.rows.push(Row { label, mark, value });
+            data.rows
+                .push(interval_row([&method.label].into_iter().chain(&setting_texts), &interval));
         }
     }
     Exhibit {
-        name: format!("{}-{figure}", sweep.name),
-        title: format!("{} by {}", title(figure), phrases.join(" and ")),
-        caption: basis(sweep.study.options, sweep.over(column), all()),
-        body: Body::Figure(chart.chart()),
+        name: format!("{}-{metric}", sweep.name),
+        title: format!("{} by {}", display_title(metric), key_names.join(" and ")),
+        caption: interval_caption(
+            sweep.study.options,
+            sweep.sample_unit(metric_index),
+            intervals(),
+        ),
+        body: ExhibitBody::Figure(chart.draw()),
         data,
     }
 }

@@ -1,142 +1,177 @@
-//! A sweep: which cells lie on it, and its tables.
+//! A sweep's section: which points lie on the sweep, and its tables.
 
 use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use super::differences::{Pair, paired_table};
-use super::{Exhibit, Over, Section, basis, cell_text, digits_for, sweep_charts, table, trade};
+use super::differences::{Comparison, difference_table};
+use super::{
+    Exhibit, SampleUnit, Section, interval_caption, number_format_for, optional_cell_text,
+    sweep_charts, table_exhibit, tradeoff,
+};
 use crate::interval::Interval;
-use crate::sheet::{Sheet, numbers};
-use crate::study::{Cell, Method, Study, TRAIN_S};
-use crate::words::title;
+use crate::study::{MethodResults, PointResults, Study, TRAIN_S};
+use crate::table::{TextTable, interval_row};
+use crate::text::display_title;
 
-pub struct Sweep<'s> {
+/// The results of every method along one sweep.
+pub struct SweepResults<'s> {
     pub study: &'s Study<'s>,
     pub name: &'s str,
     pub keys: Vec<&'s str>,
-    /// The main figures, then the training time.
-    pub figures: Vec<&'s str>,
-    pub tracks: Vec<Track<'s>>,
+    /// The main metrics, then the training time.
+    pub metrics: Vec<&'s str>,
+    pub method_sweeps: Vec<MethodSweep<'s>>,
 }
 
 /// One method's part of a sweep.
-pub struct Track<'s> {
-    pub method: &'s Method<'s>,
-    /// Finished or not.
-    pub stops: Vec<Stop<'s>>,
+pub struct MethodSweep<'s> {
+    pub method: &'s MethodResults<'s>,
+    /// The method's points on the sweep, finished or not. There is at least one.
+    pub points: Vec<PointEstimates<'s>>,
     /// The keys that take more than one value here. The method pins or lacks the others.
-    pub varied: Vec<&'s str>,
+    pub varied_keys: Vec<&'s str>,
 }
 
-pub struct Stop<'s> {
-    pub cell: &'s Cell<'s>,
-    /// By [`Sweep::figures`].
+/// A point's results with their intervals, which are computed once since a bootstrap is slow.
+pub struct PointEstimates<'s> {
+    pub method: &'s MethodResults<'s>,
+    pub results: &'s PointResults<'s>,
+    /// The interval of each metric, in the order given to [`Self::new`].
     pub intervals: Vec<Option<Interval>>,
 }
 
-impl Stop<'_> {
-    pub fn texts(&self, keys: &[&str]) -> Vec<String> {
-        keys.iter().map(|key| self.cell.text(key)).collect()
+impl<'s> PointEstimates<'s> {
+    pub fn new(
+        method: &'s MethodResults<'s>,
+        results: &'s PointResults<'s>,
+        metrics: &[&str],
+    ) -> Self {
+        let intervals = metrics.iter().map(|metric| results.interval(metric)).collect();
+        Self { method, results, intervals }
+    }
+
+    pub fn setting_texts(&self, keys: &[&str]) -> Vec<String> {
+        keys.iter().map(|key| self.results.setting_text(key)).collect()
     }
 }
 
 pub fn section<'s>(study: &'s Study<'s>, name: &'s String, keys: &'s [String]) -> Section {
     let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
-    let figures: Vec<&str> = study.main_figures().chain([TRAIN_S]).collect();
-    let track = |method: &'s Method<'s>| {
-        let cells = method.cells.par_iter().filter(|cell| cell.point.sweeps.contains(name));
-        let stop = |cell: &'s Cell<'s>| Stop {
-            cell,
-            intervals: figures.iter().map(|figure| cell.interval(figure)).collect(),
+    let metrics: Vec<&str> = study.main_metrics().chain([TRAIN_S]).collect();
+    let method_sweep = |method: &'s MethodResults<'s>| {
+        let points: Vec<_> = method
+            .points
+            .par_iter()
+            .filter(|results| results.point.sweeps.contains(name))
+            .map(|results| PointEstimates::new(method, results, &metrics))
+            .collect();
+        let first = points.first()?.results;
+        let varies = |key: &&str| {
+            points.iter().any(|point| point.results.setting_text(key) != first.setting_text(key))
         };
-        let stops: Vec<_> = cells.map(stop).collect();
-        let first = stops.first()?.cell;
-        let varies = |key: &&str| stops.iter().any(|stop| stop.cell.text(key) != first.text(key));
-        Some(Track { method, varied: keys.iter().copied().filter(varies).collect(), stops })
+        let varied_keys = keys.iter().copied().filter(varies).collect();
+        Some(MethodSweep { method, points, varied_keys })
     };
-    let tracks: Vec<_> = study.methods.iter().filter_map(track).collect();
-    let sweep = Sweep { study, name, keys, figures, tracks };
+    let method_sweeps: Vec<_> = study.methods.iter().filter_map(method_sweep).collect();
+    let sweep = SweepResults { study, name, keys, metrics, method_sweeps };
     let mut section = Section { title: format!("Sweep: {name}"), ..Section::default() };
-    section.exhibits.extend(trade::exhibit(&sweep));
-    sweep_charts::add(&sweep, &mut section);
-    section.exhibits.push(sweep.values());
-    section.exhibits.extend(sweep.differences());
+    section.exhibits.extend(tradeoff::figure(&sweep));
+    sweep_charts::add_figures(&sweep, &mut section);
+    section.exhibits.push(sweep.value_table());
+    section.exhibits.extend(sweep.difference_table());
     section
 }
 
-impl Sweep<'_> {
-    pub fn over(&self, column: usize) -> Over {
-        if self.figures[column] == TRAIN_S { Over::Seeds } else { Over::Chosen }
+impl SweepResults<'_> {
+    pub fn sample_unit(&self, metric_index: usize) -> SampleUnit {
+        if self.metrics[metric_index] == TRAIN_S { SampleUnit::Seeds } else { SampleUnit::AsChosen }
     }
 
-    fn values(&self) -> Exhibit {
-        let stops =
-            self.tracks.iter().flat_map(|t| t.stops.iter().map(move |stop| (t.method, stop)));
-        let stops: Vec<_> = stops.collect();
+    fn value_table(&self) -> Exhibit {
+        let points = self.method_sweeps.iter().flat_map(|method_sweep| &method_sweep.points);
         Exhibit {
             name: self.name.to_string(),
-            ..points_table(self.study, &self.keys, &self.figures, &stops)
+            ..points_table(self.study, &self.keys, &self.metrics, points)
         }
     }
 
-    /// From the report's baseline, or from the first method here if that is not on this sweep.
-    fn differences(&self) -> Option<Exhibit> {
-        let is_baseline = |track: &&Track<'_>| track.method.label == self.study.baseline().label;
-        let baseline = self.tracks.iter().find(is_baseline).or(self.tracks.first())?;
-        let mut pairs = Vec::new();
-        for track in self.tracks.iter().filter(|t| t.method.label != baseline.method.label) {
-            // A method that does not follow a key is compared with the other at each of its values.
-            let is_shared = |key: &&str| baseline.varied.contains(key);
-            let shared: Vec<&str> = track.varied.iter().copied().filter(is_shared).collect();
-            let is_finer = track.varied.len() >= baseline.varied.len();
-            let (fine, coarse) = if is_finer { (track, baseline) } else { (baseline, track) };
-            if coarse.varied.len() > shared.len() {
+    /// Tabulates the differences from the report's baseline, or from the sweep's first method if
+    /// the baseline is not on this sweep.
+    fn difference_table(&self) -> Option<Exhibit> {
+        let is_baseline =
+            |candidate: &&MethodSweep<'_>| candidate.method.label == self.study.baseline().label;
+        let baseline =
+            self.method_sweeps.iter().find(is_baseline).or(self.method_sweeps.first())?;
+        let mut comparisons = Vec::new();
+        for other in
+            self.method_sweeps.iter().filter(|other| other.method.label != baseline.method.label)
+        {
+            // A method that does not vary a key is compared with the other at each of its values.
+            let is_shared = |key: &&str| baseline.varied_keys.contains(key);
+            let shared_keys: Vec<&str> =
+                other.varied_keys.iter().copied().filter(is_shared).collect();
+            let is_other_finer = other.varied_keys.len() >= baseline.varied_keys.len();
+            let fine = if is_other_finer { other } else { baseline };
+            let coarse = if is_other_finer { baseline } else { other };
+            // If each varies a key that the other does not, their points cannot be matched.
+            if coarse.varied_keys.len() > shared_keys.len() {
                 continue;
             }
-            let places: HashMap<_, _> =
-                coarse.stops.iter().map(|stop| (stop.texts(&shared), stop.cell)).collect();
-            pairs.extend(fine.stops.iter().filter_map(|stop| {
-                let other = *places.get(&stop.texts(&shared))?;
-                let labels = [track, baseline].map(|track| track.method.label.clone());
-                Some(Pair {
-                    names: [labels.to_vec(), stop.texts(&self.keys)].concat(),
-                    cells: if is_finer { [stop.cell, other] } else { [other, stop.cell] },
+            let coarse_by_settings: HashMap<_, _> = coarse
+                .points
+                .iter()
+                .map(|point| (point.setting_texts(&shared_keys), point.results))
+                .collect();
+            comparisons.extend(fine.points.iter().filter_map(|point| {
+                let matching = *coarse_by_settings.get(&point.setting_texts(&shared_keys))?;
+                let method_labels = vec![other.method.label.clone(), baseline.method.label.clone()];
+                Some(Comparison {
+                    labels: [method_labels, point.setting_texts(&self.keys)].concat(),
+                    results: if is_other_finer { point.results } else { matching },
+                    baseline: if is_other_finer { matching } else { point.results },
                     is_shown: true,
                 })
             }));
         }
-        let names = [&["method", "minus"], &self.keys[..]].concat();
-        Some(paired_table(self.study, format!("{}-differences", self.name), &names, &pairs))
+        let name = format!("{}-differences", self.name);
+        let label_columns = [&["method", "minus"], &self.keys[..]].concat();
+        Some(difference_table(self.study, name, &label_columns, &comparisons))
     }
 }
 
-/// A row for each point that has a result, with a column for each of `keys`. It has no name yet.
-pub fn points_table(
+/// Tabulates each point that has a result, with a column for each of `keys`. The caller names the
+/// exhibit.
+pub fn points_table<'p, 's: 'p>(
     study: &Study<'_>,
     keys: &[&str],
-    figures: &[&str],
-    stops: &[(&Method<'_>, &Stop<'_>)],
+    metrics: &[&str],
+    points: impl IntoIterator<Item = &'p PointEstimates<'s>>,
 ) -> Exhibit {
-    let stops: Vec<_> = stops.iter().filter(|(_, stop)| !stop.cell.runs.is_empty()).collect();
-    let column = |i: usize| stops.iter().filter_map(move |(_, stop)| stop.intervals[i].as_ref());
-    let columns = (0..figures.len()).filter(|&index| column(index).next().is_some());
-    let columns: Vec<_> = columns.map(|index| (index, digits_for(column(index)))).collect();
-    let names = || ["method"].into_iter().chain(keys.iter().copied());
-    let mut data = Sheet::of_intervals(names().chain(["figure"]));
-    let titles = columns.iter().map(|&(index, _)| figures[index]);
-    let mut shown = Sheet::new(names().chain(["seeds"]).chain(titles).map(title));
-    for (method, stop) in &stops {
-        let names = [vec![method.label.clone()], stop.texts(keys)].concat();
-        let mut cells = [names.clone(), vec![stop.cell.seeds_text()]].concat();
-        for &(index, digits) in &columns {
-            let names = names.iter().map(String::as_str).chain([figures[index]]);
-            let interval = stop.intervals[index];
-            data.rows.extend(interval.map(|interval| numbers(names, &interval)));
-            cells.push(interval.map(|i| cell_text(&i, |v| digits.show(v))).unwrap_or_default());
+    let points: Vec<_> =
+        points.into_iter().filter(|point| !point.results.runs.is_empty()).collect();
+    let column =
+        |index: usize| points.iter().filter_map(move |point| point.intervals[index].as_ref());
+    let filled_columns: Vec<_> = (0..metrics.len())
+        .filter(|&index| column(index).next().is_some())
+        .map(|index| (index, number_format_for(column(index))))
+        .collect();
+    let label_columns = || ["method"].into_iter().chain(keys.iter().copied());
+    let mut data = TextTable::with_interval_columns(label_columns().chain(["figure"]));
+    let filled_metrics = filled_columns.iter().map(|&(index, _)| metrics[index]);
+    let mut shown =
+        TextTable::new(label_columns().chain(["seeds"]).chain(filled_metrics).map(display_title));
+    for point in &points {
+        let labels = [vec![point.method.label.clone()], point.setting_texts(keys)].concat();
+        let mut cells = [labels.clone(), vec![point.results.seeds_text()]].concat();
+        for &(index, number_format) in &filled_columns {
+            let labels = labels.iter().map(String::as_str).chain([metrics[index]]);
+            let interval = point.intervals[index].as_ref();
+            data.rows.extend(interval.map(|interval| interval_row(labels, interval)));
+            cells.push(optional_cell_text(interval, number_format));
         }
         shown.rows.push(cells);
     }
-    let caption = basis(study.options, Over::Chosen, column(0));
-    table(String::new(), "Every point", caption, shown, data)
+    let caption = interval_caption(study.options, SampleUnit::AsChosen, column(0));
+    table_exhibit(String::new(), "Every point", caption, shown, data)
 }

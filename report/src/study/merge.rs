@@ -1,43 +1,45 @@
-//! Several folders' experiments as one.
+//! Merges the experiments of several folders into one.
 
 use brink_common::experiment::{Experiment, MethodPlan, unswept_changes};
 use brink_common::{BadInput, Job, RunSpec, Settings};
 use brink_sim::Catalog;
 use brink_store::{Store, StoreError, Survey};
 
-/// The rows that the folders show. Methods of one name become one, unless they differ in a key that
-/// nobody sweeps: then the later is named after its folder's place in the list.
-pub fn merged(
+/// Merges the rows that the folders show. Methods of one name become one, unless they differ in a
+/// key that is not swept: then the later one is named after its folder's position in the list.
+pub fn merge_experiments(
     stores: &[Store],
     surveys: &[Survey<'_>],
     catalog: &Catalog,
 ) -> Result<Experiment, StoreError> {
     let first = stores.first().ok_or(BadInput("no folder was given".into()))?;
-    let mut all = surveys[0].shown(&first.revision()?.stored);
+    let mut merged = surveys[0].shown(&first.revision()?.stored);
     if stores.len() > 1 {
-        add_new_keys(&mut all, first, catalog);
+        add_new_keys(&mut merged, first, catalog);
     }
-    for ((store, survey), place) in stores.iter().zip(surveys).zip(1..).skip(1) {
+    for ((store, survey), folder_number) in stores.iter().zip(surveys).zip(1..).skip(1) {
         let mut other = survey.shown(&store.revision()?.stored);
         if let Some((ours, theirs)) =
-            all.scenario_kind().zip(other.scenario_kind()).filter(|(a, b)| a != b)
+            merged.scenario_kind().zip(other.scenario_kind()).filter(|(a, b)| a != b)
         {
-            let (first, second) = (first.location(), store.location());
+            let first = first.location();
+            let second = store.location();
             let reason = format!("{first} is of the {ours} scenario and {second} of {theirs}");
             return Err(BadInput(format!("{reason}; report on each by itself")).into());
         }
         add_new_keys(&mut other, store, catalog);
         for index in 0..other.methods.len() {
-            while has_other_namesake(&all, &other, &other.methods[index]) {
-                other.methods[index].name += &format!(" (folder {place})");
+            while has_name_conflict(&merged, &other, &other.methods[index]) {
+                other.methods[index].name += &format!(" (folder {folder_number})");
             }
         }
-        all.join(other);
+        merged.join(other);
     }
-    Ok(all)
+    Ok(merged)
 }
 
-/// Folders from different releases would otherwise differ in every key that was added between them.
+/// Gives the settings the keys that they lack. Folders from different releases would otherwise
+/// differ in every key that was added between them.
 fn add_new_keys(experiment: &mut Experiment, store: &Store, catalog: &Catalog) {
     experiment.add_new_keys(&|settings: &Settings| {
         let _data = store.load_data(settings).ok()?;
@@ -45,8 +47,9 @@ fn add_new_keys(experiment: &mut Experiment, store: &Store, catalog: &Catalog) {
     });
 }
 
-fn has_other_namesake(all: &Experiment, other: &Experiment, method: &MethodPlan) -> bool {
-    all.methods.iter().filter(|known| known.name == method.name).any(|known| {
-        !unswept_changes(all, &known.settings, &known.points[0], other, method).is_empty()
+/// Returns whether `merged` has a method of the same name that differs in a key that is not swept.
+fn has_name_conflict(merged: &Experiment, other: &Experiment, method: &MethodPlan) -> bool {
+    merged.methods.iter().filter(|known| known.name == method.name).any(|known| {
+        !unswept_changes(merged, &known.settings, &known.points[0], other, method).is_empty()
     })
 }

@@ -1,7 +1,7 @@
-//! The results that a report is about: the chosen methods, each with a cell for each point.
+//! The results that a report is about: those of the chosen methods, at each of their points.
 
-mod cell;
 mod merge;
+mod point;
 mod reference;
 
 use std::collections::BTreeSet;
@@ -14,47 +14,52 @@ use brink_sim::picture::Breakdown;
 use brink_store::{Build, StoreError, Survey};
 use rayon::prelude::*;
 
-use self::cell::Run;
-pub use self::cell::{Cell, Columns, TRAIN_S};
-pub use self::merge::merged;
-use self::reference::Reference;
+pub use self::merge::merge_experiments;
+use self::point::RunMetrics;
+pub use self::point::{PointResults, ResultsContext, TRAIN_S};
+use self::reference::ReferenceSelector;
 use crate::draw::style::Style;
 use crate::options::Options;
 
+/// The mark after the label of a method whose runs come from builds that disagree.
 pub const MIXED_MARK: char = '†';
 
+/// All the data that a report is drawn from.
 pub struct Study<'a> {
     pub experiment: &'a Experiment,
     pub options: &'a Options,
     pub surveys: &'a [Survey<'a>],
-    /// Never empty.
-    pub methods: Vec<Method<'a>>,
-    against: usize,
-    /// The keys that tell its rows apart.
-    pub keys: Vec<&'a str>,
+    /// The methods that are shown. There is at least one.
+    pub methods: Vec<MethodResults<'a>>,
+    /// The index in `methods` of the one that the others are compared with.
+    baseline_index: usize,
+    /// The keys that tell the experiment's rows apart.
+    pub table_keys: Vec<&'a str>,
     pub breakdowns: &'static [Breakdown],
-    pub trade: Option<[&'static str; 2]>,
+    /// The two metrics to plot against each other along a sweep, x first.
+    pub tradeoff_metrics: Option<[&'static str; 2]>,
 }
 
-pub struct Method<'a> {
-    /// As the report shows it.
+/// One method's results at all its points.
+pub struct MethodResults<'a> {
+    /// The method's name as the report shows it.
     pub label: String,
     pub style: Style,
     pub is_learned: bool,
-    pub cells: Vec<Cell<'a>>,
-    reference: usize,
+    pub points: Vec<PointResults<'a>>,
+    reference_index: usize,
 }
 
-impl<'a> Method<'a> {
-    /// The cell that stands for it outside sweeps.
-    pub fn reference(&self) -> &Cell<'a> {
-        &self.cells[self.reference]
+impl<'a> MethodResults<'a> {
+    /// Returns the point that represents the method outside sweeps.
+    pub fn reference(&self) -> &PointResults<'a> {
+        &self.points[self.reference_index]
     }
 
-    /// Each build that worked on its finished runs, once.
+    /// Returns each build that worked on the method's finished runs, once.
     pub fn builds(&self) -> Vec<&Build> {
         let mut builds: Vec<&Build> = Vec::new();
-        for build in self.cells.iter().flat_map(|cell| &cell.runs).flat_map(|run| &run.builds) {
+        for build in self.points.iter().flat_map(|point| &point.runs).flat_map(|run| &run.builds) {
             if !builds.iter().any(|known| known.fingerprint == build.fingerprint) {
                 builds.push(build);
             }
@@ -63,8 +68,8 @@ impl<'a> Method<'a> {
     }
 }
 
-/// Whether any two of the builds would give some of these runs different results.
-pub fn disagree(builds: &[&Build]) -> bool {
+/// Returns whether any two of the builds would give some of these runs different results.
+pub fn builds_disagree(builds: &[&Build]) -> bool {
     builds.iter().any(|first| builds.iter().any(|second| !first.agrees_with(second)))
 }
 
@@ -72,76 +77,97 @@ impl<'a> Study<'a> {
     pub fn read(
         experiment: &'a Experiment,
         surveys: &'a [Survey<'a>],
-        columns: &'a Columns<'a>,
+        context: &'a ResultsContext<'a>,
         catalog: &Catalog,
     ) -> Result<Self, StoreError> {
-        let options = columns.options;
-        let Choice { shown, against } = Choice::new(experiment, options)?;
+        let options = context.options;
+        let MethodSelection { shown, baseline_index } = MethodSelection::new(experiment, options)?;
         // A scenario that this program does not know is reported without its breakdowns.
         let kind = experiment.scenario_kind().and_then(|kind| catalog.find(kind).ok());
         let scenario = kind.and_then(|kind| (kind.build)(&Table::new()).ok());
-        let reference = Reference::new(experiment, catalog, &options.at)?;
+        let reference_selector = ReferenceSelector::new(experiment, catalog, &options.at)?;
 
         let mut methods = Vec::new();
-        for (index, label) in shown {
+        for SelectedMethod { index, label } in shown {
             let plan = &experiment.methods[index];
-            let cell = |point: &'a Point| {
+            let read_point = |point: &'a Point| {
                 let settings = plan.settings_at(point);
-                let runs =
-                    point.runs.par_iter().map(|run| Run::read(run, &settings, surveys, columns));
+                let runs = point
+                    .runs
+                    .par_iter()
+                    .map(|(seed, id)| RunMetrics::read(*seed, id, &settings, surveys, context));
                 let runs = runs.filter_map(Result::transpose).collect::<Result<_, _>>()?;
                 let failed_seeds =
                     point.runs.iter().filter(|(_, id)| has_failed(surveys, id)).count();
-                Ok(Cell { plan, point, runs, failed_seeds, columns })
+                Ok(PointResults { plan, point, runs, failed_seeds, context })
             };
-            let cells = plan.points.par_iter().map(cell).collect::<Result<_, StoreError>>()?;
+            let points =
+                plan.points.par_iter().map(read_point).collect::<Result<_, StoreError>>()?;
             let is_learned = plan.settings.contains_key("method.episodes");
-            // By its place in the experiment, so that picking methods changes no colour.
+            // The style follows the index in the experiment, so picking methods changes no colour.
             let style = Style::nth(index).dashed(!is_learned);
-            let reference = reference.point_of(plan);
-            let mut method = Method { label, style, is_learned, cells, reference };
-            if disagree(&method.builds()) {
+            let reference_index = reference_selector.point_index(plan);
+            let mut method = MethodResults { label, style, is_learned, points, reference_index };
+            if builds_disagree(&method.builds()) {
                 method.label.extend([' ', MIXED_MARK]);
             }
             methods.push(method);
         }
         let breakdowns = scenario.as_ref().map_or(&[][..], |scenario| scenario.breakdowns());
-        let is_shown = |name: &&str| experiment.main_figures.iter().any(|main| main == name);
-        let trade = scenario.and_then(|scenario| scenario.trade());
-        let trade = trade.filter(|figures| figures.iter().all(is_shown));
-        let keys = experiment.table_keys(catalog);
-        Ok(Self { experiment, options, surveys, methods, against, keys, breakdowns, trade })
+        let is_main_metric = |name: &&str| experiment.main_figures.iter().any(|main| main == name);
+        let tradeoff_metrics = scenario
+            .and_then(|scenario| scenario.trade())
+            .filter(|metrics| metrics.iter().all(is_main_metric));
+        let table_keys = experiment.table_keys(catalog);
+        Ok(Self {
+            experiment,
+            options,
+            surveys,
+            methods,
+            baseline_index,
+            table_keys,
+            breakdowns,
+            tradeoff_metrics,
+        })
     }
 
-    pub fn baseline(&self) -> &Method<'a> {
-        &self.methods[self.against]
+    /// Returns the method that differences are taken from.
+    pub fn baseline(&self) -> &MethodResults<'a> {
+        &self.methods[self.baseline_index]
     }
 
-    pub fn main_figures(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+    pub fn main_metrics(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
         self.experiment.main_figures.iter().map(String::as_str)
     }
 }
 
-/// Whether the run has failed in some folder and finished in none.
+/// Returns whether the run has failed in some folder and finished in none.
 pub fn has_failed(surveys: &[Survey<'_>], id: &RunId) -> bool {
-    surveys.iter().any(|it| it.has_failed(id)) && !surveys.iter().any(|it| it.has_finished(id))
+    surveys.iter().any(|survey| survey.has_failed(id))
+        && !surveys.iter().any(|survey| survey.has_finished(id))
 }
 
-struct Choice {
-    /// Indices into the experiment's methods, with labels.
-    shown: Vec<(usize, String)>,
-    /// An index into `shown`.
-    against: usize,
+/// The methods that `--method`, `--label` and `--against` ask for.
+struct MethodSelection {
+    shown: Vec<SelectedMethod>,
+    /// The index in `shown` of the method that the others are compared with.
+    baseline_index: usize,
 }
 
-impl Choice {
+struct SelectedMethod {
+    /// The method's index in the experiment.
+    index: usize,
+    label: String,
+}
+
+impl MethodSelection {
     fn new(experiment: &Experiment, options: &Options) -> Result<Self, BadInput> {
         let names: Vec<&str> = experiment.methods.iter().map(|method| &*method.name).collect();
         let find = |flag, name: &str| {
             let exact = names.iter().position(|known| *known == name);
             exact
                 .map_or_else(|| pick(name, &names), Ok)
-                .map_err(|why| BadInput(format!("{flag} {why}")))
+                .map_err(|reason| BadInput(format!("{flag} {reason}")))
         };
         let mut labels = names.clone();
         for setting in &options.labels {
@@ -151,7 +177,7 @@ impl Choice {
             let split = splits.rfind(|(name, _)| names.contains(name)).or(setting.split_once('='));
             let malformed = || BadInput(format!("--label {setting:?}: write NAME=LABEL"));
             let (name, label) = split.ok_or_else(malformed)?;
-            check_label(label).map_err(|why| BadInput(format!("--label: a label {why}")))?;
+            check_label(label).map_err(|reason| BadInput(format!("--label: a label {reason}")))?;
             labels[find("--label", name)?] = label;
         }
         let picked: Vec<usize> = match &options.methods[..] {
@@ -159,14 +185,18 @@ impl Choice {
             some => some.iter().map(|name| find("--method", name)).collect::<Result<_, _>>()?,
         };
         let mut seen = BTreeSet::new();
-        if let Some(&twice) = picked.iter().find(|&&index| !seen.insert(labels[index])) {
-            return Err(BadInput(format!("two methods would be shown as {:?}", labels[twice])));
+        if let Some(&duplicate) = picked.iter().find(|&&index| !seen.insert(labels[index])) {
+            return Err(BadInput(format!("two methods would be shown as {:?}", labels[duplicate])));
         }
         let against = options.against.as_ref().map(|name| find("--against", name)).transpose()?;
-        let against = picked.iter().position(|&index| against.is_none_or(|wanted| wanted == index));
-        let against =
-            against.ok_or(BadInput("--against must name a method that is shown".into()))?;
-        let shown = picked.into_iter().map(|index| (index, labels[index].to_string())).collect();
-        Ok(Self { shown, against })
+        let baseline_index =
+            picked.iter().position(|&index| against.is_none_or(|wanted| wanted == index));
+        let baseline_index =
+            baseline_index.ok_or(BadInput("--against must name a method that is shown".into()))?;
+        let shown = picked
+            .into_iter()
+            .map(|index| SelectedMethod { index, label: labels[index].to_string() })
+            .collect();
+        Ok(Self { shown, baseline_index })
     }
 }

@@ -3,7 +3,7 @@
 use brink_common::experiment::short_key;
 use statrs::statistics::{Data, Median};
 
-/// The endings of keys and figures, the longer before any that ends it.
+/// The unit suffixes of keys and metrics. The first match wins, so `_m_per_s` comes before `_s`.
 const UNITS: [(&str, &str); 20] = [
     ("_m_per_s", "m/s"),
     ("_gcycles_per_mb", "Gcycles/MB"),
@@ -26,77 +26,84 @@ const UNITS: [(&str, &str); 20] = [
     ("_s", "s"),
     ("_w", "W"),
 ];
-const LONGEST_SLUG: usize = 120;
+const MAX_SLUG_LENGTH: usize = 120;
 
-/// A key's name without its unit's ending, and that unit.
+/// Splits a key's or a metric's name into its stem and the unit that its suffix names.
 pub fn unit_of(name: &str) -> Option<(&str, &'static str)> {
-    UNITS.iter().find_map(|(ending, unit)| Some((name.strip_suffix(ending)?, *unit)))
+    UNITS.iter().find_map(|(suffix, unit)| Some((name.strip_suffix(suffix)?, *unit)))
 }
 
-/// Such as "edge CPU (GHz)" for `scenario.edge_cpu_ghz`.
-pub fn phrase(key: &str) -> String {
+/// Returns a key or a metric in words, such as "edge CPU (GHz)" for `scenario.edge_cpu_ghz`.
+pub fn display_name(key: &str) -> String {
     let name = short_key(key);
     let unit = unit_of(name);
-    let spelt = |word| match word {
+    let spell_out = |word| match word {
         "cpu" => "CPU",
         "ap" => "AP",
         "sic" => "SIC",
         "train" => "training time",
         other => other,
     };
-    let words: Vec<_> = unit.map_or(name, |(stem, _)| stem).split('_').map(spelt).collect();
+    let words: Vec<_> = unit.map_or(name, |(stem, _)| stem).split('_').map(spell_out).collect();
     words.join(" ") + &unit.map(|(_, unit)| format!(" ({unit})")).unwrap_or_default()
 }
 
-pub fn title(key: &str) -> String {
-    capitalised(&phrase(key))
+/// Returns [`display_name`] with a capital letter, for a heading or an axis.
+pub fn display_title(key: &str) -> String {
+    capitalised(&display_name(key))
 }
 
 pub fn capitalised(text: &str) -> String {
-    let mut rest = text.chars();
-    rest.next().into_iter().flat_map(char::to_uppercase).chain(rest).collect()
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-/// Writes numbers alike, with the decimals that give a middling one three or four digits.
+/// One format for a set of numbers, with the decimals that give their median three or four digits.
 #[derive(Clone, Copy)]
-pub struct Digits(Option<usize>);
+pub struct NumberFormat {
+    /// The number of decimals, or `None` for scientific notation.
+    decimals: Option<usize>,
+}
 
-impl Digits {
-    pub fn to_suit(values: impl IntoIterator<Item = f64>) -> Self {
-        let sizes: Vec<_> = values.into_iter().map(f64::abs).filter(|&size| size > 0.0).collect();
-        let size = if sizes.is_empty() { 1.0 } else { Data::new(sizes).median() };
-        let decimals = [0.01, 0.1, 10.0, 100.0, 1000.0].iter().filter(|&&limit| size < limit);
-        Self((1e-4..1e9).contains(&size).then_some(decimals.count()))
+impl NumberFormat {
+    pub fn suited_to(values: impl IntoIterator<Item = f64>) -> Self {
+        let magnitudes: Vec<_> =
+            values.into_iter().map(f64::abs).filter(|&magnitude| magnitude > 0.0).collect();
+        let median = if magnitudes.is_empty() { 1.0 } else { Data::new(magnitudes).median() };
+        let decimals =
+            [0.01, 0.1, 10.0, 100.0, 1000.0].iter().filter(|&&limit| median < limit).count();
+        Self { decimals: (1e-4..1e9).contains(&median).then_some(decimals) }
     }
 
-    pub fn show(self, value: f64) -> String {
-        let text = match self.0 {
+    pub fn format(self, value: f64) -> String {
+        let text = match self.decimals {
+            // Adding zero turns −0 into 0.
             Some(decimals) => format!("{:.decimals$}", value + 0.0),
             None => format!("{value:.2e}"),
         };
         text.replace('-', "−")
     }
 
-    pub fn signed(self, value: f64) -> String {
-        format!("{}{}", if value > 0.0 { "+" } else { "" }, self.show(value))
+    pub fn format_signed(self, value: f64) -> String {
+        format!("{}{}", if value > 0.0 { "+" } else { "" }, self.format(value))
     }
 }
 
-/// Part of a file's name that every file system, URL and `\includegraphics` takes.
+/// Makes part of a file name that every file system, URL and `\includegraphics` takes.
 pub fn slug(text: &str) -> String {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut slug = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    slug.truncate(LONGEST_SLUG);
+    slug.truncate(MAX_SLUG_LENGTH);
     slug.trim_end_matches('-').to_string()
 }
 
-/// For HTML and SVG, in an element or an attribute.
-pub fn markup(text: &str) -> String {
+/// Escapes text for HTML and SVG, in an element or an attribute.
+pub fn escape_xml(text: &str) -> String {
     let is_forbidden = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
     quick_xml::escape::escape(text.replace(is_forbidden, "\u{fffd}")).into_owned()
 }
 
-pub fn latex(text: &str) -> String {
+pub fn escape_latex(text: &str) -> String {
     let escape = |character: char| match character {
         '#' | '$' | '%' | '&' | '_' | '{' | '}' => format!("\\{character}"),
         // After a row's `\\` a bracket or a star would be read as its option; hyphens would join.
@@ -120,18 +127,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_names_ending_is_its_unit() {
-        let titles = ["scenario.edge_cpu_ghz", "delay_ms", "blockage_per_m", "train_s", "cost"];
+    fn the_suffix_of_a_name_is_its_unit() {
+        let names = ["scenario.edge_cpu_ghz", "delay_ms", "blockage_per_m", "train_s", "cost"];
         assert_eq!(
-            titles.map(title),
+            names.map(display_title),
             ["Edge CPU (GHz)", "Delay (ms)", "Blockage (1/m)", "Training time (s)", "Cost"]
         );
     }
 
     #[test]
-    fn text_stays_text() {
+    fn special_characters_are_escaped() {
         assert_eq!(slug("../By Devices/é.tex"), "by-devices-tex");
-        assert_eq!(markup("<a b=\"&\">\u{ffff}"), "&lt;a b=&quot;&amp;&quot;&gt;\u{fffd}");
-        assert_eq!(latex(r"[5%] \input{x_1}"), r"{[}5\%] \textbackslash{}input\{x\_1\}");
+        assert_eq!(escape_xml("<a b=\"&\">\u{ffff}"), "&lt;a b=&quot;&amp;&quot;&gt;\u{fffd}");
+        assert_eq!(escape_latex(r"[5%] \input{x_1}"), r"{[}5\%] \textbackslash{}input\{x\_1\}");
     }
 }
