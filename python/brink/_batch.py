@@ -8,9 +8,9 @@ from gymnasium.utils import EzPickle
 from numpy.typing import ArrayLike, NDArray
 
 from brink import _native
-from brink._scenario import DEFAULT_SEED, Scenario
+from brink._scenario import DEFAULT_SEED, ScenarioEnv
 from brink._spaces import action_space
-from brink._values import Flags, Floats, Split, Stance, floats
+from brink._values import Flags, Floats, Split, Stance, as_floats
 
 
 class Step(NamedTuple):
@@ -26,8 +26,8 @@ class Step(NamedTuple):
     """`[episodes]`"""
 
 
-class BatchEnv(Scenario, EzPickle):
-    """`episodes` consecutive episodes of `ParallelEnv`, in step. It computes without the GIL.
+class BatchEnv(ScenarioEnv, EzPickle):
+    """`episodes` consecutive episodes of `ParallelEnv`, in lockstep. It computes without the GIL.
 
     Actions are `[episodes, agents, action]`, each row being `action_space`'s parts end to end.
     An episode with fewer agents than the most is padded with zeros. No array is ever reused.
@@ -46,23 +46,24 @@ class BatchEnv(Scenario, EzPickle):
         super().__init__(kind, seed, stance, split, keys)
         arguments = {"episodes": episodes, "seed": seed, "stance": stance, "split": split}
         EzPickle.__init__(self, kind, **arguments, **keys)
-        self._batch = _native.Batch(self._world, episodes)
-        agents, self.slots, observation, state, action = self._world.sizes
+        self._batch = _native.Batch(self._seeded_scenario, episodes)
+        seeded = self._seeded_scenario
+        self.slots = seeded.max_slots
         self.episodes = episodes
-        self.observation_shape = (episodes, agents, observation)
-        self.state_shape = (episodes, state)
-        self.action_shape = (episodes, agents, action)
-        self.action_space = action_space(self._world.heads)
+        self.observation_shape = (episodes, seeded.max_agents, seeded.observation_size)
+        self.state_shape = (episodes, seeded.state_size)
+        self.action_shape = (episodes, seeded.max_agents, seeded.action_size)
+        self.action_space = action_space(self._heads)
 
     def reset(self, seed: int | None = None, *, episode: int | None = None) -> Step:
         """Begins the next episodes: the first of `seed` if given, or those from `episode` on."""
         first = self._take_episodes(seed, episode, self.episodes)
         if seed is not None:
-            self._batch = _native.Batch(self._world, self.episodes)
+            self._batch = _native.Batch(self._seeded_scenario, self.episodes)
         return Step(*self._batch.reset(first))
 
     def step(self, actions: ArrayLike) -> Step:
-        return Step(*self._batch.step(floats(actions)))
+        return Step(*self._batch.step(as_floats(actions)))
 
     @property
     def done(self) -> bool:
@@ -75,17 +76,17 @@ class BatchEnv(Scenario, EzPickle):
         return self._batch.agents()
 
     def state(self) -> Floats:
-        """`[episodes, state]`: what the central critic sees."""
+        """Returns what the central critic sees, as `[episodes, state]`."""
         return self._batch.state()
 
     def act(self, policy: str) -> Floats:
-        """The actions of one of `fixed_policies` in this slot."""
+        """Returns the actions of one of `fixed_policies` in this slot."""
         return self._batch.act(policy)
 
     def refine(self, actions: ArrayLike, candidates: Sequence[str] | None = None) -> Floats:
-        """The master: in each episode, the best for this slot of `actions` and its candidates."""
-        return self._batch.refine(floats(actions), candidates)
+        """Returns the master's choice in each episode: the best of `actions` and its candidates."""
+        return self._batch.refine(as_floats(actions), candidates)
 
     def figures(self) -> dict[str, NDArray[np.float64]]:
-        """`[episodes]` of each figure so far, as `brink simulate` names them."""
-        return dict(zip(self._world.figures, self._batch.figures().T, strict=True))
+        """Returns each metric so far as `[episodes]`, under the names of `brink simulate`."""
+        return dict(zip(self._seeded_scenario.metric_names, self._batch.metrics().T, strict=True))

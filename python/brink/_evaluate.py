@@ -1,4 +1,4 @@
-"""Scoring any policy beside an experiment's own methods."""
+"""Scores any policy beside an experiment's own methods."""
 
 import json
 import os
@@ -13,17 +13,17 @@ from brink._adapter import Adapter
 from brink._policy import Policy
 from brink._probe import adapt
 from brink._results import Results
-from brink._values import PathLike, Stance, as_json, floats
+from brink._values import PathLike, Stance, as_floats, as_json
 
-Function = Callable[[Any], Any]
+PolicyFunction = Callable[[Any], Any]
 
 
 def evaluate(
     folder: PathLike | Results,
-    policy: Function | None = None,
+    policy: PolicyFunction | None = None,
     *,
     name: str,
-    policy_for: Callable[[int, dict[str, Any]], Function] | None = None,
+    policy_for: Callable[[int, dict[str, Any]], PolicyFunction] | None = None,
     like: str | None = None,
     scenario: Mapping[str, Any] | None = None,
     stance: Stance | None = None,
@@ -44,15 +44,19 @@ def evaluate(
         raise TypeError("give one callable, as `policy` or as `policy_for`")
     adapter = adapt(env, max_steps)
 
-    def play(world: _native.World, episodes: int) -> NDArray[np.float64]:
-        chosen: Any = policy_for(world.seed, json.loads(world.scenario)) if policy_for else policy
-        player = _own(adapter, world, chosen) if adapter else _built_in(world, chosen)
-        figures = []
+    def play(seeded: _native.SeededScenario, episodes: int) -> NDArray[np.float64]:
+        chosen: Any = policy_for(seeded.seed, json.loads(seeded.scenario)) if policy_for else policy
+        play_episode = (
+            _user_env_player(adapter, seeded, chosen)
+            if adapter
+            else _scenario_player(seeded, chosen)
+        )
+        metrics = []
         for episode in range(episodes):
             if hasattr(chosen, "reset"):
                 chosen.reset()
-            figures.append(player(episode))
-        return np.array(figures, np.float64)
+            metrics.append(play_episode(episode))
+        return np.array(metrics, np.float64)
 
     request = {
         "folder": folder.folder if isinstance(folder, Results) else os.fspath(folder),
@@ -62,41 +66,48 @@ def evaluate(
         "stance": stance or (policy.stance if isinstance(policy, Policy) else "cooperative"),
         "keep": keep,
     }
-    return Results(*_native.evaluate(request, adapter, play))
+    return Results(**_native.evaluate(request, adapter, play))
 
 
-def _built_in(world: _native.World, policy: Function) -> Callable[[int], Any]:
+def _scenario_player(
+    seeded: _native.SeededScenario, policy: PolicyFunction
+) -> Callable[[int], Any]:
+    """Returns a function that plays one episode of a built-in scenario and gives its metrics."""
     if isinstance(policy, Policy):
-        policy._policy.check_world(world)
-    batch, (agents, *_, action) = _native.Batch(world, 1), world.sizes
+        policy._policy.check_scenario(seeded)
+    batch = _native.Batch(seeded, 1)
+    action_shape = (seeded.max_agents, seeded.action_size)
 
     def play(episode: int) -> Any:
         observations, *_ = batch.reset(episode)
         while not batch.is_done():
-            actions = floats(policy(observations[0]))
-            if actions.shape != (agents, action):
+            actions = as_floats(policy(observations[0]))
+            if actions.shape != action_shape:
                 raise ValueError(
-                    f"the policy must return [agents, action] = {[agents, action]}, "
+                    f"the policy must return [agents, action] = {list(action_shape)}, "
                     f"not {list(actions.shape)}"
                 )
             observations, *_ = batch.step(actions[None])
-        return batch.figures()[0]
+        return batch.metrics()[0]
 
     return play
 
 
-def _own(adapter: Adapter, world: _native.World, policy: Function) -> Callable[[int], Any]:
+def _user_env_player(
+    adapter: Adapter, seeded: _native.SeededScenario, policy: PolicyFunction
+) -> Callable[[int], Any]:
+    """Returns a function that plays one episode of the user's environment and gives its metrics."""
     act = policy.on(adapter.env) if isinstance(policy, Policy) else policy
 
     def play(episode: int) -> Any:
-        adapter.reset(world.episode_seed(episode))
+        adapter.reset(seeded.episode_seed(episode))
         while adapter.terminated is None:
-            actions = act(adapter.seen)
-            for agent in adapter.seen:
+            actions = act(adapter.live_observations)
+            for agent in adapter.live_observations:
                 if agent not in actions:
                     raise ValueError(f"the policy gave {agent} no action")
-                adapter.check("the policy", agent, actions[agent])
-            adapter.take(actions)
-        return adapter.figures()
+                adapter.check_action("the policy", agent, actions[agent])
+            adapter.step_env(actions)
+        return adapter.metrics()
 
     return play

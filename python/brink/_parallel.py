@@ -9,15 +9,15 @@ from gymnasium import spaces
 from gymnasium.utils import EzPickle
 
 from brink import _native
-from brink._scenario import DEFAULT_SEED, Scenario
-from brink._spaces import Space, action_space, codec
+from brink._scenario import DEFAULT_SEED, ScenarioEnv
+from brink._spaces import Space, action_codec, action_space
 from brink._values import Floats, Split, Stance
 
 Infos = dict[str, dict[str, Any]]
 
 
-class ParallelEnv(Scenario, pettingzoo.ParallelEnv[str, Floats, Any], EzPickle):
-    """`ParallelEnv("noma", devices=20)`: further keywords are the scenario's keys.
+class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickle):
+    """A built-in scenario. Further keywords are its keys, as in `ParallelEnv("noma", devices=20)`.
 
     It plays the episodes that runs of `seed` are evaluated on, or with `split="training"` those
     that they train on. An agent whose info has `active` false has nothing to decide in this slot.
@@ -34,19 +34,21 @@ class ParallelEnv(Scenario, pettingzoo.ParallelEnv[str, Floats, Any], EzPickle):
     ) -> None:
         super().__init__(kind, seed, stance, split, keys)
         EzPickle.__init__(self, kind, seed=seed, stance=stance, split=split, **keys)
-        agents, self.max_cycles, observation, state, _ = self._world.sizes
+        seeded = self._seeded_scenario
+        self.max_cycles = seeded.max_slots
         self.metadata = {"name": f"brink_{self.scenario['kind']}", "render_modes": []}
         self.render_mode = None
-        self.possible_agents = [f"agent_{index}" for index in range(agents)]
+        self.possible_agents = [f"agent_{index}" for index in range(seeded.max_agents)]
         self.agents: list[str] = []
-        self.state_space = spaces.Box(-np.inf, np.inf, (state,))
+        self.state_space = spaces.Box(-np.inf, np.inf, (seeded.state_size,))
         self.observation_spaces = {
-            agent: spaces.Box(-np.inf, np.inf, (observation,)) for agent in self.possible_agents
+            agent: spaces.Box(-np.inf, np.inf, (seeded.observation_size,))
+            for agent in self.possible_agents
         }
-        heads = self._world.heads
+        heads = self._heads
         self.action_spaces = {agent: action_space(heads) for agent in self.possible_agents}
-        self._decode = codec(action_space(heads)).decode
-        self._episode = _native.Parallel(self._world, self.possible_agents)
+        self._decode = action_codec(action_space(heads)).decode
+        self._episode = _native.Parallel(self._seeded_scenario, self.possible_agents)
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -60,7 +62,7 @@ class ParallelEnv(Scenario, pettingzoo.ParallelEnv[str, Floats, Any], EzPickle):
         """Begins the next episode: the first of `seed` if given, or `options["episode"]`."""
         episode = self._take_episodes(seed, (options or {}).get("episode"), 1)
         if seed is not None:
-            self._episode = _native.Parallel(self._world, self.possible_agents)
+            self._episode = _native.Parallel(self._seeded_scenario, self.possible_agents)
         observations, infos = self._episode.reset(episode)
         self.agents = list(observations)
         return observations, infos
@@ -68,32 +70,32 @@ class ParallelEnv(Scenario, pettingzoo.ParallelEnv[str, Floats, Any], EzPickle):
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[dict[str, Floats], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
-        outcome = self._episode.step(dict(actions))
+        step_result = self._episode.step(dict(actions))
         if self._episode.is_done():
             self.agents = []
-        return outcome
+        return step_result
 
     def state(self) -> Floats:
-        """What the central critic sees."""
+        """Returns what the central critic sees."""
         return self._episode.state()
 
     def render(self) -> None:
         """Draws nothing: `brink simulate --picture` draws an episode."""
 
     def act(self, policy: str) -> dict[str, Any]:
-        """The actions of one of `fixed_policies` in this slot."""
-        return self._actions(self._episode.act(policy))
+        """Returns the actions of one of `fixed_policies` in this slot."""
+        return self._decode_actions(self._episode.act(policy))
 
     def refine(
         self, actions: Mapping[str, Any], candidates: Sequence[str] | None = None
     ) -> dict[str, Any]:
-        """The master: the best for this slot of `actions` and its candidates."""
-        better = self._episode.refine(dict(actions), candidates)
-        return dict(actions) if better is None else self._actions(better)
+        """Returns the master's choice for this slot: the best of `actions` and its candidates."""
+        master_actions = self._episode.refine(dict(actions), candidates)
+        return dict(actions) if master_actions is None else self._decode_actions(master_actions)
 
     def figures(self) -> dict[str, float]:
-        """The episode's figures so far, as `brink simulate` names them."""
-        return dict(zip(self._world.figures, self._episode.figures(), strict=True))
+        """Returns the episode's metrics so far, as `brink simulate` names them."""
+        return dict(zip(self._seeded_scenario.metric_names, self._episode.metrics(), strict=True))
 
-    def _actions(self, rows: Floats) -> dict[str, Any]:
+    def _decode_actions(self, rows: Floats) -> dict[str, Any]:
         return {agent: self._decode(row) for agent, row in zip(self.agents, rows, strict=True)}

@@ -11,7 +11,7 @@ from brink._policy import Policy
 _TEXT_COLUMNS = {"method", "policy", "weights_sha256", "run", "device"}
 
 
-def _value(column: str, cell: str) -> Any:
+def _parse_cell(column: str, cell: str) -> Any:
     if cell and column not in _TEXT_COLUMNS:
         with suppress(ValueError):
             return json.loads(cell)
@@ -24,12 +24,12 @@ class Results:
     def __init__(self, folder: str, table: str, closing: str, text: str) -> None:
         self.folder = folder
         self.rows: list[dict[str, Any]] = [
-            {column: _value(column, cell) for column, cell in row.items()}
+            {column: _parse_cell(column, cell) for column, cell in row.items()}
             for row in csv.DictReader(io.StringIO(table))
         ]
-        """Those of `results.csv`, as `pandas.DataFrame` takes them."""
+        """The rows of `results.csv`, as `pandas.DataFrame` takes them."""
         self.summary: list[dict[str, Any]] = json.loads(closing)["summary"]
-        """Each method at each sweep point: means and intervals over its seeds."""
+        """The means and intervals over seeds of each method at each sweep point."""
         self.failed: list[dict[str, Any]] = json.loads(closing)["failed"]
         """The `run`, `label` and `cause` of each run that failed, and whether it is `listed`."""
         self._text = text.strip()
@@ -43,8 +43,8 @@ class Results:
 
         def is_wanted(row: dict[str, Any]) -> bool:
             # Of two columns with one name, such as `episodes`, the earlier counts: it is swept.
-            short = {column.split(".", 1)[-1]: row[column] for column in reversed(row)}
-            return all(short.get(key) == value for key, value in wanted.items())
+            by_short_key = {column.split(".", 1)[-1]: row[column] for column in reversed(row)}
+            return all(by_short_key.get(key) == value for key, value in wanted.items())
 
         paths = {row["policy"] for row in self.rows if row["policy"] and is_wanted(row)}
         if len(paths) != 1:

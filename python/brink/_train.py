@@ -16,11 +16,11 @@ class Options(TypedDict, total=False):
     env: Any
     """Your own PettingZoo parallel environment, in place of a scenario."""
     max_steps: int | None
-    """Where its episodes are cut short: by default at its `max_cycles`, or else at 1000."""
+    """The step at which `env`'s episodes are truncated: by default `max_cycles`, or else 1000."""
     threads: int | None
-    """By default the CPUs that the process may use. They change no result."""
+    """The number of threads, which changes no result. By default, one for each usable CPU."""
     checkpoint_every: float
-    """In seconds; 30 by default."""
+    """The seconds between checkpoints, 30 by default."""
     rerun: str | Sequence[str]
     """Methods to train again where another build, `env` or setting made their runs."""
     keep: bool
@@ -56,7 +56,7 @@ def train(
     source = {"overrides": as_json(overrides or {}), "out": None if out is None else os.fspath(out)}
     if experiment is None or isinstance(experiment, Mapping):
         tables = {**(experiment or {}), **keywords}
-        tables["method"] = _methods(tables.get("method"))
+        tables["method"] = _method_tables(tables.get("method"))
         return _run({**source, "tables": as_json(tables)}, options)
     if keywords:
         raise TypeError(f"`{min(keywords)}` cannot go with a file: use `overrides`")
@@ -68,7 +68,7 @@ def resume(folder: PathLike, **options: Unpack[Options]) -> Results:
     return _run({"out": os.fspath(folder)}, options)
 
 
-def _methods(given: Any) -> list[Any]:
+def _method_tables(given: Any) -> list[Any]:
     if not given:
         raise ValueError('the experiment has no `method`, such as "mappo"')
     methods = [given] if isinstance(given, str | Mapping) else given
@@ -86,7 +86,7 @@ def _run(source: Table, options: Options) -> Results:
         **source,
         "rerun": [rerun] if isinstance(rerun, str) else list(rerun),
     }
-    results = Results(*_native.train(request, adapt(options.get("env"), options.get("max_steps"))))
+    results = Results(**_native.train(request, adapt(options.get("env"), options.get("max_steps"))))
     if any(run["listed"] for run in results.failed):
         raise RunFailed(results)
     return results

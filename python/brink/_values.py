@@ -1,4 +1,4 @@
-"""Users' arguments, in the forms that the native half takes."""
+"""Converts users' arguments to the forms that the native half takes."""
 
 import json
 import math
@@ -16,43 +16,47 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Stance: TypeAlias = Literal["cooperative", "independent"]
 Split: TypeAlias = Literal["evaluation", "validation", "training"]
 
-_DEEPEST = 8
-_LARGEST = 2**63 - 1
+_MAX_DEPTH = 8
+_MAX_INT = 2**63 - 1
 
 
-def floats(values: ArrayLike) -> Floats:
+def as_floats(values: ArrayLike) -> Floats:
+    """Returns a contiguous, aligned float32 array, which Rust can read as a slice."""
     array = np.asarray(values, np.float32, order="C")
     return array if array.flags.aligned else array.copy()
 
 
-def whole(name: str, value: int) -> int:
-    if not 0 <= (number := operator.index(value)) <= _LARGEST:
-        raise ValueError(f"`{name}` must be between 0 and {_LARGEST}, not {number}")
+def non_negative_int(name: str, value: int) -> int:
+    if not 0 <= (number := operator.index(value)) <= _MAX_INT:
+        raise ValueError(f"`{name}` must be between 0 and {_MAX_INT}, not {number}")
     return number
 
 
 def as_json(keys: Mapping[str, Any]) -> str:
-    """Takes what an experiment file could hold, and its like among tuples, paths and NumPy."""
-    return json.dumps(_plain(keys, "", _DEEPEST))
+    """Serialises what an experiment file could hold, and also tuples, paths and NumPy's types."""
+    return json.dumps(_to_json_value(keys, "", _MAX_DEPTH))
 
 
-def _plain(value: object, key: str, depth: int) -> object:
+def _to_json_value(value: object, key: str, depth: int) -> object:
     if depth == 0:
         raise ValueError(f"`{key}` is nested too deeply")
     match value:
         case np.ndarray() | np.generic():
-            return _plain(value.tolist(), key, depth - 1)
+            return _to_json_value(value.tolist(), key, depth - 1)
         case Mapping():
             prefix = f"{key}." if key else ""
-            return {str(k): _plain(v, f"{prefix}{k}", depth - 1) for k, v in value.items()}
+            return {
+                str(name): _to_json_value(item, f"{prefix}{name}", depth - 1)
+                for name, item in value.items()
+            }
         case list() | tuple() | range():
-            return [_plain(item, key, depth - 1) for item in value]
+            return [_to_json_value(item, key, depth - 1) for item in value]
         case os.PathLike():
             return os.fspath(value)
         case str():
             return value
         case float() if math.isfinite(value):
             return value
-        case int() if abs(value) <= _LARGEST:
+        case int() if abs(value) <= _MAX_INT:
             return value
     raise ValueError(f"`{key}` cannot be {value!r}")

@@ -1,40 +1,47 @@
-//! Many episodes in step, as arrays. The work is done without the GIL.
+//! Many episodes in lockstep, as arrays. The work is done without the GIL.
 
 use brink_common::check_actions;
 use brink_sim::Ending;
 use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::input::bad;
-use crate::play::{Array, Play, array};
-use crate::world::World;
+use crate::input::value_error;
+use crate::seeded_scenario::SeededScenario;
+use crate::stepper::{Array, EpisodeStepper, array};
 
-/// Agents in all of a batch's episodes together.
-const MOST_AGENTS: usize = 10_000_000;
+/// The most agents in all of a batch's episodes together.
+const MAX_TOTAL_AGENTS: usize = 10_000_000;
 
-/// Observations, who is active, rewards, terminations and truncations.
+/// The fields of `brink.Step` in order: observations, active, rewards, terminated and truncated.
 type Step<'py> =
     (Array<'py, f32>, Array<'py, bool>, Array<'py, f32>, Array<'py, bool>, Array<'py, bool>);
 
 #[pyclass(module = "brink._native")]
 pub struct Batch {
-    world: World,
-    plays: Vec<Play>,
+    scenario: SeededScenario,
+    steppers: Vec<EpisodeStepper>,
 }
 
 #[pymethods]
 impl Batch {
     #[new]
-    fn new(world: &World, episodes: i64) -> PyResult<Self> {
-        let most = MOST_AGENTS / world.job.shapes.agents;
-        if !(1..=most as i64).contains(&episodes) {
-            return Err(bad(format!("`episodes` must be between 1 and {most}, not {episodes}")));
+    fn new(scenario: &SeededScenario, episodes: i64) -> PyResult<Self> {
+        let max_episodes = MAX_TOTAL_AGENTS / scenario.job.shapes.agents;
+        if !(1..=max_episodes as i64).contains(&episodes) {
+            return Err(value_error(format!(
+                "`episodes` must be between 1 and {max_episodes}, not {episodes}"
+            )));
         }
-        Ok(Self { world: world.clone(), plays: (0..episodes).map(|_| Play::new(world)).collect() })
+        Ok(Self {
+            scenario: scenario.clone(),
+            steppers: (0..episodes).map(|_| EpisodeStepper::new(scenario)).collect(),
+        })
     }
 
-    fn reset<'py>(&mut self, py: Python<'py>, first: u64) -> Step<'py> {
-        self.advance(py, |world, index, play, _| play.reset(world, first + index as u64))
+    fn reset<'py>(&mut self, py: Python<'py>, first_episode: u64) -> Step<'py> {
+        self.advance(py, |scenario, index, stepper, _| {
+            stepper.reset(scenario, first_episode + index as u64)
+        })
     }
 
     fn step<'py>(
@@ -42,16 +49,20 @@ impl Batch {
         py: Python<'py>,
         actions: PyReadonlyArrayDyn<'py, f32>,
     ) -> PyResult<Step<'py>> {
-        let (actions, width) = (self.checked(py, &actions)?, self.joint_width());
-        Ok(self
-            .advance(py, |_, index, play, rewards| play.step(&actions[index * width..], rewards)))
+        let actions = self.checked_actions(py, &actions)?;
+        let width = self.joint_action_size();
+        Ok(self.advance(py, |_, index, stepper, rewards| {
+            stepper.step(&actions[index * width..], rewards)
+        }))
     }
 
     fn act<'py>(&mut self, py: Python<'py>, policy: &str) -> PyResult<Array<'py, f32>> {
-        let policy = self.world.fixed_policy(policy)?;
+        let policy = self.scenario.fixed_policy(policy)?;
         self.check_running()?;
-        let actions = vec![0.0; self.plays.len() * self.joint_width()];
-        Ok(self.fill(py, &self.action_shape(), actions, |play, joint| play.act(policy, joint)))
+        let actions = vec![0.0; self.steppers.len() * self.joint_action_size()];
+        Ok(self.fill(py, &self.action_shape(), actions, |stepper, joint_action| {
+            stepper.act(policy, joint_action)
+        }))
     }
 
     fn refine<'py>(
@@ -60,27 +71,33 @@ impl Batch {
         actions: PyReadonlyArrayDyn<'py, f32>,
         candidates: Option<Vec<String>>,
     ) -> PyResult<Array<'py, f32>> {
-        let candidates = self.world.candidates_named(candidates)?;
-        let actions = self.checked(py, &actions)?.to_vec();
-        let refine = |play: &mut Play, joint: &mut [f32]| _ = play.refine(&candidates, joint);
+        let candidates = self.scenario.candidates_named(candidates)?;
+        let actions = self.checked_actions(py, &actions)?.to_vec();
+        let refine = |stepper: &mut EpisodeStepper, joint_action: &mut [f32]| {
+            _ = stepper.refine(&candidates, joint_action)
+        };
         Ok(self.fill(py, &self.action_shape(), actions, refine))
     }
 
     fn state<'py>(&mut self, py: Python<'py>) -> PyResult<Array<'py, f32>> {
-        self.plays[0].check_begun()?;
-        let shape = [self.plays.len(), self.world.job.shapes.state];
-        Ok(self.fill(py, &shape, vec![0.0; shape[0] * shape[1]], Play::state))
+        self.steppers[0].check_started()?;
+        let shape = [self.steppers.len(), self.scenario.job.shapes.state];
+        Ok(self.fill(py, &shape, vec![0.0; shape[0] * shape[1]], EpisodeStepper::state))
     }
 
-    fn figures<'py>(&mut self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
-        self.plays[0].check_begun()?;
-        let shape = [self.plays.len(), self.world.job.kind.figures.len()];
-        Ok(array(py, &shape, self.plays.iter_mut().flat_map(Play::figures).collect()))
+    fn metrics<'py>(&mut self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        self.steppers[0].check_started()?;
+        let shape = [self.steppers.len(), self.scenario.job.kind.figures.len()];
+        Ok(array(py, &shape, self.steppers.iter_mut().flat_map(EpisodeStepper::metrics).collect()))
     }
 
-    /// In each episode.
+    /// Returns the number of agents in each episode.
     fn agents<'py>(&self, py: Python<'py>) -> Array<'py, i64> {
-        array(py, &[self.plays.len()], self.plays.iter().map(|play| play.agents as i64).collect())
+        array(
+            py,
+            &[self.steppers.len()],
+            self.steppers.iter().map(|stepper| stepper.agents as i64).collect(),
+        )
     }
 
     fn is_done(&self) -> bool {
@@ -90,36 +107,42 @@ impl Batch {
 
 impl Batch {
     fn action_shape(&self) -> [usize; 3] {
-        [self.plays.len(), self.world.job.shapes.agents, self.world.job.shapes.action()]
+        [self.steppers.len(), self.scenario.job.shapes.agents, self.scenario.job.shapes.action()]
     }
 
-    fn joint_width(&self) -> usize {
-        self.world.job.shapes.agents * self.world.job.shapes.action()
+    fn joint_action_size(&self) -> usize {
+        self.scenario.job.shapes.agents * self.scenario.job.shapes.action()
     }
 
+    /// Succeeds if any episode is running.
     fn check_running(&self) -> PyResult<()> {
-        self.plays
+        self.steppers
             .iter()
-            .find(|play| play.ending.is_none())
-            .unwrap_or(&self.plays[0])
+            .find(|stepper| stepper.ending.is_none())
+            .unwrap_or(&self.steppers[0])
             .check_running()
     }
 
-    fn checked<'a>(
+    fn checked_actions<'a>(
         &self,
         py: Python<'_>,
         actions: &'a PyReadonlyArrayDyn<'_, f32>,
     ) -> PyResult<&'a [f32]> {
         self.check_running()?;
-        let (wanted @ [_, agents, _], found) = (self.action_shape(), actions.shape());
-        if found != wanted {
-            let reason = format!("must be [episodes, agents, action] = {wanted:?}, not {found:?}");
-            return Err(bad(format!("the actions' shape {reason}")));
+        let expected = self.action_shape();
+        let agents = self.scenario.job.shapes.agents;
+        let found = actions.shape();
+        if found != expected {
+            let reason =
+                format!("must be [episodes, agents, action] = {expected:?}, not {found:?}");
+            return Err(value_error(format!("the actions' shape {reason}")));
         }
         let actions = actions.as_slice()?;
-        py.detach(|| check_actions(actions, &self.world.job.shapes)).map_err(|(row, reason)| {
-            bad(format!("actions[{}, {}]: {reason}", row / agents, row % agents))
-        })?;
+        py.detach(|| check_actions(actions, &self.scenario.job.shapes)).map_err(
+            |(row, reason)| {
+                value_error(format!("actions[{}, {}]: {reason}", row / agents, row % agents))
+            },
+        )?;
         Ok(actions)
     }
 
@@ -129,37 +152,52 @@ impl Batch {
         py: Python<'py>,
         shape: &[usize],
         mut values: Vec<f32>,
-        write: impl Fn(&mut Play, &mut [f32]) + Sync,
+        write: impl Fn(&mut EpisodeStepper, &mut [f32]) + Sync,
     ) -> Array<'py, f32> {
         let parts = values.chunks_exact_mut(shape[1..].iter().product());
-        py.detach(|| self.plays.iter_mut().zip(parts).for_each(|(play, part)| write(play, part)));
+        py.detach(|| {
+            self.steppers.iter_mut().zip(parts).for_each(|(stepper, part)| write(stepper, part))
+        });
         array(py, shape, values)
     }
 
-    /// Moves each episode on and observes it at once, while it is in the cache.
+    /// Applies `transition` to each episode, and observes it at once, while it is in the CPU's
+    /// cache. `transition` is given the episode's index, and the rewards from that episode's row
+    /// onwards.
     fn advance<'py>(
         &mut self,
         py: Python<'py>,
-        change: impl Fn(&World, usize, &mut Play, &mut [f32]) + Sync,
+        transition: impl Fn(&SeededScenario, usize, &mut EpisodeStepper, &mut [f32]) + Sync,
     ) -> Step<'py> {
-        let Self { world, plays } = self;
-        let shape @ [count, agents, width] =
-            [plays.len(), world.job.shapes.agents, world.job.shapes.observation];
+        let Self { scenario, steppers } = self;
+        let count = steppers.len();
+        let agents = scenario.job.shapes.agents;
+        let width = scenario.job.shapes.observation;
         let (observations, active, rewards) = py.detach(|| {
             let mut observations = vec![0.0; count * agents * width];
-            let (mut active, mut rewards) =
-                (vec![false; count * agents], vec![0.0; count * agents]);
-            for (index, play) in plays.iter_mut().enumerate() {
-                let first = index * agents;
-                change(world, index, play, &mut rewards[first..]);
-                play.observe(&mut observations[first * width..], &mut [], &mut active[first..]);
+            let mut active = vec![false; count * agents];
+            let mut rewards = vec![0.0; count * agents];
+            for (index, stepper) in steppers.iter_mut().enumerate() {
+                let first_row = index * agents;
+                transition(scenario, index, stepper, &mut rewards[first_row..]);
+                stepper.observe(
+                    &mut observations[first_row * width..],
+                    &mut [],
+                    &mut active[first_row..],
+                );
             }
             (observations, active, rewards)
         });
-        let [terminated, truncated] = [Ending::Terminated, Ending::Truncated]
-            .map(|ending| plays.iter().map(|play| play.ending == Some(ending)).collect())
-            .map(|flags| array(py, &[count], flags));
-        let (active, rewards) = (array(py, &shape[..2], active), array(py, &shape[..2], rewards));
-        (array(py, &shape, observations), active, rewards, terminated, truncated)
+        let ended_as = |ending| {
+            let flags = steppers.iter().map(|stepper| stepper.ending == Some(ending)).collect();
+            array(py, &[count], flags)
+        };
+        (
+            array(py, &[count, agents, width], observations),
+            array(py, &[count, agents], active),
+            array(py, &[count, agents], rewards),
+            ended_as(Ending::Terminated),
+            ended_as(Ending::Truncated),
+        )
     }
 }

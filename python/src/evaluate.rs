@@ -1,4 +1,4 @@
-//! `brink.evaluate()`.
+//! The native half of `brink.evaluate()`.
 
 use brink::{Closing, External};
 use brink_common::{Job, Purpose};
@@ -7,63 +7,69 @@ use brink_store::{Choices, Planner, Store};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 
-use crate::caller::attend;
-use crate::folder::{Results, build_with, check_environment, results};
-use crate::foreign::Foreign;
-use crate::input::{self, raised};
-use crate::world::{World, stance_named};
+use crate::calling_thread::run_interruptibly;
+use crate::folder::{RawResults, check_environment, current_build, raw_results};
+use crate::input::{self, to_py_err};
+use crate::seeded_scenario::{SeededScenario, stance_named};
+use crate::user_env::UserEnv;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct Request {
+pub struct EvaluateRequest {
     folder: String,
     name: String,
     like: Option<String>,
-    /// JSON, by dotted key.
+    /// The scenario's keys to override, as JSON with dotted keys.
     pinned: String,
     stance: String,
     keep: bool,
 }
 
-/// `play(world, episodes)` returns `[episodes, figures]`. Nothing is written until all is played.
+/// Scores a policy through `play(scenario, episodes)`, which returns an array `[episodes,
+/// metrics]`. Nothing is written until every episode is played.
 #[pyfunction]
 pub fn evaluate(
-    request: Request,
+    request: EvaluateRequest,
     adapter: Option<Bound<'_, PyAny>>,
     play: &Bound<'_, PyAny>,
-) -> PyResult<Results> {
-    let (py, stance) = (play.py(), stance_named(&request.stance)?);
-    let foreign = adapter.as_ref().map(Foreign::new).transpose()?;
-    let foreign = foreign.as_ref();
-    let catalog = &foreign.map_or_else(Catalog::default, |foreign| foreign.catalog.clone());
-    let store = &Store::open(&request.folder).map_err(raised)?;
+) -> PyResult<RawResults> {
+    let py = play.py();
+    let stance = stance_named(&request.stance)?;
+    let user_env = adapter.as_ref().map(UserEnv::new).transpose()?;
+    let user_env = user_env.as_ref();
+    let catalog = &user_env.map_or_else(Catalog::default, |user_env| user_env.catalog.clone());
+    let store = &Store::open(&request.folder).map_err(to_py_err)?;
     let advice = "that build, or that environment, may have played other episodes: pass keep=True \
                   to compare with them all the same";
     let external = External {
         planner: Planner {
             store,
             catalog,
-            build: &attend(py, Some(1), None, |_, _| build_with(foreign))?,
+            build: &run_interruptibly(py, Some(1), None, |_, _| current_build(user_env))?,
             choices: &Choices { rerun: Vec::new(), keep: request.keep, advice: Some(advice) },
         },
         name: &request.name,
         like: request.like.as_deref(),
         pinned: &input::assignments(&request.pinned)?,
     };
-    let trials = attend(py, Some(1), None, |_, _| {
-        check_environment(&store.revision()?.stored.experiment, foreign)?;
+    let trials = run_interruptibly(py, Some(1), None, |_, _| {
+        check_environment(&store.revision()?.stored.experiment, user_env)?;
         Ok(external.trials()?)
     })?;
-    let mut figures = Vec::new();
+    let mut metrics_by_trial = Vec::new();
     for trial in &trials {
-        let job = Job::new(catalog, &trial.job.spec).map_err(raised)?;
-        let world = World::of(job, stance, Purpose::Evaluation);
-        let played = play.call1((world, trial.job.evaluation.episodes))?;
-        figures.push(played.extract::<PyReadonlyArrayDyn<'_, f64>>()?.as_slice()?.to_vec());
+        let job = Job::new(catalog, &trial.job.spec).map_err(to_py_err)?;
+        let scenario = SeededScenario::from_job(job, stance, Purpose::Evaluation);
+        let metrics = play.call1((scenario, trial.job.evaluation.episodes))?;
+        metrics_by_trial
+            .push(metrics.extract::<PyReadonlyArrayDyn<'_, f64>>()?.as_slice()?.to_vec());
     }
-    attend(py, None, None, |_, _| {
-        external.record(&trials, &figures)?;
+    run_interruptibly(py, None, None, |_, _| {
+        external.record(&trials, &metrics_by_trial)?;
         brink::refresh_report(store, catalog);
-        results(store, &Closing::new(store, catalog, &store.revision()?.stored, store.survey()?)?)
+        raw_results(
+            store,
+            &Closing::new(store, catalog, &store.revision()?.stored, store.survey()?)?,
+        )
     })
 }

@@ -8,17 +8,17 @@ use brink_sim::{Catalog, Shapes};
 use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::foreign;
-use crate::input::{bad, raised};
-use crate::play::{Array, array};
-use crate::world::{PlainHead, World, head_of, name_of, plain, scenario_json};
+use crate::input::{to_py_err, value_error};
+use crate::seeded_scenario::{HeadSpec, SeededScenario, scenario_json, stance_name};
+use crate::stepper::{Array, array};
+use crate::user_env;
 
 #[pyclass(frozen, module = "brink._native")]
 pub struct Policy(PolicyFile);
 
 impl Policy {
-    fn misfit(&self, reason: String) -> PyErr {
-        bad(format!("{} does not fit: {reason}", self.0.name))
+    fn mismatch_error(&self, reason: String) -> PyErr {
+        value_error(format!("{} does not fit: {reason}", self.0.name))
     }
 }
 
@@ -26,7 +26,7 @@ impl Policy {
 impl Policy {
     #[new]
     fn new(path: PathBuf) -> PyResult<Self> {
-        PolicyFile::read(&path).map(Self).map_err(raised)
+        PolicyFile::read(&path).map(Self).map_err(to_py_err)
     }
 
     #[getter]
@@ -44,42 +44,47 @@ impl Policy {
 
     #[getter]
     fn stance(&self) -> &'static str {
-        name_of(self.0.policy.layout.stance)
+        stance_name(self.0.policy.layout.stance)
     }
 
-    /// Of the user's own environment, nothing is known but sizes.
-    fn check_world(&self, world: &World) -> PyResult<()> {
-        let Shapes { agents, observation, ref heads, .. } = world.job.shapes;
-        match self.0.trained.text("scenario.kind") == Some(foreign::KIND) {
-            true => self.check_sizes(agents, observation, heads.iter().map(plain).collect()),
+    /// Checks that the policy can play in the scenario. If it was trained on the user's own
+    /// environment, only its sizes are known and compared.
+    fn check_scenario(&self, scenario: &SeededScenario) -> PyResult<()> {
+        let Shapes { agents, observation, ref heads, .. } = scenario.job.shapes;
+        match self.0.trained.text("scenario.kind") == Some(user_env::KIND) {
+            true => self.check_sizes(
+                agents,
+                observation,
+                heads.iter().map(HeadSpec::from_head).collect(),
+            ),
             false => {
-                self.0.check_fit(&world.job).map_err(|reason| self.misfit(reason))?;
-                self.0.check_held_out(&world.job).map_err(raised)?;
-                if self.0.legend_for(&world.job) == world.job.scenario.legend(world.job.stance) {
+                self.0.check_fit(&scenario.job).map_err(|reason| self.mismatch_error(reason))?;
+                self.0.check_held_out(&scenario.job).map_err(to_py_err)?;
+                if self.0.legend_for(&scenario.job)
+                    == scenario.job.scenario.legend(scenario.job.stance)
+                {
                     return Ok(());
                 }
                 let reason = "other data gives this environment other scales than it was trained on; \
                               `brink simulate` and `brink export` convert them";
-                Err(self.misfit(reason.into()))
+                Err(self.mismatch_error(reason.into()))
             }
         }
     }
 
-    fn check_sizes(
-        &self,
-        agents: usize,
-        observation: usize,
-        heads: Vec<PlainHead>,
-    ) -> PyResult<()> {
+    fn check_sizes(&self, agents: usize, observation: usize, heads: Vec<HeadSpec>) -> PyResult<()> {
         let layout = &self.0.policy.layout;
-        let mut heads: Vec<_> = heads.into_iter().map(head_of).collect();
+        let mut heads: Vec<_> = heads.into_iter().map(HeadSpec::into_head).collect();
         // Spaces do not say when a head is used, and that changes no likeliest action.
-        heads.iter_mut().zip(&layout.heads).for_each(|(head, own)| head.used_when = own.used_when);
+        heads
+            .iter_mut()
+            .zip(&layout.heads)
+            .for_each(|(head, trained)| head.used_when = trained.used_when);
         let shapes = Shapes { agents, slots: 1, observation, state: 0, heads };
-        layout.check_fit(&shapes).map_err(|reason| self.misfit(reason))
+        layout.check_fit(&shapes).map_err(|reason| self.mismatch_error(reason))
     }
 
-    /// From `[…, agents, observation]` to the likeliest `[…, agents, action]`.
+    /// Maps observations `[…, agents, observation]` to the likeliest actions `[…, agents, action]`.
     fn act<'py>(
         &self,
         py: Python<'py>,
@@ -89,24 +94,29 @@ impl Policy {
         let shape = observations.shape();
         let &[ref leading @ .., agents @ 1..=usize::MAX, width] = shape else {
             let reason = format!("must be [..., agents, observation], not {shape:?}");
-            return Err(bad(format!("the observations' shape {reason}")));
+            return Err(value_error(format!("the observations' shape {reason}")));
         };
-        self.check_sizes(agents, width, layout.heads.iter().map(plain).collect())?;
+        self.check_sizes(agents, width, layout.heads.iter().map(HeadSpec::from_head).collect())?;
         let observations = observations.as_slice()?;
-        if let Some(at) = observations.iter().position(|number| !number.is_finite()) {
-            let (number, agent) = (observations[at], at / width % agents);
-            return Err(bad(format!("the observation of agent {agent} holds {number}")));
+        if let Some(index) = observations.iter().position(|number| !number.is_finite()) {
+            let number = observations[index];
+            let agent = index / width % agents;
+            return Err(value_error(format!("the observation of agent {agent} holds {number}")));
         }
-        let action: usize = layout.heads.iter().map(|h| h.distribution.action_width()).sum();
-        let mut actions = vec![0.0; observations.len() / width * action];
+        let action_size: usize =
+            layout.heads.iter().map(|head| head.distribution.action_width()).sum();
+        let mut actions = vec![0.0; observations.len() / width * action_size];
         py.detach(|| {
-            let (mut decider, everyone) = (Decider::new(&self.0.policy), vec![true; agents]);
-            let joints = actions.chunks_exact_mut(agents * action);
-            for (seen, joint) in observations.chunks_exact(agents * width).zip(joints) {
-                decider.look(seen, &everyone);
-                decider.choose(None, joint);
+            let mut decider = Decider::new(&self.0.policy);
+            let all_active = vec![true; agents];
+            let joint_actions = actions.chunks_exact_mut(agents * action_size);
+            for (joint_observation, joint_action) in
+                observations.chunks_exact(agents * width).zip(joint_actions)
+            {
+                decider.look(joint_observation, &all_active);
+                decider.choose(None, joint_action);
             }
         });
-        Ok(array(py, &[leading, &[agents, action]].concat(), actions))
+        Ok(array(py, &[leading, &[agents, action_size]].concat(), actions))
     }
 }

@@ -1,4 +1,4 @@
-//! `brink.train()` and `brink.resume()`.
+//! The native half of `brink.train()` and `brink.resume()`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,16 +11,17 @@ use brink_sim::Catalog;
 use brink_store::{Choices, Planner, Store};
 use pyo3::prelude::*;
 
-use crate::caller::attend;
-use crate::folder::{Results, build_with, check_environment, results};
-use crate::foreign::Foreign;
-use crate::input::{self, bad, raised};
+use crate::calling_thread::run_interruptibly;
+use crate::folder::{RawResults, check_environment, current_build, raw_results};
+use crate::input::{self, to_py_err, value_error};
+use crate::user_env::UserEnv;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct Request {
-    /// With neither of these two, the experiment is the one in `out`.
+pub struct TrainRequest {
+    /// The experiment's file. With neither this nor `tables`, the experiment is the one in `out`.
     file: Option<PathBuf>,
+    /// What an experiment file would hold, as JSON.
     tables: Option<String>,
     overrides: String,
     out: Option<String>,
@@ -31,15 +32,15 @@ pub struct Request {
     progress: bool,
 }
 
-impl Request {
+impl TrainRequest {
     fn draft(&self) -> PyResult<Option<Draft>> {
         let mut draft = match (&self.file, &self.tables) {
-            (Some(file), _) => brink::read_draft(file).map_err(raised)?,
+            (Some(file), _) => brink::read_draft(file).map_err(to_py_err)?,
             (None, Some(tables)) => input::draft(tables)?,
             (None, None) => return Ok(None),
         };
         for assignment in input::assignments(&self.overrides)? {
-            draft.set(&assignment).map_err(raised)?;
+            draft.set(&assignment).map_err(to_py_err)?;
         }
         Ok(Some(draft))
     }
@@ -48,15 +49,16 @@ impl Request {
 #[pyfunction]
 pub fn train(
     py: Python<'_>,
-    request: Request,
+    request: TrainRequest,
     adapter: Option<Bound<'_, PyAny>>,
-) -> PyResult<Results> {
+) -> PyResult<RawResults> {
     let checkpoint_every = Duration::try_from_secs_f64(request.checkpoint_every)
-        .map_err(|_| bad("`checkpoint_every` must be a number of seconds, from 0 up"))?;
-    let (draft, foreign) = (request.draft()?, adapter.as_ref().map(Foreign::new).transpose()?);
-    let foreign = foreign.as_ref();
-    let catalog = &foreign.map_or_else(Catalog::default, |foreign| foreign.catalog.clone());
-    let advice = Some(match foreign {
+        .map_err(|_| value_error("`checkpoint_every` must be a number of seconds, from 0 up"))?;
+    let draft = request.draft()?;
+    let user_env = adapter.as_ref().map(UserEnv::new).transpose()?;
+    let user_env = user_env.as_ref();
+    let catalog = &user_env.map_or_else(Catalog::default, |user_env| user_env.catalog.clone());
+    let advice = Some(match user_env {
         None => "pass rerun=[METHOD] to train them again, or keep=True to use them",
         Some(_) => {
             "or else the environment has changed, or does not follow the seed given to reset(); \
@@ -64,17 +66,18 @@ pub fn train(
         }
     });
     let choices = &Choices { rerun: request.rerun, keep: request.keep, advice };
-    attend(py, request.threads, foreign, |caller, stop| {
+    run_interruptibly(py, request.threads, user_env, |calling_thread, stop| {
         let file = draft.map(|draft| draft.submission(catalog)).transpose()?;
-        let named = file.as_ref().map(|file| format!("out/{}", file.experiment.name));
-        let store = &Store::open(&request.out.or(named).unwrap_or_default())?;
+        let default_out = file.as_ref().map(|file| format!("out/{}", file.experiment.name));
+        let store = &Store::open(&request.out.or(default_out).unwrap_or_default())?;
         let latest = store.latest_revision()?;
         latest
             .iter()
-            .try_for_each(|latest| check_environment(&latest.stored.experiment, foreign))?;
-        let rollouts: &dyn Rollouts = if foreign.is_some() { caller } else { &LocalRollouts };
+            .try_for_each(|latest| check_environment(&latest.stored.experiment, user_env))?;
+        let rollouts: &dyn Rollouts =
+            if user_env.is_some() { calling_thread } else { &LocalRollouts };
         let training = LocalTraining {
-            planner: Planner { store, catalog, build: &build_with(foreign)?, choices },
+            planner: Planner { store, catalog, build: &current_build(user_env)?, choices },
             file: file.as_ref(),
             shard: Shard::WHOLE,
             rollouts,
@@ -84,6 +87,6 @@ pub fn train(
         };
         let trained = training.run(stop)?;
         trained.write_report(store, catalog);
-        results(store, &trained.closing)
+        raw_results(store, &trained.closing)
     })
 }

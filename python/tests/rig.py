@@ -1,4 +1,4 @@
-"""The binary, which the package is held to, and small environments with known answers."""
+"""Helpers that run the binary, which the package must match, and an environment for tests."""
 
 import csv
 import json
@@ -13,24 +13,24 @@ from gymnasium import spaces
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("BRINK", ROOT / "target/release/brink"))
-BRIEF = {"episodes": 4, "periodic_episodes": 0}
+SHORT_EVALUATION = {"episodes": 4, "periodic_episodes": 0}
 
 
-def binary(*arguments: object) -> Any:
+def run_binary(*arguments: object) -> Any:
     command = [BINARY, "--json", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    process = subprocess.run(command, capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    return json.loads(process.stdout)
 
 
 def simulate(kind: str, keys: dict[str, Any], policy: str, seed: int, episodes: int) -> Any:
     flags = [f"--set=scenario.{key}={json.dumps(value)}" for key, value in keys.items()]
     flags += [f"--policy={policy}", f"--seed={seed}", f"--episodes={episodes}"]
-    return binary("simulate", f"--scenario={kind}", *flags)
+    return run_binary("simulate", f"--scenario={kind}", *flags)
 
 
-def stored(folder: str) -> list[dict[str, str]]:
-    """The rows of results.csv, without what tells how long and how often they ran."""
+def result_rows(folder: str) -> list[dict[str, str]]:
+    """Returns the rows of results.csv, without the training times and the attempts' numbers."""
     with open(f"{folder}/results.csv") as file:
         return [
             row | {"train_s": "", "policy": Path(row["policy"]).name}
@@ -39,7 +39,7 @@ def stored(folder: str) -> list[dict[str, str]]:
 
 
 def mean(values: Any) -> float:
-    """Summed in order, as Brink does, so that it can be compared to the bit."""
+    """Sums in order, as Brink does, so that the mean can be compared to the bit."""
     return float(np.cumsum(values, dtype=np.float64)[-1] / len(values))
 
 
@@ -51,7 +51,8 @@ class Echo(pettingzoo.ParallelEnv):
 
     def __init__(self, space: Any = None, answers: Any = (0, 2), scale: float = 1.0) -> None:
         self.space = spaces.Discrete(3) if space is None else space
-        self.answers, self.scale = answers, scale
+        self.answers = answers
+        self.scale = scale
 
     def observation_space(self, agent: str) -> Any:
         return spaces.Discrete(2)
@@ -60,23 +61,35 @@ class Echo(pettingzoo.ParallelEnv):
         return self.space
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
-        self.rng, self.steps = np.random.default_rng(seed), 0
+        self.rng = np.random.default_rng(seed)
+        self.steps = 0
         self.agents = list(self.possible_agents)
-        return self.draw(), {}
+        return self.draw_signs(), {}
 
-    def draw(self) -> dict[str, int]:
+    def draw_signs(self) -> dict[str, int]:
         self.signs = {agent: int(self.rng.random() < 0.5) for agent in self.agents}
         return self.signs
 
-    def miss(self, action: Any, sign: int) -> float:
-        given, wanted = (spaces.flatten(self.space, a) for a in (action, self.answers[sign]))
-        return float(np.abs(given - wanted).mean())
+    def distance(self, action: Any, sign: int) -> float:
+        given = spaces.flatten(self.space, action)
+        expected = spaces.flatten(self.space, self.answers[sign])
+        return float(np.abs(given - expected).mean())
 
     def step(self, actions: dict[str, Any]) -> Any:
         assert list(actions) == self.agents
         assert all(self.space.contains(action) for action in actions.values()), actions
-        rewards = {a: -self.scale * self.miss(actions[a], self.signs[a]) for a in self.agents}
+        rewards = {
+            agent: -self.scale * self.distance(actions[agent], self.signs[agent])
+            for agent in self.agents
+        }
         self.steps += 1
-        seen, is_over = self.draw(), self.steps == self.max_cycles
+        observations = self.draw_signs()
+        is_over = self.steps == self.max_cycles
         self.agents = [] if is_over else self.agents
-        return seen, rewards, dict.fromkeys(seen, is_over), dict.fromkeys(seen, False), {}
+        return (
+            observations,
+            rewards,
+            dict.fromkeys(observations, is_over),
+            dict.fromkeys(observations, False),
+            {},
+        )

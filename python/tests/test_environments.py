@@ -28,10 +28,14 @@ def test_passes_pettingzoos_own_tests(kind: str, keys: dict[str, Any], stance: A
 
 
 @pytest.mark.parametrize("kind, keys", CASES)
-def test_both_forms_play_every_fixed_policy_as_simulate_does(kind: str, keys: Any) -> None:
-    env, batch = brink.ParallelEnv(kind, **keys), brink.BatchEnv(kind, episodes=3, seed=5, **keys)
+def test_parallel_and_batch_envs_play_every_fixed_policy_as_simulate_does(
+    kind: str, keys: Any
+) -> None:
+    env = brink.ParallelEnv(kind, **keys)
+    batch = brink.BatchEnv(kind, episodes=3, seed=5, **keys)
     for policy in env.fixed_policies:
-        wanted, played = simulate(kind, keys, policy, seed=5, episodes=3), []
+        expected = simulate(kind, keys, policy, seed=5, episodes=3)
+        played = []
         for seed in (5, None, None):
             env.reset(seed)
             while env.agents:
@@ -39,27 +43,35 @@ def test_both_forms_play_every_fixed_policy_as_simulate_does(kind: str, keys: An
                 assert all(env.action_space(a).contains(actions[a]) for a in env.agents), policy
                 env.step(actions)
             played.append(env.figures())
-        assert {name: mean([each[name] for each in played]) for name in wanted} == wanted, policy
+        assert {name: mean([each[name] for each in played]) for name in expected} == expected, (
+            policy
+        )
 
         batch.reset(episode=0)
         while not batch.done:
             batch.step(batch.act(policy))
-        assert {name: mean(each) for name, each in batch.figures().items()} == wanted, policy
+        assert {name: mean(each) for name, each in batch.figures().items()} == expected, policy
 
 
 @pytest.mark.parametrize("kind, keys", CASES)
-def test_both_forms_show_the_same_and_have_the_same_master(kind: str, keys: Any) -> None:
-    env, batch = brink.ParallelEnv(kind, **keys), brink.BatchEnv(kind, episodes=2, **keys)
+def test_parallel_and_batch_envs_have_the_same_observations_and_master(
+    kind: str, keys: Any
+) -> None:
+    env = brink.ParallelEnv(kind, **keys)
+    batch = brink.BatchEnv(kind, episodes=2, **keys)
     batch.reset()
-    step, (seen, infos) = batch.reset(), env.reset(options={"episode": 3})
+    step = batch.reset()
+    observations, infos = env.reset(options={"episode": 3})
     count = batch.agents[1]
     while env.agents:
-        assert np.array_equal(list(seen.values()), step.observations[1, :count])
+        assert np.array_equal(list(observations.values()), step.observations[1, :count])
         assert not step.observations[1, count:].any()
         assert [info["active"] for info in infos.values()] == list(step.active[1, :count])
         assert env.state_space.contains(env.state())
         assert np.array_equal(env.state(), batch.state()[1])
-        seen, rewards, terminated, truncated, infos = env.step(env.refine(env.act("random")))
+        observations, rewards, terminated, truncated, infos = env.step(
+            env.refine(env.act("random"))
+        )
         step = batch.step(batch.refine(batch.act("random")))
         assert list(rewards.values()) == list(step.rewards[1, :count])
     assert all(truncated.values()) and step.truncated.all()
@@ -80,8 +92,8 @@ def test_the_master_never_does_worse_in_its_slot() -> None:
 
 def test_each_split_and_seed_has_episodes_of_its_own() -> None:
     choices: list[Any] = [{}, {"seed": 1}, {"split": "training"}, {"split": "validation"}]
-    seen = {brink.BatchEnv(episodes=1, **c).reset().observations.tobytes() for c in choices}
-    assert len(seen) == len(choices)
+    observations = {brink.BatchEnv(episodes=1, **c).reset().observations.tobytes() for c in choices}
+    assert len(observations) == len(choices)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +116,8 @@ def test_bad_arguments_are_named(arguments: dict[str, Any], message: str) -> Non
 
 
 def test_an_environment_is_pickled_as_it_was_made() -> None:
-    env, batch = brink.ParallelEnv(devices=3, seed=4), brink.BatchEnv(episodes=2, split="training")
+    env = brink.ParallelEnv(devices=3, seed=4)
+    batch = brink.BatchEnv(episodes=2, split="training")
     env_copy, batch_copy = pickle.loads(pickle.dumps((env, batch)))
     assert np.array_equal(env.reset()[0]["agent_2"], env_copy.reset()[0]["agent_2"])
     assert np.array_equal(batch.reset().observations, batch_copy.reset().observations)
@@ -120,7 +133,8 @@ def test_a_bad_action_is_named_and_changes_nothing() -> None:
     with pytest.raises(RuntimeError, match="no episode has begun"):
         env.step({})
     env.reset()
-    good, before = {"agent_0": [0, 0], "agent_1": (1, np.int8(0))}, env.state()
+    good = {"agent_0": [0, 0], "agent_1": (1, np.int8(0))}
+    before = env.state()
     for change, message in [
         ({"agent_1": [0]}, r"action of agent_1 must be 2 numbers, not \[0\]"),
         ({"agent_1": np.zeros(3, np.float32)}, "action of agent_1 must be 2 numbers"),
@@ -165,14 +179,18 @@ def test_a_batch_checks_every_action_before_it_moves_any_episode() -> None:
 
 
 def test_a_batch_reads_actions_in_any_memory_order() -> None:
-    one, other = (brink.BatchEnv(episodes=3, devices=3) for _ in range(2))
-    one.reset(), other.reset()
+    one = brink.BatchEnv(episodes=3, devices=3)
+    other = brink.BatchEnv(episodes=3, devices=3)
+    one.reset()
+    other.reset()
     actions = one.act("random")
     assert np.array_equal(one.step(actions).rewards, other.step(np.asfortranarray(actions)).rewards)
 
 
 def test_a_batch_lets_other_threads_run() -> None:
-    batch, ticks, is_over = brink.BatchEnv(episodes=2000), [], threading.Event()
+    batch = brink.BatchEnv(episodes=2000)
+    ticks = []
+    is_over = threading.Event()
     batch.reset()
     actions = batch.act("random")
 
@@ -182,7 +200,8 @@ def test_a_batch_lets_other_threads_run() -> None:
             time.sleep(0)
 
     # With this interval, the GIL changes hands only when its holder lets go of it.
-    interval, thread = sys.getswitchinterval(), threading.Thread(target=tick)
+    interval = sys.getswitchinterval()
+    thread = threading.Thread(target=tick)
     sys.setswitchinterval(1000)
     try:
         thread.start()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytest
 from pettingzoo.utils import BaseParallelWrapper
-from rig import BRIEF, binary, stored
+from rig import SHORT_EVALUATION, result_rows, run_binary
 
 import brink
 
@@ -14,7 +14,7 @@ name = "study"
 seeds = [1, 2]
 [scenario]
 devices = 4
-# So that one row is every device's action in a fixed policy.
+# With equal CPUs, a fixed policy gives every device the same action.
 device_max_cpu_ghz = [1, 1]
 [[method]]
 name = "pinned"
@@ -37,7 +37,7 @@ periodic_episodes = 0
 """
 
 
-def constant(fixed_policy: str) -> Any:
+def constant_policy(fixed_policy: str) -> Any:
     batch = brink.BatchEnv(episodes=1, devices=1, arrival_probability=1, device_max_cpu_ghz=[1, 1])
     batch.reset()
     row = batch.act(fixed_policy)[0, 0]
@@ -46,7 +46,7 @@ def constant(fixed_policy: str) -> Any:
 
 def costs(method: str, folder: str = "out/study") -> dict[Any, str]:
     columns = ["seed", "scenario.devices", "scenario.area_m"]
-    rows = [row for row in stored(folder) if row["method"] == method]
+    rows = [row for row in result_rows(folder) if row["method"] == method]
     return {tuple(row.get(column) for column in columns): row["cost"] for row in rows}
 
 
@@ -57,37 +57,40 @@ def study() -> brink.Results:
 
 
 def test_plays_every_seed_and_point_and_shows_beside_ours(study: brink.Results) -> None:
-    results = brink.evaluate(study, constant("edge-all"), name="my <b>net")
+    results = brink.evaluate(study, constant_policy("edge-all"), name="my <b>net")
     assert costs("my <b>net") == costs("edge-all") and len(costs("edge-all")) == 8
     assert len(results.rows) == len(study.rows) + 8
-    runs = [run for run in binary("status", "out/study")["runs"] if run["method"] == "my <b>net"]
+    runs = [
+        run for run in run_binary("status", "out/study")["runs"] if run["method"] == "my <b>net"
+    ]
     assert [run["state"] for run in runs] == ["finished"] * 8
     page = Path("out/study/report.html").read_text()
     assert "my &lt;b&gt;net" in page and "<b>net" not in page
-    assert not binary("report", "out/study", "--interval=episodes")["warnings"]
+    assert not run_binary("report", "out/study", "--interval=episodes")["warnings"]
 
-    before = stored("out/study")
-    binary("resume", "out/study")
+    before = result_rows("out/study")
+    run_binary("resume", "out/study")
     brink.train("study.toml")
-    assert stored("out/study") == before
-    binary("train", "study.toml", "--set=seeds=[1,2,3]")
+    assert result_rows("out/study") == before
+    run_binary("train", "study.toml", "--set=seeds=[1,2,3]")
     assert (len(costs("edge-all")), len(costs("my <b>net"))) == (12, 8)
     with pytest.raises(ValueError, match="not Brink's to run"):
         brink.resume("out/study", rerun="my <b>net")
 
 
-def test_evaluating_again_replaces_the_figures(study: brink.Results) -> None:
-    brink.evaluate(study, constant("local-all"), name="mine")
-    brink.evaluate(study, constant("local-all"), name="twin")
-    first, runs = costs("mine"), len(os.listdir("out/study/runs"))
+def test_evaluating_again_replaces_the_metrics(study: brink.Results) -> None:
+    brink.evaluate(study, constant_policy("local-all"), name="mine")
+    brink.evaluate(study, constant_policy("local-all"), name="twin")
+    first = costs("mine")
+    runs = len(os.listdir("out/study/runs"))
     for _ in range(2):
-        brink.evaluate(study, constant("edge-all"), name="mine")
+        brink.evaluate(study, constant_policy("edge-all"), name="mine")
         assert costs("mine") == costs("edge-all") != first == costs("twin")
         assert len({path.parts[3] for path in Path("out/study/runs").rglob("*.csv")}) == runs
 
 
 def test_the_scenario_can_be_another_methods_or_its_own(study: brink.Results) -> None:
-    policy = constant("edge-all")
+    policy = constant_policy("edge-all")
     brink.evaluate(study, policy, name="like", like="pinned", scenario={"devices": 2})
     assert costs("pinned").items() < costs("like").items()
 
@@ -99,7 +102,7 @@ def test_each_run_may_have_a_policy_of_its_own(algorithm: str) -> None:
         scenario={"kind": "ucmec", "slots": 10},
         sweep={"scenario.users": [2, 3]},
         seeds=[1, 2],
-        evaluation=BRIEF,
+        evaluation=SHORT_EVALUATION,
     )
     rows = brink.evaluate(
         results,
@@ -121,13 +124,16 @@ def test_a_policy_with_memory_is_reset_before_each_episode() -> None:
             self.lengths[-1] += 1
             return [[0, 0, 0]] * len(observations)
 
-    results = brink.train(method="random", seeds=[1], scenario={"slots": 3}, evaluation=BRIEF)
+    results = brink.train(
+        method="random", seeds=[1], scenario={"slots": 3}, evaluation=SHORT_EVALUATION
+    )
     brink.evaluate(results, Counting(), name="counting")
     assert Counting.lengths == [3] * 4
 
 
 def test_whatever_goes_wrong_the_folder_is_as_it_was(study: brink.Results) -> None:
-    good, calls = constant("edge-all"), iter(range(200))
+    good = constant_policy("edge-all")
+    calls = iter(range(200))
     brink.evaluate(study, good, name="mine")
 
     def breaks_late(observations: Any) -> Any:
@@ -141,9 +147,17 @@ def test_whatever_goes_wrong_the_folder_is_as_it_was(study: brink.Results) -> No
     before = files()
     for arguments, error, message in [
         ({"policy": breaks_late}, KeyboardInterrupt, None),
-        ({"policy": lambda seen: 1 / 0}, ZeroDivisionError, None),
-        ({"policy": lambda seen: seen}, ValueError, r"must return .* = \[\d, 3\], not \[\d, 6\]"),
-        ({"policy": lambda seen: good(seen) * np.nan}, ValueError, "NaN is not a finite number"),
+        ({"policy": lambda observations: 1 / 0}, ZeroDivisionError, None),
+        (
+            {"policy": lambda observations: observations},
+            ValueError,
+            r"must return .* = \[\d, 3\], not \[\d, 6\]",
+        ),
+        (
+            {"policy": lambda observations: good(observations) * np.nan},
+            ValueError,
+            "NaN is not a finite number",
+        ),
         ({"policy": None}, TypeError, "give one callable"),
         ({"name": "MAPPO"}, ValueError, "taken by a method that Brink runs"),
         ({"name": "=1+1"}, ValueError, "formula"),
@@ -161,15 +175,15 @@ def test_a_key_that_gave_way_at_one_point_does_not_reach_the_next() -> None:
     sweep = {"scenario.battery_capacity_j": [1, 100], "scenario.task_size_mb": [[1, 1], [0.5, 5]]}
     scenario = {"devices": 4, "device_max_cpu_ghz": [1, 1]}
     results = brink.train(method="local-all", scenario=scenario, sweep=sweep, seeds=[1])
-    rows = brink.evaluate(results, constant("local-all"), name="again").rows
+    rows = brink.evaluate(results, constant_policy("local-all"), name="again").rows
     assert [row["cost"] for row in rows[4:]] == [row["cost"] for row in rows[:4]]
 
 
 def test_the_default_scenario_is_not_an_algorithms_own_view() -> None:
     methods = [{"algorithm": "mr-mappo-plus", "episodes": 16}, "local-all"]
     scenario = {"devices": 4, "device_max_cpu_ghz": [1, 1]}
-    results = brink.train(method=methods, scenario=scenario, seeds=[1], evaluation=BRIEF)
-    *_, fixed, again = brink.evaluate(results, constant("local-all"), name="again").rows
+    results = brink.train(method=methods, scenario=scenario, seeds=[1], evaluation=SHORT_EVALUATION)
+    *_, fixed, again = brink.evaluate(results, constant_policy("local-all"), name="again").rows
     assert again["cost"] == fixed["cost"]
 
 
@@ -177,8 +191,9 @@ def test_a_trained_policy_is_refused_its_own_tasks_and_other_scales() -> None:
     rows = [f"{slot},{slot % 3},1" for slot in range(100)]
     Path("a.csv").write_text("\n".join(["slot,user,size_mb", *rows]))
     Path("b.csv").write_text("\n".join(["slot,user,size_mb", "0,1,90", *rows]))
-    method, scenario = {"algorithm": "mappo", "episodes": 2}, {"tasks_file": "a.csv"}
-    results = brink.train(method=method, scenario=scenario, seeds=[1], evaluation=BRIEF)
+    method = {"algorithm": "mappo", "episodes": 2}
+    scenario = {"tasks_file": "a.csv"}
+    results = brink.train(method=method, scenario=scenario, seeds=[1], evaluation=SHORT_EVALUATION)
     policy = results.policy("mappo", seed=1)
     with pytest.raises(ValueError, match="would call held out"):
         brink.evaluate(results, policy, name="again", scenario={"held_out_share": 0.8})

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from rig import binary, stored
+from rig import result_rows, run_binary
 
 import brink
 
@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 TOLERANCE = 1e-5
 # Learning this fast leaves a policy whose actions differ from row to row.
-HASTY = (
+FAST_LEARNING = (
     "episodes = 24\nepisodes_per_update = 2\nactor_hidden = [24, 12]\nactor_learning_rate = 0.01"
 )
 UCMEC = "kind = 'ucmec'\nusers = 4\nslots = 40"
@@ -25,7 +25,7 @@ EDGE_GHZ = 15
 POWER_LEVELS_W = np.array([0.02, 0.04, 0.06, 0.08, 0.1])
 
 
-class Exported:
+class ExportedModel:
     """A freshly trained policy's model, and its trace in the same scenario."""
 
     def __init__(
@@ -33,13 +33,13 @@ class Exported:
     ) -> None:
         Path("x.toml").write_text(
             f"seeds = [1]\n[scenario]\n{scenario}\n[evaluation]\nepisodes = 4\n"
-            f"periodic_episodes = 0\n[[method]]\nalgorithm = '{algorithm}'\n{HASTY}\n{keys}"
+            f"periodic_episodes = 0\n[[method]]\nalgorithm = '{algorithm}'\n{FAST_LEARNING}\n{keys}"
         )
-        binary("train", "x.toml", "--out", "out")
+        run_binary("train", "x.toml", "--out", "out")
         (self.policy,) = Path("out/runs").glob("*/*/policy.safetensors")
-        binary("simulate", "--policy", self.policy, "--trace", "t.jsonl", *flags)
+        run_binary("simulate", "--policy", self.policy, "--trace", "t.jsonl", *flags)
         self.slots = [json.loads(line) for line in Path("t.jsonl").read_text().splitlines()]
-        binary("export", self.policy, "--onnx", "m.onnx", *flags)
+        run_binary("export", self.policy, "--onnx", "m.onnx", *flags)
         onnx.checker.check_model("m.onnx", full_check=True)
         self.session = onnxruntime.InferenceSession("m.onnx")
         self.metadata = self.session.get_modelmeta().custom_metadata_map
@@ -59,32 +59,36 @@ def cost_of_a_gigacycle(ghz: float, joules_at_1_ghz: float) -> float:
 
 
 def noma_rows(slots: list[Row]) -> Iterator[Row]:
-    """What each device with a task knows, and what it did. The other keys are at their defaults."""
+    """Yields what each device with a task knows and did, assuming the scenario's default keys."""
     intensities = {}
     for slot in slots:
-        gains, heads = slot.get("server_gain", [slot["gain"]]), np.array(slot["work_gcycles"])
-        ends = [f"_{server + 1}" for server in range(len(gains))] if gains[1:] else [""]
+        gains = slot.get("server_gain", [slot["gain"]])
+        head_work = np.array(slot["work_gcycles"])
+        suffixes = [f"_{server + 1}" for server in range(len(gains))] if gains[1:] else [""]
         shared = {
-            "devices": len(heads),
-            "active_devices": np.count_nonzero(heads),
-            "demand": np.sqrt(heads).sum() / EDGE_GHZ,
-            "bulk_gcycles": np.linalg.norm(heads),
+            "devices": len(head_work),
+            "active_devices": np.count_nonzero(head_work),
+            "demand": np.sqrt(head_work).sum() / EDGE_GHZ,
+            "bulk_gcycles": np.linalg.norm(head_work),
         }
-        places = np.array(slot.get("edge_server", [1] * len(slot["edge_size_mb"])))
-        for server, end in enumerate(ends, 1):
-            work = np.array(slot["edge_work_gcycles"])[places == server]
+        edge_servers = np.array(slot.get("edge_server", [1] * len(slot["edge_size_mb"])))
+        for server, suffix in enumerate(suffixes, 1):
+            work = np.array(slot["edge_work_gcycles"])[edge_servers == server]
             left = work - EDGE_GHZ * np.sqrt(work) / np.sqrt(work).sum()
-            shared[f"load{end}"] = np.sqrt(left.clip(0)).sum() / EDGE_GHZ
-            shared[f"cache_used_mb{end}"] = np.array(slot["edge_size_mb"])[places == server].sum()
+            shared[f"load{suffix}"] = np.sqrt(left.clip(0)).sum() / EDGE_GHZ
+            shared[f"cache_used_mb{suffix}"] = np.array(slot["edge_size_mb"])[
+                edge_servers == server
+            ].sum()
         for device in np.flatnonzero(slot["queue_length"]):
             own = ["battery_j", "max_cpu_ghz", "queue_length", "size_mb", "work_gcycles"]
             row = shared | {name: slot[name][device] for name in [*own, "cpu_ghz", "power_w"]}
-            work, local_ghz = heads[device], min(0.05 ** (1 / 3), row["max_cpu_ghz"])
-            for end, gain in zip(ends, gains, strict=True):
-                crowd = row[f"load{end}"] + row["demand"] / len(ends)
+            work = head_work[device]
+            local_ghz = min(0.05 ** (1 / 3), row["max_cpu_ghz"])
+            for suffix, gain in zip(suffixes, gains, strict=True):
+                crowd = row[f"load{suffix}"] + row["demand"] / len(suffixes)
                 edge_cost = cost_of_a_gigacycle(min(np.sqrt(work) / crowd, EDGE_GHZ), 0.1)
-                row[f"cost_ratio{end}"] = edge_cost / cost_of_a_gigacycle(local_ghz, 5)
-                row[f"gain{end}"] = gain[device]
+                row[f"cost_ratio{suffix}"] = edge_cost / cost_of_a_gigacycle(local_ghz, 5)
+                row[f"gain{suffix}"] = gain[device]
             # A task's intensity shows when it is first seen, before any of its work is done.
             task = slot["episode"], device, row["size_mb"]
             yield row | {
@@ -104,28 +108,32 @@ def ucmec_rows(slots: list[Row]) -> Iterator[Row]:
             own = ["size_bits", "cycles_per_bit", "choice", "power_w"]
             row = {name: slot[name][user] for name in own}
             row |= {"last_delay_s": delays[user], "last_mean_delay_s": delays.mean(), "agent": user}
-            for place, who in enumerate([user, *(other for other in users if other != user)]):
-                whose = f"other_{place}_" if place else ""
+            for position, other_user in enumerate(
+                [user, *(other for other in users if other != user)]
+            ):
+                prefix = f"other_{position}_" if position else ""
                 for choice in range(4):
-                    row[f"{whose}last_choice_is_{choice}"] = (
-                        bool(past) and past["choice"][who] == choice
+                    row[f"{prefix}last_choice_is_{choice}"] = (
+                        bool(past) and past["choice"][other_user] == choice
                     )
                 for level, watts in enumerate(POWER_LEVELS_W):
-                    is_it = bool(past) and np.isclose(past["power_w"][who], watts)
-                    row[f"{whose}last_level_is_{level}"] = is_it
+                    is_last_level = bool(past) and np.isclose(past["power_w"][other_user], watts)
+                    row[f"{prefix}last_level_is_{level}"] = is_last_level
             yield row
 
 
-def assert_agreement(model: Exported, rows: list[Row]) -> None:
-    found = model.run(rows, [row["agent"] for row in rows])
-    wanted = {name: np.array([row[name] for row in rows], float) for name in found}
-    if "choice" in found:
+def assert_agreement(model: ExportedModel, rows: list[Row]) -> None:
+    actual = model.run(rows, [row["agent"] for row in rows])
+    expected = {name: np.array([row[name] for row in rows], float) for name in actual}
+    if "choice" in actual:
         # A trace shows no power for a user that computes locally.
-        found["power_w"] = found["power_w"] * (found["choice"] > 0)
+        actual["power_w"] = actual["power_w"] * (actual["choice"] > 0)
     assert len(rows) > 100
-    assert max(values.std() for values in wanted.values()) > 0.02, "the policy does only one thing"
-    for name, values in found.items():
-        np.testing.assert_allclose(values, wanted[name], rtol=0, atol=TOLERANCE, err_msg=name)
+    assert max(values.std() for values in expected.values()) > 0.02, (
+        "the policy does only one thing"
+    )
+    for name, values in actual.items():
+        np.testing.assert_allclose(values, expected[name], rtol=0, atol=TOLERANCE, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -140,8 +148,8 @@ def assert_agreement(model: Exported, rows: list[Row]) -> None:
         ("servers = 3", "mr-mappo-plus", "activation = 'relu'"),
     ],
 )
-def test_a_cell(scenario: str, algorithm: str, keys: str) -> None:
-    model = Exported(scenario, algorithm, keys)
+def test_a_noma_cell(scenario: str, algorithm: str, keys: str) -> None:
+    model = ExportedModel(scenario, algorithm, keys)
     assert_agreement(model, list(noma_rows(model.slots)))
 
 
@@ -157,37 +165,41 @@ def test_a_cell(scenario: str, algorithm: str, keys: str) -> None:
     ],
 )
 def test_a_user_centric_network(algorithm: str, keys: str) -> None:
-    model = Exported(UCMEC, algorithm, keys)
+    model = ExportedModel(UCMEC, algorithm, keys)
     assert_agreement(model, list(ucmec_rows(model.slots)))
 
 
 def quantity_of(column: Row, numbers: Any) -> Any:
     """Undoes the scaling of one entry of a policy file's legend."""
-    curved = (numbers.astype(float) - column["shift"]) / column["scale"]
+    transformed = (numbers.astype(float) - column["shift"]) / column["scale"]
     match column["curve"]:
         case "linear":
-            return curved
+            return transformed
         case "decibel":
-            return 10 ** (curved / 10)
+            return 10 ** (transformed / 10)
         case {"squash": {"half": half}}:
-            return half * curved / (1 - curved)
+            return half * transformed / (1 - transformed)
     raise AssertionError(column)
 
 
 def test_a_user_centric_networks_full_observation() -> None:
     """A trace lacks the channel qualities, so these come from the environment's observations."""
-    model = Exported(UCMEC + "\noutage_share = 0.2", "mr-mappo-plus")
+    model = ExportedModel(UCMEC + "\noutage_share = 0.2", "mr-mappo-plus")
     file = model.policy.read_bytes()
     tensors = json.loads(file[8:][: int.from_bytes(file[:8], "little")])
     legend = json.loads(tensors["__metadata__"]["brink"])["header"]["legend"]["inputs"]
-    policy, rows = brink.Policy(model.policy), []
+    policy = brink.Policy(model.policy)
+    rows = []
     env = brink.BatchEnv(**policy.scenario, episodes=4)
     step = env.reset()
     while not env.done:
         actions = policy(step.observations)
-        seen = step.observations.reshape(-1, len(legend))
-        for numbers, (choice, level) in zip(seen, actions.reshape(-1, 2), strict=True):
-            row = {c["name"]: quantity_of(c, x) for c, x in zip(legend, numbers, strict=True)}
+        observations = step.observations.reshape(-1, len(legend))
+        for numbers, (choice, level) in zip(observations, actions.reshape(-1, 2), strict=True):
+            row = {
+                column["name"]: quantity_of(column, number)
+                for column, number in zip(legend, numbers, strict=True)
+            }
             power_w = POWER_LEVELS_W[int(level)] * (choice > 0)
             rows.append(row | {"choice": choice, "power_w": power_w, "agent": 0})
         step = env.step(actions)
@@ -196,7 +208,7 @@ def test_a_user_centric_networks_full_observation() -> None:
 
 def test_another_scenario_gives_its_own_scales() -> None:
     keys = ["area_m=120", "power_dbm=[10,30]", "battery_capacity_j=40", "devices=12"]
-    model = Exported("", "mappo", flags=[f"--set=scenario.{key}" for key in keys])
+    model = ExportedModel("", "mappo", flags=[f"--set=scenario.{key}" for key in keys])
     assert_agreement(model, list(noma_rows(model.slots)))
 
 
@@ -209,23 +221,23 @@ def test_scales_that_follow_from_data(
     rng = np.random.default_rng(1)
     tasks = np.c_[rng.uniform(0, 300, 900), rng.integers(5, size=900), rng.uniform(0.02, 0.3, 900)]
     np.savetxt("t.csv", tasks, "%.9g", ",", header="time_s,user,size_mb", comments="")
-    places = rng.uniform(5000, 5400, (5, 2))
-    np.savetxt("p.csv", places, "%.1f", ",", header="x,y", comments="")
+    positions = rng.uniform(5000, 5400, (5, 2))
+    np.savetxt("p.csv", positions, "%.1f", ",", header="x,y", comments="")
     scenario += "\ntasks_file = 't.csv'\npositions_file = 'p.csv'"
-    model = Exported(scenario, "mappo", "minibatches = 2")
+    model = ExportedModel(scenario, "mappo", "minibatches = 2")
     assert_agreement(model, list(rows(model.slots)))
 
 
 @pytest.mark.parametrize("actor", ["shared", "per-agent"])
 def test_any_batch_size_and_the_metadata(actor: str) -> None:
-    model = Exported("devices = 5", "mr-mappo-plus", f"actor = '{actor}'")
+    model = ExportedModel("devices = 5", "mr-mappo-plus", f"actor = '{actor}'")
     rows = list(noma_rows(model.slots)) * 50
     agents = [row["agent"] for row in rows]
-    whole = model.run(rows, agents)
+    full_batch = model.run(rows, agents)
     for size in [0, 1, 7, 1001]:
         for name, values in model.run(rows[:size], agents[:size]).items():
             assert values.shape == (size,)
-            np.testing.assert_allclose(values, whole[name][:size], rtol=0, atol=TOLERANCE)
+            np.testing.assert_allclose(values, full_batch[name][:size], rtol=0, atol=TOLERANCE)
     assert np.isfinite(model.run([rows[0] | {"gain": 0}], [0])["cpu_ghz"]).all()
 
     assert json.loads(model.metadata["inputs"])[1] == {"name": "battery_j", "unit": "J"}
@@ -235,4 +247,4 @@ def test_any_batch_size_and_the_metadata(actor: str) -> None:
         {"name": "cpu_ghz", "unit": "GHz", "type": "float32", "used_when": "server == 0"},
         {"name": "power_w", "unit": "W", "type": "float32", "used_when": "server != 0"},
     ]
-    assert model.metadata["weights_sha256"] == stored("out")[0]["weights_sha256"]
+    assert model.metadata["weights_sha256"] == result_rows("out")[0]["weights_sha256"]

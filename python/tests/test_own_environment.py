@@ -10,7 +10,7 @@ import pettingzoo
 import pytest
 from gymnasium import spaces
 from pettingzoo.utils import BaseParallelWrapper
-from rig import BINARY, Echo, binary, stored
+from rig import BINARY, Echo, result_rows, run_binary
 
 import brink
 
@@ -45,7 +45,8 @@ LEARNABLE = {
     + [("iql", "discrete"), ("matd3", "box")],
 )
 def test_learns_each_sort_of_action(algorithm: str, space: str) -> None:
-    env, keys = Echo(*LEARNABLE[space]), {"episodes": 400, "gamma": 0}
+    env = Echo(*LEARNABLE[space])
+    keys = {"episodes": 400, "gamma": 0}
     [row] = train(env, algorithm, keys | ({"episodes": 150} if "ppo" not in algorithm else {})).rows
     [chance] = brink.train(method="random", env=env, seeds=[1], evaluation={"episodes": 10}).rows
     assert 0.2 * chance["reward"] < row["reward"] <= 0 and row["steps"] == 4
@@ -70,12 +71,13 @@ class Leaver(pettingzoo.ParallelEnv):
     def action_space(self, agent: str) -> Any:
         return spaces.Discrete(2)
 
-    def see(self, agents: list[str]) -> dict[str, Any]:
+    def observe(self, agents: list[str]) -> dict[str, Any]:
         return {a: np.eye(self.observation_space(a).shape[0])[self.ages[a]] for a in agents}
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
-        self.agents, self.ages = ["early"], {"early": 0}
-        return self.see(self.agents), {}
+        self.agents = ["early"]
+        self.ages = {"early": 0}
+        return self.observe(self.agents), {}
 
     def step(self, actions: dict[str, int]) -> Any:
         assert list(actions) == self.agents
@@ -89,7 +91,7 @@ class Leaver(pettingzoo.ParallelEnv):
         rewards = {agent: 5.0 if left[agent] else 1.0 for agent in actions}
         terminated = {a: aged[a] or (left[a] and self.ending == "terminated") for a in actions}
         truncated = {a: left[a] and self.ending == "truncated" for a in actions}
-        return self.see([*actions, *newcomers]), rewards, terminated, truncated, {}
+        return self.observe([*actions, *newcomers]), rewards, terminated, truncated, {}
 
 
 @pytest.mark.parametrize("algorithm", ["ippo", "iql"])
@@ -102,7 +104,7 @@ def test_an_agent_is_bootstrapped_only_if_truncated(
     assert train(Leaver(ending), algorithm, keys).rows[0]["reward"] == reward
 
 
-class Lone(Leaver):
+class SingleLeaver(Leaver):
     """The whole team's episode ends with its one agent."""
 
     possible_agents = ["early"]
@@ -116,10 +118,10 @@ class Lone(Leaver):
 @pytest.mark.parametrize("ending, reward", [("terminated", 7), ("truncated", 5)])
 def test_the_team_is_bootstrapped_only_if_truncated(ending: str, reward: int) -> None:
     keys = {"episodes": 1000, "gamma": 0.9, "critic_learning_rate": 0.01, "critic_hidden": [16]}
-    assert train(Lone(ending), "mappo", keys).rows[0]["reward"] == reward
+    assert train(SingleLeaver(ending), "mappo", keys).rows[0]["reward"] == reward
 
 
-class Stated(Echo):
+class EchoWithState(Echo):
     def state(self) -> Any:
         assert self.agents, "there is no state after the end"
         return np.array([list(self.signs.values())])
@@ -127,8 +129,8 @@ class Stated(Echo):
 
 def test_the_critic_sees_the_state_or_else_every_observation() -> None:
     space = spaces.Dict(left=spaces.Discrete(2), right=spaces.Discrete(2))
-    nested = altered(state_space=space, state=lambda env: env.signs)
-    for env, size in [(Stated(), 2), (nested, 4), (BaseParallelWrapper(Named()), 6)]:
+    nested = echo_with(state_space=space, state=lambda env: env.signs)
+    for env, size in [(EchoWithState(), 2), (nested, 4), (BaseParallelWrapper(Named()), 6)]:
         assert train(env, out=str(size)).policy("mappo").scenario["state"] == size
 
 
@@ -136,7 +138,7 @@ class Named(Echo):
     metadata = {"name": "named"}
 
 
-class Guided(Echo):
+class EchoWithMaster(Echo):
     def refine(self, actions: dict[str, Any]) -> dict[str, Any]:
         return {agent: self.answers[sign] for agent, sign in self.signs.items()}
 
@@ -144,37 +146,37 @@ class Guided(Echo):
 @pytest.mark.parametrize("space", ["discrete", "box"])
 def test_refine_is_the_master(space: str) -> None:
     # There is no reward to learn from.
-    env = Guided(*LEARNABLE[space], scale=0)
+    env = EchoWithMaster(*LEARNABLE[space], scale=0)
     keys = {"episodes": 200, "guidance_episodes": 10**6, "master_role": "teacher"}
     act = train(env, "mr-mappo", keys).policy("mr-mappo").on(env)
     env.reset()
     actions = act({"left": 0, "right": 1})
-    assert env.miss(actions["left"], 0) < 0.1 and env.miss(actions["right"], 1) < 0.1
+    assert env.distance(actions["left"], 0) < 0.1 and env.distance(actions["right"], 1) < 0.1
     with pytest.raises(ValueError, match="needs a master"):
         train(Echo(), "mr-mappo", out="other")
 
 
-def test_a_wrapper_around_a_scenario_keeps_its_master_and_figures() -> None:
-    class Thrifty(BaseParallelWrapper):
+def test_a_wrapper_around_a_scenario_keeps_its_master_and_metrics() -> None:
+    class ConstantReward(BaseParallelWrapper):
         def step(self, actions: Any) -> Any:
-            seen, rewards, *rest = super().step(actions)
-            return seen, dict.fromkeys(rewards, -1.0), *rest
+            observations, rewards, *rest = super().step(actions)
+            return observations, dict.fromkeys(rewards, -1.0), *rest
 
-    env = Thrifty(brink.ParallelEnv(devices=3, slots=5, offload_head="categorical"))
+    env = ConstantReward(brink.ParallelEnv(devices=3, slots=5, offload_head="categorical"))
     results = train(env, "mr-mappo")
     assert results.rows[0]["reward"] == -15 and results.rows[0]["cost"] > 0
-    assert binary("status", "out")["headline"] == "cost"
+    assert run_binary("status", "out")["headline"] == "cost"
     results.policy("mr-mappo").check_fit(env.unwrapped)
 
 
-class Brittle(Echo):
+class RaisingEcho(Echo):
     error: Any = None
-    fuse = 0
+    steps_until_error = 0
 
     def step(self, actions: dict[str, Any]) -> Any:
         assert threading.current_thread() is threading.main_thread()
-        self.fuse -= 1
-        if self.fuse == 0:
+        self.steps_until_error -= 1
+        if self.steps_until_error == 0:
             raise self.error
         return super().step(actions)
 
@@ -184,18 +186,19 @@ class Brittle(Echo):
 def test_an_exception_comes_back_and_loses_nothing(error: Any, algorithm: str, capfd: Any) -> None:
     keys = {"episodes": 120, "episodes_per_update": 4, "policy_lag": 1}
     options = {"seeds": [1, 2], "evaluation": {"episodes": 5, "periodic_episodes": 0}}
-    train(Brittle(), algorithm, keys, out="unbroken", threads=1, **options)
-    env = Brittle()
-    env.error, env.fuse = error, 300
+    train(RaisingEcho(), algorithm, keys, out="uninterrupted", threads=1, **options)
+    env = RaisingEcho()
+    env.error = error
+    env.steps_until_error = 300
     with pytest.raises(type(error)) as caught:
         train(env, algorithm, keys, threads=3, **options)
     assert caught.value is error and "panicked" not in capfd.readouterr().err
     assert traceback.extract_tb(error.__traceback__)[-1].line == "raise self.error"
-    runs = binary("status", "out")["runs"]
+    runs = run_binary("status", "out")["runs"]
     assert {run["state"] for run in runs} <= {"interrupted", "waiting"}
     assert any(run["episodes_done"] for run in runs)
     brink.resume("out", env=env, threads=2)
-    assert stored("out") == stored("unbroken")
+    assert result_rows("out") == result_rows("uninterrupted")
 
 
 def test_a_folder_is_never_carried_on_with_another_environment() -> None:
@@ -211,11 +214,13 @@ def test_a_folder_is_never_carried_on_with_another_environment() -> None:
         with pytest.raises(ValueError, match=message):
             train(env)
         with pytest.raises(ValueError, match="environment"):
-            brink.evaluate("out", lambda seen: dict.fromkeys(seen, 0), name="mine", env=env)
+            brink.evaluate(
+                "out", lambda observations: dict.fromkeys(observations, 0), name="mine", env=env
+            )
     assert train(Echo(scale=2), keep=True).rows == first
     again = train(Echo(scale=2), rerun="mappo").rows
     assert again[0]["weights_sha256"] != first[0]["weights_sha256"]
-    assert binary("report", "out")["files"]
+    assert run_binary("report", "out")["files"]
     # The binary cannot train it again, and so must not delete it.
     assert subprocess.run([BINARY, "resume", "out", "--rerun=mappo"]).returncode == 2
     assert train(Echo(scale=2)).rows == again
@@ -226,10 +231,10 @@ def test_evaluate_plays_its_episodes_too() -> None:
     results = train(env, keys={"episodes": 1})
     brink.evaluate(results, results.policy("mappo"), name="again", env=env)
 
-    def knowing(seen: dict[str, int]) -> dict[str, int]:
-        return {agent: env.answers[sign] for agent, sign in seen.items()}
+    def optimal_policy(observations: dict[str, int]) -> dict[str, int]:
+        return {agent: env.answers[sign] for agent, sign in observations.items()}
 
-    ours, again, best = brink.evaluate(results, knowing, name="best", env=env).rows
+    ours, again, best = brink.evaluate(results, optimal_policy, name="best", env=env).rows
     assert ours["reward"] == again["reward"] < best["reward"] == 0
 
 
@@ -241,7 +246,7 @@ def test_an_endless_episode_is_cut_short() -> None:
         brink.train(method="random", env=env, seeds=[1], evaluation={"episodes": 1})
 
 
-def test_the_environment_is_let_go() -> None:
+def test_the_environment_is_not_kept_alive() -> None:
     env = Echo()
     train(env)
     reference = weakref.ref(env)
@@ -250,7 +255,7 @@ def test_the_environment_is_let_go() -> None:
     assert reference() is None
 
 
-def altered(**members: Any) -> Any:
+def echo_with(**members: Any) -> Any:
     return type("Altered", (Echo,), members)()
 
 
@@ -258,19 +263,19 @@ def altered(**members: Any) -> Any:
     "env, message",
     [
         (Echo, "an environment that has been made"),
-        (altered(agent_iter=None), "must be a parallel environment"),
-        (altered(possible_agents=[]), "possible_agents"),
+        (echo_with(agent_iter=None), "must be a parallel environment"),
+        (echo_with(possible_agents=[]), "possible_agents"),
         (Echo(spaces.Box(0, np.inf)), "finite bounds"),
         (Echo(spaces.Box(0, 3, dtype=int)), "use MultiDiscrete"),
         (Echo(spaces.Text(3)), "is none of"),
         (
-            altered(action_space=lambda _, agent: spaces.Discrete(len(agent))),
+            echo_with(action_space=lambda _, agent: spaces.Discrete(len(agent))),
             "only in their bounds",
         ),
-        (altered(observation_space=lambda *_: spaces.Box(0, 1, (2,))), "left has 1 numbers"),
-        (altered(refine=lambda *_: {"left": 3}), r"refine\(\) gave left 3"),
-        (altered(figures=lambda _: {"=1": 0}), "cannot be named '=1'"),
-        (altered(max_cycles=0), "`max_steps` must be between 1"),
+        (echo_with(observation_space=lambda *_: spaces.Box(0, 1, (2,))), "left has 1 numbers"),
+        (echo_with(refine=lambda *_: {"left": 3}), r"refine\(\) gave left 3"),
+        (echo_with(figures=lambda _: {"=1": 0}), "cannot be named '=1'"),
+        (echo_with(max_cycles=0), "`max_steps` must be between 1"),
     ],
 )
 def test_what_cannot_be_trained_is_refused(env: Any, message: str) -> None:
@@ -292,11 +297,12 @@ class Relay(Echo):
 
     def step(self, actions: dict[str, Any]) -> Any:
         self.steps += 1
-        is_over, seen = self.steps == self.max_cycles, self.draw()
+        is_over = self.steps == self.max_cycles
+        observations = self.draw_signs()
         self.agents = [] if is_over else ["left"] + ["right"] * (self.returns and self.steps == 2)
         rewards = dict.fromkeys(self.possible_agents, np.array([float(is_over)]))
-        ended = {agent: agent not in self.agents for agent in seen}
-        return seen, rewards, ended, dict.fromkeys(seen, False), {}
+        ended = {agent: agent not in self.agents for agent in observations}
+        return observations, rewards, ended, dict.fromkeys(observations, False), {}
 
 
 def test_a_reward_for_an_agent_that_has_finished_counts_and_its_return_is_refused() -> None:

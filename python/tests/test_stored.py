@@ -1,4 +1,4 @@
-"""What a release stored opens whole, and runs have the same life as on the command line."""
+"""Folders from an earlier release still work, and experiments can be edited as with the binary."""
 
 import csv
 import shutil
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from rig import BRIEF, ROOT, Echo, stored
+from rig import ROOT, SHORT_EVALUATION, Echo, result_rows
 
 import brink
 
@@ -17,7 +17,7 @@ def with_the_samples(in_an_empty_folder: None) -> None:
     shutil.copytree(ROOT / "tests/samples/0.1.0", ".", dirs_exist_ok=True)
 
 
-def essence(rows: Any) -> list[tuple[str, str, str]]:
+def reproducible_columns(rows: Any) -> list[tuple[str, str, str]]:
     return [(row["run"], row["reward"], row["weights_sha256"]) for row in rows]
 
 
@@ -28,7 +28,7 @@ def test_a_releases_run_on_a_python_environment_carries_on(by_file: bool) -> Non
     else:
         results = brink.resume("python", env=Echo())
     expected = csv.DictReader(Path("expected/python.csv").read_text().splitlines())
-    assert essence(stored("python")) == essence(expected)
+    assert reproducible_columns(result_rows("python")) == reproducible_columns(expected)
     assert not any(row["mixed"] for row in results.rows)
     env = Echo()
     assert set(results.policy("mappo", seed=1).on(env)(env.reset(seed=0)[0])) == set(env.agents)
@@ -41,7 +41,8 @@ def test_a_releases_run_still_refuses_another_environment() -> None:
 
 def test_a_releases_run_on_a_python_environment_grows_for_the_added_cost() -> None:
     brink.resume("python", env=Echo())
-    env, seeds = Echo(), []
+    env = Echo()
+    seeds = []
     reset = env.reset
     env.reset = lambda seed=None, options=None: seeds.append(seed) or reset(seed)
     longer = {"method.episodes": 30}
@@ -49,7 +50,7 @@ def test_a_releases_run_on_a_python_environment_grows_for_the_added_cost() -> No
     carried_on = len(seeds)
     seeds.clear()
     brink.train("python.toml", out="fresh", env=env, overrides=longer)
-    assert essence(stored("python")) == essence(stored("fresh"))
+    assert reproducible_columns(result_rows("python")) == reproducible_columns(result_rows("fresh"))
     assert carried_on <= len(seeds) - 2 * 24
 
 
@@ -57,9 +58,11 @@ def test_a_releases_outside_scores_stay_and_can_be_replaced() -> None:
     def costs(rows: Any) -> list[float]:
         return [float(row["cost"]) for row in rows if row["method"] == "threshold"]
 
-    before = costs(stored("noma"))
+    before = costs(result_rows("noma"))
     assert costs(brink.train("noma.toml", out="noma").rows) == before and len(before) == 2
-    again = brink.evaluate("noma", lambda seen: -np.ones((len(seen), 3)), name="threshold")
+    again = brink.evaluate(
+        "noma", lambda observations: -np.ones((len(observations), 3)), name="threshold"
+    )
     assert len(costs(again.rows)) == 2 and costs(again.rows) != before
 
 
@@ -68,7 +71,7 @@ def test_a_policy_is_fine_tuned_on_another_environment_and_the_best_selected() -
     method = {"algorithm": "mappo", "episodes": 32, "init_from": Path("python", source["policy"])}
     frozen = method | {"name": "frozen", "actor_learning_rate": 0}
     best = method | {"actor_learning_rate": 0.3, "select": "best"}
-    evaluation = BRIEF | {"periodic_episodes": 4}
+    evaluation = SHORT_EVALUATION | {"periodic_episodes": 4}
     env = Echo(answers=(1, 0))
     rows = brink.train(env=env, seeds=[1], method=[frozen, best], evaluation=evaluation).rows
     assert rows[0]["weights_sha256"] == source["weights_sha256"]
@@ -80,7 +83,7 @@ def test_a_policy_is_fine_tuned_on_another_environment_and_the_best_selected() -
 def test_a_changed_default_names_the_keywords() -> None:
     def train(keys: dict[str, Any], **options: Any) -> Any:
         method = {"algorithm": "mappo", "episodes": 2} | keys
-        return brink.train(seeds=[1], method=method, evaluation=BRIEF, **options).rows
+        return brink.train(seeds=[1], method=method, evaluation=SHORT_EVALUATION, **options).rows
 
     first = train({"clip": 0.3})
     with pytest.raises(ValueError, match=r"pass keep=True .* or rerun=\[METHOD\]"):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from rig import BINARY, BRIEF, ROOT, binary, mean, stored
+from rig import BINARY, ROOT, SHORT_EVALUATION, mean, result_rows, run_binary
 
 import brink
 
@@ -45,14 +45,14 @@ COMMAND = Path(sys.executable).with_name("brink")
 
 def test_a_file_a_dictionary_and_keywords_all_give_the_binarys_bits() -> None:
     Path("both.toml").write_text(FILE)
-    closing = binary("train", "both.toml", "--out=binary")
+    closing = run_binary("train", "both.toml", "--out=binary")
     tables: dict[str, Any] = {
         "name": "both",
         "seeds": range(1, 3),
         "scenario": {"devices": 4},
         "method": [{"algorithm": "mr-mappo", "episodes": 6}, "random"],
         "sweep": {"scenario.area_m": np.array([40, 60])},
-        "evaluation": BRIEF,
+        "evaluation": SHORT_EVALUATION,
     }
     for results in [
         brink.train("both.toml"),
@@ -60,17 +60,18 @@ def test_a_file_a_dictionary_and_keywords_all_give_the_binarys_bits() -> None:
         brink.train(**tables, out="keywords", threads=3),
         brink.resume("binary"),
     ]:
-        assert stored(results.folder) == stored("binary")
+        assert result_rows(results.folder) == result_rows("binary")
         assert [line["figures"] for line in results.summary] == [
             line["figures"] for line in closing["summary"]
         ]
         assert Path(results.folder, "report.html").exists()
-    first, last = results.rows[0], results.rows[-1]
+    first = results.rows[0]
+    last = results.rows[-1]
     assert (first["seed"], first["scenario.area_m"], first["mixed"]) == (1, 40, False)
-    assert first["cost"] == float(stored("binary")[0]["cost"]) and last["policy"] is None
+    assert first["cost"] == float(result_rows("binary")[0]["cost"]) and last["policy"] is None
     assert "mr-mappo" in str(results)
     # The binary takes the package's runs for its own.
-    assert binary("train", "both.toml")["finished"] == 8
+    assert run_binary("train", "both.toml")["finished"] == 8
 
 
 def test_overrides_are_those_of_set_and_progress_can_be_hidden(capfd: Any) -> None:
@@ -103,9 +104,9 @@ def test_bad_input_is_refused_before_any_work(arguments: Any, error: Any, messag
 
 
 def test_a_failed_run_is_raised_with_the_others_results() -> None:
-    wild = {"algorithm": "mappo", "episodes": 5, "critic_learning_rate": 1e38}
+    diverging = {"algorithm": "mappo", "episodes": 5, "critic_learning_rate": 1e38}
     with pytest.raises(brink.RunFailed, match="mappo seed 1: .* not finite") as caught:
-        brink.train(method=[wild, "random"], seeds=[1], evaluation=BRIEF)
+        brink.train(method=[diverging, "random"], seeds=[1], evaluation=SHORT_EVALUATION)
     assert [row["method"] for row in caught.value.results.rows] == ["random"]
 
 
@@ -117,19 +118,21 @@ def wait_for_a_checkpoint(folder: str) -> None:
 
 
 @pytest.fixture(scope="module")
-def unbroken(tmp_path_factory: pytest.TempPathFactory) -> list[dict[str, str]]:
-    folder = tmp_path_factory.mktemp("unbroken")
+def uninterrupted(tmp_path_factory: pytest.TempPathFactory) -> list[dict[str, str]]:
+    folder = tmp_path_factory.mktemp("uninterrupted")
     (folder / "long.toml").write_text(LONG)
-    binary("train", folder / "long.toml", f"--out={folder}/out", "--threads=1")
-    return stored(f"{folder}/out")
+    run_binary("train", folder / "long.toml", f"--out={folder}/out", "--threads=1")
+    return result_rows(f"{folder}/out")
 
 
 def assert_interrupted_midway(folder: str) -> None:
-    [run] = binary("status", folder)["runs"]
+    [run] = run_binary("status", folder)["runs"]
     assert run["state"] == "interrupted" and 0 < run["episodes_done"] < run["episodes"]
 
 
-def test_ctrl_c_keeps_a_checkpoint_and_calling_again_gives_the_same_bits(unbroken: Any) -> None:
+def test_ctrl_c_keeps_a_checkpoint_and_calling_again_gives_the_same_bits(
+    uninterrupted: Any,
+) -> None:
     def interrupt() -> None:
         wait_for_a_checkpoint("out/long")
         signal.raise_signal(signal.SIGINT)
@@ -140,7 +143,7 @@ def test_ctrl_c_keeps_a_checkpoint_and_calling_again_gives_the_same_bits(unbroke
         brink.train("long.toml", checkpoint_every=0, threads=1)
     assert_interrupted_midway("out/long")
     brink.train("long.toml", threads=1)
-    assert stored("out/long") == unbroken
+    assert result_rows("out/long") == uninterrupted
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -167,7 +170,8 @@ def test_the_command_stops_as_the_binary_does(number: int) -> None:
     ],
 )
 def test_the_command_is_the_binary(arguments: list[str], status: int) -> None:
-    ours, theirs = (subprocess.run([c, *arguments], capture_output=True) for c in (COMMAND, BINARY))
+    ours = subprocess.run([COMMAND, *arguments], capture_output=True)
+    theirs = subprocess.run([BINARY, *arguments], capture_output=True)
     assert (ours.returncode, ours.stdout, ours.stderr) == (status, theirs.stdout, theirs.stderr)
 
 
@@ -179,10 +183,13 @@ def test_the_command_is_the_binary(arguments: list[str], status: int) -> None:
         ("ippo", {"kind": "ucmec", "users": 3, "slots": 10}),
     ],
 )
-def test_a_policy_repeats_its_evaluation_in_both_forms(algorithm: str, scenario: Any) -> None:
+def test_a_policy_repeats_its_evaluation_in_batch_and_parallel_envs(
+    algorithm: str, scenario: Any
+) -> None:
     method = {"algorithm": algorithm, "episodes": 30}
-    results = brink.train(method=method, scenario=scenario, seeds=[3], evaluation=BRIEF)
-    policy, reward = results.policy(algorithm), results.rows[0]["reward"]
+    results = brink.train(method=method, scenario=scenario, seeds=[3], evaluation=SHORT_EVALUATION)
+    policy = results.policy(algorithm)
+    reward = results.rows[0]["reward"]
     keys: dict[str, Any] = {"seed": policy.seed, "stance": policy.stance, **policy.scenario}
 
     batch = brink.BatchEnv(episodes=4, **keys)
@@ -192,7 +199,8 @@ def test_a_policy_repeats_its_evaluation_in_both_forms(algorithm: str, scenario:
         step = batch.step(policy(step.observations))
     assert mean(batch.figures()["reward"]) == reward
 
-    env, rewards = brink.ParallelEnv(**keys), []
+    env = brink.ParallelEnv(**keys)
+    rewards = []
     act = pickle.loads(pickle.dumps(policy)).on(env)
     for _ in range(4):
         observations, _ = env.reset()
@@ -204,7 +212,9 @@ def test_a_policy_repeats_its_evaluation_in_both_forms(algorithm: str, scenario:
 
 def test_a_policy_that_does_not_fit_is_refused_with_the_reason() -> None:
     method = {"algorithm": "mappo", "episodes": 1, "actor": "per-agent"}
-    results = brink.train(method=method, scenario={"devices": 3}, seeds=[1, 2], evaluation=BRIEF)
+    results = brink.train(
+        method=method, scenario={"devices": 3}, seeds=[1, 2], evaluation=SHORT_EVALUATION
+    )
     with pytest.raises(ValueError, match="2 trained policies .* give the seed"):
         results.policy("mappo")
     policy = results.policy("mappo", seed=2)
@@ -225,7 +235,7 @@ def test_own_data_reaches_environments_training_and_a_later_process() -> None:
     shutil.copytree(ROOT / "experiments/own-data", "mine")
     keys = {"positions_file": Path("mine/positions.csv"), "tasks_file": "mine/tasks.csv"}
     methods = ["edge-all", {"algorithm": "mappo", "episodes": 2}]
-    results = brink.train(method=methods, scenario=keys, seeds=[1], evaluation=BRIEF)
+    results = brink.train(method=methods, scenario=keys, seeds=[1], evaluation=SHORT_EVALUATION)
     costs = []
     for split in ("evaluation", "training"):
         batch = brink.BatchEnv(episodes=4, seed=1, split=split, **keys)
@@ -247,5 +257,5 @@ def test_own_data_reaches_environments_training_and_a_later_process() -> None:
         f"brink.evaluate({results.folder!r}, brink.Policy({path!r}), name='again')",
     ]:
         subprocess.run([sys.executable, "-c", f"import brink; {script}"], check=True)
-    _, trained, again = stored(results.folder)
+    _, trained, again = result_rows(results.folder)
     assert again["cost"] == trained["cost"]

@@ -1,4 +1,4 @@
-//! One episode that the user steps through. Arrays have a row for each agent that there may be.
+//! One episode that the user steps through. Arrays have a row for every possible agent.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -10,7 +10,7 @@ use numpy::{Element, IntoPyArray, PyArrayDyn};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-use crate::world::World;
+use crate::seeded_scenario::SeededScenario;
 
 pub type Array<'py, T> = Bound<'py, PyArrayDyn<T>>;
 
@@ -19,27 +19,27 @@ pub fn array<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) 
     values.expect("the values were made for this shape").into_pyarray(py)
 }
 
-pub struct Play {
-    /// Never locked: Python's classes must be `Sync`.
+pub struct EpisodeStepper {
+    /// The mutex is never locked. It is only there because Python's classes must be `Sync`.
     environment: Mutex<Box<dyn Environment>>,
     rng: Rng,
-    /// In this episode; 0 before the first.
+    /// The number of agents in this episode, which is 0 before the first.
     pub agents: usize,
     pub ending: Option<Ending>,
-    observation: usize,
-    action: usize,
+    observation_size: usize,
+    action_size: usize,
 }
 
-impl Play {
-    pub fn new(world: &World) -> Self {
-        let environment = world.job.scenario.environment(world.seed, world.job.stance);
+impl EpisodeStepper {
+    pub fn new(scenario: &SeededScenario) -> Self {
+        let environment = scenario.job.scenario.environment(scenario.seed, scenario.job.stance);
         Self {
             environment: environment.into(),
             rng: Rng::new(&[]),
             agents: 0,
             ending: None,
-            observation: world.job.shapes.observation,
-            action: world.job.shapes.action(),
+            observation_size: scenario.job.shapes.observation,
+            action_size: scenario.job.shapes.action(),
         }
     }
 
@@ -47,15 +47,15 @@ impl Play {
         &mut **self.environment.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn reset(&mut self, world: &World, episode: u64) {
-        let World { seed, purpose, .. } = *world;
+    pub fn reset(&mut self, scenario: &SeededScenario, episode: u64) {
+        let SeededScenario { seed, purpose, .. } = *scenario;
         self.environment().set_split(purpose.split());
         self.agents = self.environment().reset(seeding::world(seed, purpose, episode));
         self.rng = seeding::acting(seed, purpose, episode);
         self.ending = None;
     }
 
-    pub fn check_begun(&self) -> PyResult<()> {
+    pub fn check_started(&self) -> PyResult<()> {
         match self.agents {
             0 => Err(PyRuntimeError::new_err("no episode has begun: call reset()")),
             _ => Ok(()),
@@ -65,44 +65,46 @@ impl Play {
     pub fn check_running(&self) -> PyResult<()> {
         match self.ending {
             Some(_) => Err(PyRuntimeError::new_err("the episode has ended: call reset()")),
-            None => self.check_begun(),
+            None => self.check_started(),
         }
     }
 
     pub fn observe(&mut self, observations: &mut [f32], state: &mut [f32], active: &mut [bool]) {
-        let observations = &mut observations[..self.agents * self.observation];
+        let observations = &mut observations[..self.agents * self.observation_size];
         let active = &mut active[..self.agents];
         self.environment().observe(View { observations, state, active });
     }
 
     pub fn state(&mut self, state: &mut [f32]) {
-        let observations = &mut vec![0.0; self.agents * self.observation];
+        let observations = &mut vec![0.0; self.agents * self.observation_size];
         self.observe(observations, state, &mut vec![false; self.agents]);
     }
 
-    /// This and the next two do nothing once the episode has ended.
+    /// Plays one slot, unless the episode has ended.
     pub fn step(&mut self, actions: &[f32], rewards: &mut [f32]) {
-        let (actions, rewards) =
-            (&actions[..self.agents * self.action], &mut rewards[..self.agents]);
+        let actions = &actions[..self.agents * self.action_size];
+        let rewards = &mut rewards[..self.agents];
         if self.ending.is_none() {
             self.ending = self.environment().step(actions, rewards, None);
         }
     }
 
+    /// Writes a fixed policy's actions, unless the episode has ended.
     pub fn act(&mut self, policy: usize, actions: &mut [f32]) {
         let environment = self.environment.get_mut().unwrap_or_else(PoisonError::into_inner);
         if self.ending.is_none() {
-            environment.act(policy, &mut self.rng, &mut actions[..self.agents * self.action]);
+            environment.act(policy, &mut self.rng, &mut actions[..self.agents * self.action_size]);
         }
     }
 
-    /// Whether a candidate was better.
+    /// Lets the master replace the actions, unless the episode has ended, and returns whether it
+    /// did.
     pub fn refine(&mut self, candidates: &[usize], actions: &mut [f32]) -> bool {
-        let actions = &mut actions[..self.agents * self.action];
+        let actions = &mut actions[..self.agents * self.action_size];
         self.ending.is_none() && self.environment().refine(candidates, actions).is_some()
     }
 
-    pub fn figures(&mut self) -> Vec<f64> {
+    pub fn metrics(&mut self) -> Vec<f64> {
         self.environment().figures()
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use brink_common::{Job, Purpose, Settings, seeding};
-use brink_sim::{Catalog, Distribution, Head, Shapes, Stance};
+use brink_sim::{Catalog, Distribution, Head, Stance};
 use pyo3::prelude::*;
 
-use crate::input::{self, ORIGIN, bad, pick, raised};
+use crate::input::{self, ORIGIN, pick, to_py_err, value_error};
 
 const STANCES: [&str; 2] = ["cooperative", "independent"];
 
@@ -14,46 +14,55 @@ pub fn stance_named(name: &str) -> PyResult<Stance> {
     Ok([Stance::Cooperative, Stance::Independent][pick("stance", name, &STANCES)?])
 }
 
-pub fn name_of(stance: Stance) -> &'static str {
+pub fn stance_name(stance: Stance) -> &'static str {
     STANCES[usize::from(stance == Stance::Independent)]
 }
 
-/// The scenario's keys, without their prefix.
+/// Returns the scenario's keys as JSON, without their prefix.
 pub fn scenario_json(settings: &Settings) -> String {
-    let keys = settings.iter().filter_map(|(key, v)| Some((key.strip_prefix("scenario.")?, v)));
+    let keys =
+        settings.iter().filter_map(|(key, value)| Some((key.strip_prefix("scenario.")?, value)));
     serde_json::Value::from_iter(keys.map(|(key, value)| (key, value.clone()))).to_string()
 }
 
-/// Whether it is categorical, and its choices or its size.
-pub type PlainHead = (bool, usize);
-
-pub fn plain(head: &Head) -> PlainHead {
-    (
-        matches!(head.distribution, Distribution::Categorical { .. }),
-        head.distribution.output_width(),
-    )
+/// An action head as Python knows it. It arrives as a `brink._spaces.Head`, and leaves as a
+/// dictionary of that class's fields.
+#[derive(FromPyObject, IntoPyObject)]
+pub struct HeadSpec {
+    is_categorical: bool,
+    /// The number of choices, or of continuous dimensions.
+    size: usize,
 }
 
-pub fn head_of((is_categorical, size): PlainHead) -> Head {
-    let distribution = match is_categorical {
-        true => Distribution::Categorical { choices: size },
-        false => Distribution::Gaussian { size },
-    };
-    Head { distribution, used_when: None }
+impl HeadSpec {
+    pub fn from_head(head: &Head) -> Self {
+        Self {
+            is_categorical: matches!(head.distribution, Distribution::Categorical { .. }),
+            size: head.distribution.output_width(),
+        }
+    }
+
+    pub fn into_head(self) -> Head {
+        let distribution = match self.is_categorical {
+            true => Distribution::Categorical { choices: self.size },
+            false => Distribution::Gaussian { size: self.size },
+        };
+        Head { distribution, used_when: None }
+    }
 }
 
 #[pyclass(frozen, module = "brink._native")]
 #[derive(Clone)]
-pub struct World {
-    /// Only its scenario counts.
+pub struct SeededScenario {
+    /// A job that holds the scenario. Its method is not used.
     pub job: Arc<Job>,
     #[pyo3(get)]
     pub seed: u64,
     pub purpose: Purpose,
 }
 
-impl World {
-    pub fn of(job: Job, stance: Stance, purpose: Purpose) -> Self {
+impl SeededScenario {
+    pub fn from_job(job: Job, stance: Stance, purpose: Purpose) -> Self {
         let job = Job { stance, shapes: job.scenario.shapes(stance), ..job };
         Self { seed: job.spec.seed, job: Arc::new(job), purpose }
     }
@@ -62,15 +71,15 @@ impl World {
         pick("policy", name, self.job.kind.fixed_policies)
     }
 
-    /// Ascending; all of them by default.
+    /// Returns the indices of the master's named candidates, ascending. The default is all of them.
     pub fn candidates_named(&self, names: Option<Vec<String>>) -> PyResult<Vec<usize>> {
         let chosen = self.job.kind.candidates_named(names.as_deref());
-        chosen.map_err(|reason| bad(format!("`candidates` {reason}")))
+        chosen.map_err(|reason| value_error(format!("`candidates` {reason}")))
     }
 }
 
 #[pymethods]
-impl World {
+impl SeededScenario {
     /// `experiment` is JSON with the one table `scenario`.
     #[new]
     fn new(experiment: &str, seed: u64, stance: &str, split: &str) -> PyResult<Self> {
@@ -78,7 +87,7 @@ impl World {
         let purpose = purposes[pick("split", split, &["training", "validation", "evaluation"])?];
         let any_method = [("method.algorithm", "random".into(), ORIGIN)];
         let job = input::draft(experiment)?.job(&Catalog::default(), &any_method, seed);
-        Ok(Self::of(job.map_err(raised)?, stance_named(stance)?, purpose))
+        Ok(Self::from_job(job.map_err(to_py_err)?, stance_named(stance)?, purpose))
     }
 
     fn with_seed(&self, seed: u64) -> Self {
@@ -94,20 +103,38 @@ impl World {
         scenario_json(&self.job.spec.settings)
     }
 
-    /// The most agents, the most slots, and the numbers in an observation, a state and an action.
     #[getter]
-    fn sizes(&self) -> [usize; 5] {
-        let Shapes { agents, slots, observation, state, .. } = self.job.shapes;
-        [agents, slots, observation, state, self.job.shapes.action()]
+    fn max_agents(&self) -> usize {
+        self.job.shapes.agents
     }
 
     #[getter]
-    fn heads(&self) -> Vec<PlainHead> {
-        self.job.shapes.heads.iter().map(plain).collect()
+    fn max_slots(&self) -> usize {
+        self.job.shapes.slots
     }
 
     #[getter]
-    fn figures(&self) -> Vec<&'static str> {
+    fn observation_size(&self) -> usize {
+        self.job.shapes.observation
+    }
+
+    #[getter]
+    fn state_size(&self) -> usize {
+        self.job.shapes.state
+    }
+
+    #[getter]
+    fn action_size(&self) -> usize {
+        self.job.shapes.action()
+    }
+
+    #[getter]
+    fn heads(&self) -> Vec<HeadSpec> {
+        self.job.shapes.heads.iter().map(HeadSpec::from_head).collect()
+    }
+
+    #[getter]
+    fn metric_names(&self) -> Vec<&'static str> {
         self.job.kind.figures.to_vec()
     }
 

@@ -12,42 +12,48 @@ use numpy::{Element, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 
 use crate::input;
-use crate::play::{Array, array};
-use crate::world::{PlainHead, head_of};
+use crate::seeded_scenario::HeadSpec;
+use crate::stepper::{Array, array};
 
 pub const KIND: &str = "python";
 
 /// What an adapter has found out about its environment.
 #[derive(FromPyObject)]
-struct Description {
-    /// JSON: the scenario's keys, which tell this environment from another.
+struct EnvDescription {
+    /// The scenario's keys as JSON, which tell this environment from another.
     keys: String,
     digest: String,
-    sizes: [usize; 4],
-    heads: Vec<PlainHead>,
-    figures: Vec<String>,
-    main_figures: Vec<String>,
+    agents: usize,
+    max_steps: usize,
+    observation_size: usize,
+    state_size: usize,
+    heads: Vec<HeadSpec>,
+    metric_names: Vec<String>,
+    main_metric_names: Vec<String>,
     has_master: bool,
 }
 
-pub struct Foreign {
-    /// Its one kind is this environment.
+/// The user's environment, for the length of one call from Python.
+pub struct UserEnv {
+    /// A catalog whose only kind of scenario is this environment.
     pub catalog: Catalog,
-    /// Of how it behaves.
+    /// A hash of how the environment behaves.
     pub digest: String,
     keys: Table,
-    host: Arc<Host>,
+    handle: Arc<AdapterHandle>,
 }
 
-struct Host {
+struct AdapterHandle {
     adapter: Py<PyAny>,
+    /// The exception that the user's code raised last, until it is taken.
     exception: Mutex<Option<PyErr>>,
 }
 
-/// Kinds live for ever, so one must not keep the user's environment alive.
+/// The user's environment as a [`Scenario`] and an [`Environment`]. A [`ScenarioKind`] holds it and
+/// is never freed, so its reference to the environment is weak.
 #[derive(Clone)]
-struct Hosted {
-    host: Weak<Host>,
+struct UserScenario {
+    handle: Weak<AdapterHandle>,
     keys: Table,
     shapes: Shapes,
 }
@@ -56,7 +62,7 @@ fn leaked(names: Vec<String>) -> &'static [&'static str] {
     names.into_iter().map(|name| &*name.leak()).collect::<Vec<_>>().leak()
 }
 
-/// Middling values for an environment that nothing is known of.
+/// Returns moderate hyperparameters, since nothing is known of the environment.
 fn method_defaults() -> Table {
     let defaults = serde_json::json!({
         "episodes_per_update": 16,
@@ -70,47 +76,50 @@ fn method_defaults() -> Table {
     serde_json::from_value(defaults).expect("an object is a table")
 }
 
-impl Foreign {
+impl UserEnv {
     pub fn new(adapter: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let described: Description = adapter.getattr("description")?.extract()?;
-        let [agents, slots, observation, state] = described.sizes;
-        let heads = described.heads.into_iter().map(head_of).collect();
-        let host = Arc::new(Host { adapter: adapter.clone().unbind(), exception: None.into() });
-        let keys = input::table(&described.keys)?;
-        let hosted = Hosted {
-            host: Arc::downgrade(&host),
-            keys: keys.clone(),
-            shapes: Shapes { agents, slots, observation, state, heads },
+        let description: EnvDescription = adapter.getattr("description")?.extract()?;
+        let shapes = Shapes {
+            agents: description.agents,
+            slots: description.max_steps,
+            observation: description.observation_size,
+            state: description.state_size,
+            heads: description.heads.into_iter().map(HeadSpec::into_head).collect(),
         };
+        let handle =
+            Arc::new(AdapterHandle { adapter: adapter.clone().unbind(), exception: None.into() });
+        let keys = input::table(&description.keys)?;
+        let scenario = UserScenario { handle: Arc::downgrade(&handle), keys: keys.clone(), shapes };
         let kind = ScenarioKind {
             name: KIND,
-            figures: leaked(described.figures),
-            main_figures: leaked(described.main_figures),
+            figures: leaked(description.metric_names),
+            main_figures: leaked(description.main_metric_names),
             fixed_policies: &["random"],
-            candidates: if described.has_master { &["refine"] } else { &[] },
+            candidates: if description.has_master { &["refine"] } else { &[] },
             method_defaults,
             keys: Vec::new,
-            build: Box::leak(Box::new(move |keys: &Table| hosted.build(keys))),
+            build: Box::leak(Box::new(move |keys: &Table| scenario.build(keys))),
         };
         let catalog = Catalog::only(Box::leak(Box::new(kind)));
-        Ok(Self { catalog, digest: described.digest, keys, host })
+        Ok(Self { catalog, digest: description.digest, keys, handle })
     }
 
-    /// How the environment that a run's settings describe differs from this one.
+    /// Says how the environment that a run's settings describe differs from this one.
     pub fn difference_from(&self, settings: &Table) -> Option<String> {
-        self.keys.iter().find_map(|(key, own)| {
+        self.keys.iter().find_map(|(key, current)| {
             let stored = settings.get(&format!("scenario.{key}")).unwrap_or_default();
-            (stored != own).then(|| format!("its `{key}` was {stored}, and this one's is {own}"))
+            (stored != current)
+                .then(|| format!("its `{key}` was {stored}, and this one's is {current}"))
         })
     }
 
-    /// What ended the episodes played last, if the user's code did.
+    /// Takes the exception with which the user's code ended the last episodes, if it raised one.
     pub fn take_exception(&self) -> Option<PyErr> {
-        self.host.exception.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.handle.exception.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 
-impl Hosted {
+impl UserScenario {
     fn build(&self, keys: &Table) -> Result<Arc<dyn Scenario>, KeyError> {
         const REASON: &str = "cannot be set for your own environment: give it to its constructor";
         match keys.iter().find(|&(key, value)| self.keys.get(key) != Some(value)) {
@@ -119,26 +128,28 @@ impl Hosted {
         }
     }
 
-    /// An environment's methods cannot fail, so an exception is put aside and unwinds the episode.
+    /// Calls the adapter. The methods of [`Environment`] cannot fail, so an exception is stored for
+    /// [`UserEnv::take_exception`], and a panic unwinds the episode.
     fn call<T>(&self, call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> T {
-        let host = self.host.upgrade().expect("the call that the environment was given to is on");
-        Python::attach(|py| call(host.adapter.bind(py))).unwrap_or_else(|exception| {
-            *host.exception.lock().unwrap_or_else(PoisonError::into_inner) = Some(exception);
+        let handle =
+            self.handle.upgrade().expect("the call that was given the environment is running");
+        Python::attach(|py| call(handle.adapter.bind(py))).unwrap_or_else(|exception| {
+            *handle.exception.lock().unwrap_or_else(PoisonError::into_inner) = Some(exception);
             std::panic::resume_unwind(Box::new("the environment raised an exception"))
         })
     }
 
-    fn joint<'py>(&self, py: Python<'py>, actions: &[f32]) -> Array<'py, f32> {
+    fn joint_action_array<'py>(&self, py: Python<'py>, actions: &[f32]) -> Array<'py, f32> {
         array(py, &[self.shapes.agents, self.shapes.action()], actions.to_vec())
     }
 }
 
-fn copy<T: Element + Copy>(from: &Bound<'_, PyAny>, to: &mut [T]) -> PyResult<()> {
+fn copy_array<T: Element + Copy>(from: &Bound<'_, PyAny>, to: &mut [T]) -> PyResult<()> {
     to.copy_from_slice(from.extract::<PyReadonlyArrayDyn<'_, T>>()?.as_slice()?);
     Ok(())
 }
 
-impl Scenario for Hosted {
+impl Scenario for UserScenario {
     fn keys(&self) -> Table {
         self.keys.clone()
     }
@@ -152,7 +163,7 @@ impl Scenario for Hosted {
     }
 }
 
-impl Environment for Hosted {
+impl Environment for UserScenario {
     fn reset(&mut self, episode_seed: u64) -> usize {
         self.call(|adapter| adapter.call_method1("reset", (episode_seed,)).map(drop));
         self.shapes.agents
@@ -160,11 +171,11 @@ impl Environment for Hosted {
 
     fn observe(&self, view: View<'_>) {
         self.call(|adapter| {
-            copy(&adapter.getattr("observations")?, view.observations)?;
+            copy_array(&adapter.getattr("observations")?, view.observations)?;
             if !view.state.is_empty() {
-                copy(&adapter.call_method0("state")?, view.state)?;
+                copy_array(&adapter.call_method0("state")?, view.state)?;
             }
-            copy(&adapter.getattr("active")?, view.active)
+            copy_array(&adapter.getattr("active")?, view.active)
         });
     }
 
@@ -175,22 +186,28 @@ impl Environment for Hosted {
         _: Option<&mut TraceRecord>,
     ) -> Option<Ending> {
         let terminated: Option<bool> = self.call(|adapter| {
-            copy(&adapter.call_method1("step", (self.joint(adapter.py(), actions),))?, rewards)?;
+            copy_array(
+                &adapter.call_method1("step", (self.joint_action_array(adapter.py(), actions),))?,
+                rewards,
+            )?;
             adapter.getattr("terminated")?.extract()
         });
-        terminated.map(|is| if is { Ending::Terminated } else { Ending::Truncated })
+        terminated
+            .map(|is_terminated| if is_terminated { Ending::Terminated } else { Ending::Truncated })
     }
 
     fn figures(&self) -> Vec<f64> {
-        self.call(|adapter| adapter.call_method0("figures")?.extract())
+        self.call(|adapter| adapter.call_method0("metrics")?.extract())
     }
 
     fn lives(&self) -> Vec<Life> {
-        let lives: Vec<(usize, usize, bool)> = self.call(|it| it.getattr("lives")?.extract());
+        let lives: Vec<(usize, usize, bool)> =
+            self.call(|adapter| adapter.getattr("lives")?.extract());
         let life = |(first, end, terminated)| Life { slots: first..end, terminated };
         lives.into_iter().map(life).collect()
     }
 
+    /// Acts at random, which is the only fixed policy.
     fn act(&mut self, _: usize, rng: &mut Rng, actions: &mut [f32]) {
         let heads = self.shapes.heads.iter().map(|head| head.distribution);
         let columns = heads.flat_map(|head| std::iter::repeat_n(head, head.action_width()));
@@ -205,8 +222,11 @@ impl Environment for Hosted {
     fn refine(&mut self, candidates: &[usize], actions: &mut [f32]) -> Option<usize> {
         let &candidate = candidates.first()?;
         self.call(|adapter| {
-            let better = adapter.call_method1("refine", (self.joint(adapter.py(), actions),))?;
-            (!better.is_none()).then(|| copy(&better, actions).map(|()| candidate)).transpose()
+            let refined = adapter
+                .call_method1("refine", (self.joint_action_array(adapter.py(), actions),))?;
+            (!refined.is_none())
+                .then(|| copy_array(&refined, actions).map(|()| candidate))
+                .transpose()
         })
     }
 }
