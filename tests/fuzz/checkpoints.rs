@@ -10,18 +10,19 @@ use brink_learner::{Device, Observer, Outcome, Session};
 use brink_store::{Build, Claim, Store, StoreError};
 use tempfile::TempDir;
 
-use crate::mutation::{Opened, pick};
+use crate::mutation::{Tensor, TensorFile, pick};
 use crate::{assert_is_overflow, fuzz, jobs};
 
+/// The observer and the rollouts of a run under test.
 #[derive(Default)]
-struct Watcher {
+struct Harness {
     notices: Mutex<Vec<String>>,
     stop: Stop,
     /// The run is stopped when it orders this training episode.
     last_episode: Option<u64>,
 }
 
-impl Observer for Watcher {
+impl Observer for Harness {
     fn progress(&self, _: &Progress) {}
 
     fn notice(&self, message: &str) {
@@ -29,7 +30,7 @@ impl Observer for Watcher {
     }
 }
 
-impl Rollouts for Watcher {
+impl Rollouts for Harness {
     fn order(&self, assignment: Assignment) -> Box<dyn Delivery> {
         if assignment.purpose == Purpose::Training
             && Some(assignment.episodes.start) == self.last_episode
@@ -40,13 +41,13 @@ impl Rollouts for Watcher {
     }
 }
 
-/// In memory, since every case has the store sync a dozen files.
-fn scratch() -> TempDir {
+/// Makes a folder in memory, since every case has the store sync a dozen files.
+fn scratch_folder() -> TempDir {
     TempDir::new_in("/dev/shm").unwrap()
 }
 
 /// Returns the outcome of one more attempt in the folder.
-fn attempt(folder: &TempDir, job: &Arc<Job>, watcher: &Watcher) -> Result<Outcome, StoreError> {
+fn attempt(folder: &TempDir, job: &Arc<Job>, harness: &Harness) -> Result<Outcome, StoreError> {
     let store = Store::open(folder.path().to_str().unwrap()).unwrap();
     let build = Build::default();
     let attempt = store
@@ -57,52 +58,71 @@ fn attempt(folder: &TempDir, job: &Arc<Job>, watcher: &Watcher) -> Result<Outcom
         job: job.clone(),
         attempt: &attempt,
         origins: &[],
-        rollouts: watcher,
+        rollouts: harness,
         device: Device::Cpu,
-        stop: &watcher.stop,
+        stop: &harness.stop,
         checkpoint_every: Duration::MAX,
         report_every: Duration::MAX,
-        observer: watcher,
+        observer: harness,
     };
     session.run()
 }
 
 /// A run that was stopped half-way.
-struct Stopped {
+struct StoppedRun {
     job: Arc<Job>,
-    /// Its claim, and its checkpoint and segments.
-    files: Vec<(PathBuf, Vec<u8>)>,
-    /// By index into `files`.
-    opened: Vec<(usize, Opened)>,
+    /// Its claim, its checkpoint and its replay segments.
+    files: Vec<StoredFile>,
+    /// Those of the files that hold tensors.
+    targets: Vec<MutationTarget>,
 }
 
-impl Stopped {
+struct StoredFile {
+    /// The path within the experiment's folder.
+    path: PathBuf,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone)]
+struct MutationTarget {
+    /// The file's index in [`StoppedRun::files`].
+    index: usize,
+    file: TensorFile,
+}
+
+impl StoppedRun {
     fn new(job: Arc<Job>) -> Self {
-        let folder = scratch();
-        let watcher = Watcher { last_episode: Some(4), ..Watcher::default() };
-        assert_eq!(attempt(&folder, &job, &watcher).unwrap(), Outcome::Stopped);
-        let (mut files, mut opened) = (Vec::new(), Vec::new());
+        let folder = scratch_folder();
+        let harness = Harness { last_episode: Some(4), ..Harness::default() };
+        assert_eq!(attempt(&folder, &job, &harness).unwrap(), Outcome::Stopped);
+        let mut files = Vec::new();
+        let mut targets = Vec::new();
         for entry in walkdir::WalkDir::new(&folder).sort_by_file_name().into_iter().flatten() {
             let name = entry.file_name().to_string_lossy();
             let kind = ["checkpoint", "replay"].into_iter().find(|kind| name.starts_with(kind));
             if kind.is_some() || name.ends_with("claim.json") {
                 let bytes = std::fs::read(entry.path()).unwrap();
-                opened.extend(kind.map(|kind| (files.len(), Opened::new(kind, &bytes))));
-                files.push((entry.path().strip_prefix(&folder).unwrap().to_path_buf(), bytes));
+                targets.extend(kind.map(|kind| MutationTarget {
+                    index: files.len(),
+                    file: TensorFile::new(kind, &bytes),
+                }));
+                let path = entry.path().strip_prefix(&folder).unwrap().to_path_buf();
+                files.push(StoredFile { path, bytes });
             }
         }
-        Self { job, files, opened }
+        Self { job, files, targets }
     }
 
     /// Resumes with one file replaced, and returns what the run had to say of its files.
     fn resume(&self, replaced: usize, replacement: &[u8]) -> Option<String> {
-        let (folder, watcher) = (scratch(), Watcher::default());
-        for (index, (path, bytes)) in self.files.iter().enumerate() {
+        let folder = scratch_folder();
+        let harness = Harness::default();
+        for (index, StoredFile { path, bytes }) in self.files.iter().enumerate() {
             let path = folder.path().join(path);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, if index == replaced { replacement } else { bytes }).unwrap();
         }
-        match attempt(&folder, &self.job, &watcher) {
+        match attempt(&folder, &self.job, &harness) {
             Ok(Outcome::Failed(cause)) => assert_is_overflow(&cause),
             Ok(_) => {}
             // A newer format is refused, since going back before it would lose work.
@@ -111,31 +131,33 @@ impl Stopped {
                 return Some(refusal.to_string());
             }
         }
-        watcher.notices.into_inner().unwrap().pop()
+        harness.notices.into_inner().unwrap().pop()
     }
 }
 
 #[test]
 fn checkpoints_and_segments() {
-    let runs: Vec<_> = jobs().into_iter().map(Stopped::new).collect();
-    assert!(runs.iter().all(|run| run.resume(0, &run.files[0].1).is_none()));
+    let runs: Vec<_> = jobs().into_iter().map(StoppedRun::new).collect();
+    assert!(runs.iter().all(|run| run.resume(0, &run.files[0].bytes).is_none()));
     fuzz(300, |rng| {
         let run = pick(rng, &runs);
-        let (index, file) = pick(rng, &run.opened);
+        let MutationTarget { index, file } = pick(rng, &run.targets);
         run.resume(*index, &file.mutated(rng)).is_none()
     });
 }
 
-/// What the mutations have found.
+/// These are regression cases that the mutations found.
 #[test]
 fn a_file_that_cannot_be_trained_on_is_passed_over() {
-    let run = Stopped::new(jobs().pop().unwrap());
-    let notice = |kind: &str, spoil: fn(&mut Opened)| {
-        let is_meant =
-            |entry: &&(usize, Opened)| run.files[entry.0].0.to_string_lossy().contains(kind);
-        let (index, mut file) = run.opened.iter().find(is_meant).unwrap().clone();
-        spoil(&mut file);
-        run.resume(index, &file.sealed()).unwrap_or_default()
+    let run = StoppedRun::new(jobs().pop().unwrap());
+    let notice = |kind: &str, corrupt: fn(&mut TensorFile)| {
+        let is_of_kind = |target: &&MutationTarget| {
+            run.files[target.index].path.to_string_lossy().contains(kind)
+        };
+        let MutationTarget { index, mut file } =
+            run.targets.iter().find(is_of_kind).unwrap().clone();
+        corrupt(&mut file);
+        run.resume(index, &file.to_bytes()).unwrap_or_default()
     };
     let more_agents = notice("replay", |file| file.resize(3, 4));
     assert!(more_agents.contains("4 agents over 4 slots do not fit"), "{more_agents}");
@@ -146,11 +168,12 @@ fn a_file_that_cannot_be_trained_on_is_passed_over() {
     assert!(no_slots.contains("is damaged"), "{no_slots}");
     let extra_column = notice("checkpoint", |file| {
         file.header["history"]["periodic"]["names"].as_array_mut().unwrap().push("other".into());
-        let (shape, values) = file.tensors.get_mut("periodic").unwrap();
+        let Tensor { shape, values } = file.tensors.get_mut("periodic").unwrap();
         shape[1] += 1;
         values.resize(shape[0] * shape[1], 0.0);
     });
     assert!(extra_column.contains("its curves are not this run's"), "{extra_column}");
-    let no_choice = notice("replay", |file| file.tensors.get_mut("0.actions").unwrap().1[0] = 1e30);
+    let no_choice =
+        notice("replay", |file| file.tensors.get_mut("0.actions").unwrap().values[0] = 1e30);
     assert!(no_choice.contains("is not one of a head's"), "{no_choice}");
 }

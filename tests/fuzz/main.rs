@@ -5,9 +5,9 @@
 #![cfg(test)]
 
 mod checkpoints;
+mod csv_files;
 mod mutation;
 mod policies;
-mod sheets;
 mod wire;
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -21,16 +21,17 @@ use brink_sim::Catalog;
 use brink_sim::random::Rng;
 use serde_json::{Value, json};
 
-/// The inputs are of kilobytes. Beyond this an allocation fails, which aborts the tests.
-const MOST_BYTES: usize = 1 << 30;
+/// The inputs are only kilobytes long. Beyond this total an allocation fails and aborts the tests.
+const MAX_ALLOCATED_BYTES: usize = 1 << 30;
 
-struct Bounded(AtomicUsize);
+/// An allocator that counts the bytes in use.
+struct BoundedAllocator(AtomicUsize);
 
 #[allow(unsafe_code)]
 // SAFETY: every call goes to the system's allocator unchanged, or fails by returning null.
-unsafe impl GlobalAlloc for Bounded {
+unsafe impl GlobalAlloc for BoundedAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if self.0.fetch_add(layout.size(), Relaxed) + layout.size() > MOST_BYTES {
+        if self.0.fetch_add(layout.size(), Relaxed) + layout.size() > MAX_ALLOCATED_BYTES {
             self.0.fetch_sub(layout.size(), Relaxed);
             return std::ptr::null_mut();
         }
@@ -46,22 +47,25 @@ unsafe impl GlobalAlloc for Bounded {
 }
 
 #[global_allocator]
-static ALLOCATOR: Bounded = Bounded(AtomicUsize::new(0));
+static ALLOCATOR: BoundedAllocator = BoundedAllocator(AtomicUsize::new(0));
 
-/// `case` says whether its input was accepted. Unless both happen, the mutations test too little.
-fn fuzz(usual_cases: u64, mut case: impl FnMut(&mut Rng) -> bool) {
-    let cases = std::env::var("BRINK_FUZZ_CASES").map_or(0..usual_cases, |range| {
+/// Runs the cases of one target. `case` returns whether its input was accepted. Unless both
+/// accepted and refused inputs are common, the mutations test too little.
+fn fuzz(default_cases: u64, mut case: impl FnMut(&mut Rng) -> bool) {
+    let cases = std::env::var("BRINK_FUZZ_CASES").map_or(0..default_cases, |range| {
         let (first, end) = range.split_once("..").expect("write FIRST..END");
         first.parse().unwrap()..end.parse().unwrap()
     });
-    let (mut counts, mut failed) = ([0, 0], Vec::new());
+    let mut accepted = 0;
+    let mut refused = 0;
+    let mut failed = Vec::new();
     for number in cases.clone() {
         match catch_unwind(AssertUnwindSafe(|| case(&mut Rng::new(&[number])))) {
-            Ok(is_accepted) => counts[usize::from(is_accepted)] += 1,
+            Ok(true) => accepted += 1,
+            Ok(false) => refused += 1,
             Err(_) => failed.push(number),
         }
     }
-    let [refused, accepted] = counts;
     println!("cases {cases:?}: {refused} refused, {accepted} accepted and used");
     assert!(
         failed.is_empty(),
@@ -69,12 +73,13 @@ fn fuzz(usual_cases: u64, mut case: impl FnMut(&mut Rng) -> bool) {
         failed.len(),
         &failed[..failed.len().min(20)]
     );
-    assert!(cases.count() < 100 || refused.min(accepted) * 20 > refused + accepted);
+    assert!(cases.count() < 100 || usize::min(refused, accepted) * 20 > refused + accepted);
 }
 
-/// Tiny jobs of every family, on both scenarios. Each trains on six episodes, one at a time.
+/// Returns tiny jobs of every family, on both scenarios. Each trains on six episodes, one at a
+/// time.
 fn jobs() -> Vec<Arc<Job>> {
-    let job = |(kind, algorithm, own): (&str, &str, Value)| {
+    let job = |kind: &str, algorithm: &str, method_keys: Value| {
         let agents = if kind == "noma" { "scenario.devices" } else { "scenario.users" };
         let mut settings = json!({
             "scenario.kind": kind, agents: 3, "scenario.slots": 4,
@@ -82,7 +87,7 @@ fn jobs() -> Vec<Arc<Job>> {
             "method.actor_hidden": [5, 7], "evaluation.episodes": 1,
             "evaluation.periodic_episodes": 1,
         });
-        settings.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        settings.as_object_mut().unwrap().extend(method_keys.as_object().unwrap().clone());
         if algorithm != "iql" {
             settings["method.critic_hidden"] = json!([5]);
         }
@@ -91,17 +96,15 @@ fn jobs() -> Vec<Arc<Job>> {
     };
     let ppo = || json!({"method.epochs": 1, "method.minibatches": 2, "method.policy_lag": 1});
     let replay = || json!({"method.steps_per_update": 2, "method.batch_slots": 8});
-    [
-        ("noma", "mr-mappo", ppo()),
-        ("noma", "mr-mappo-plus", ppo()),
-        ("ucmec", "ippo", ppo()),
-        ("ucmec", "mr-mappo", ppo()),
-        ("noma", "maddpg", replay()),
-        ("ucmec", "matd3", replay()),
-        ("ucmec", "iql", replay()),
+    vec![
+        job("noma", "mr-mappo", ppo()),
+        job("noma", "mr-mappo-plus", ppo()),
+        job("ucmec", "ippo", ppo()),
+        job("ucmec", "mr-mappo", ppo()),
+        job("noma", "maddpg", replay()),
+        job("ucmec", "matd3", replay()),
+        job("ucmec", "iql", replay()),
     ]
-    .map(job)
-    .into()
 }
 
 /// Training may stop on numbers that overflow. Any other cause is a panic that it caught.

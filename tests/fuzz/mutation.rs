@@ -1,4 +1,4 @@
-//! Changes to bytes, to JSON, and to a file of tensors behind its checksum.
+//! Mutations of bytes, of JSON, and of a file of tensors, whose checksum is then recomputed.
 
 use std::collections::BTreeMap;
 
@@ -32,58 +32,68 @@ pub fn pick<'a, T>(rng: &mut Rng, items: &'a [T]) -> &'a T {
 }
 
 /// Drops, repeats or swaps an item.
-pub fn list<T: Clone>(rng: &mut Rng, items: &mut Vec<T>) {
-    let [a, b] = [(); 2].map(|()| rng.below(items.len()));
+pub fn mutate_list<T: Clone>(rng: &mut Rng, items: &mut Vec<T>) {
+    let target = rng.below(items.len());
+    let source = rng.below(items.len());
     match rng.below(5) {
         _ if items.is_empty() => {}
-        0 => items.truncate(a),
-        1 => drop(items.remove(a)),
-        2 => items.insert(a, items[b].clone()),
-        3 => items[a] = items[b].clone(),
-        _ => items.swap(a, b),
+        0 => items.truncate(target),
+        1 => drop(items.remove(target)),
+        2 => items.insert(target, items[source].clone()),
+        3 => items[target] = items[source].clone(),
+        _ => items.swap(target, source),
     }
 }
 
-pub fn bytes(rng: &mut Rng, bytes: &mut Vec<u8>) {
-    // Headers come first.
-    let reach = if rng.below(2) == 0 { bytes.len() } else { bytes.len().min(200) };
-    match (rng.below(3), bytes.get_mut(rng.below(reach))) {
+/// Flips a bit, replaces a byte, or drops, repeats or swaps bytes.
+pub fn mutate_bytes(rng: &mut Rng, bytes: &mut Vec<u8>) {
+    // Half of the cases aim at the first bytes, where the header is.
+    let limit = if rng.below(2) == 0 { bytes.len() } else { bytes.len().min(200) };
+    match (rng.below(3), bytes.get_mut(rng.below(limit))) {
         (0, Some(byte)) => *byte ^= 1 << rng.below(8),
         (1, Some(byte)) => *byte = *pick(rng, b"\0\x01\x7f\x80\xff\",;\t\r\n.-e9"),
-        _ => list(rng, bytes),
+        _ => mutate_list(rng, bytes),
     }
 }
 
-pub fn floats(rng: &mut Rng, values: &mut [f32]) {
-    let (value, start) = (*pick(rng, &FLOATS), rng.below(values.len()));
+/// Overwrites one value, or all from one onwards, with an awkward number.
+pub fn mutate_floats(rng: &mut Rng, values: &mut [f32]) {
+    let value = *pick(rng, &FLOATS);
+    let start = rng.below(values.len());
     let count = *pick(rng, &[1, 1, usize::MAX]);
-    values.iter_mut().skip(start).take(count).for_each(|place| *place = value);
+    values.iter_mut().skip(start).take(count).for_each(|element| *element = value);
 }
 
-/// Returns a list's length before and after, if it is a list that has changed.
-fn json(rng: &mut Rng, value: &mut Value) -> Option<(usize, usize)> {
+/// The length of a list before and after a mutation.
+struct LengthChange {
+    from: usize,
+    to: usize,
+}
+
+/// Mutates one place in a JSON value. If that place is a list, this returns its change of length.
+fn mutate_json(rng: &mut Rng, value: &mut Value) -> Option<LengthChange> {
     match value {
         Value::Object(fields) if !fields.is_empty() && rng.below(16) > 0 => {
             let key = fields.keys().nth(rng.below(fields.len())).unwrap().clone();
             if rng.below(16) > 0 {
-                return json(rng, &mut fields[&key]);
+                return mutate_json(rng, &mut fields[&key]);
             }
             fields.remove(&key);
         }
         Value::Array(items) if items.is_empty() || rng.below(3) == 0 => {
             let before = items.len();
-            list(rng, items);
-            return Some((before, items.len()));
+            mutate_list(rng, items);
+            return Some(LengthChange { from: before, to: items.len() });
         }
         Value::Array(items) => {
             let index = rng.below(items.len());
-            return json(rng, &mut items[index]);
+            return mutate_json(rng, &mut items[index]);
         }
         Value::Number(_) if rng.below(5) > 0 => *value = json!(pick(rng, &COUNTS)),
         Value::String(_) => *value = json!(pick(rng, &WORDS)),
         Value::Bool(truth) => *truth ^= true,
         _ => {
-            let odd = [
+            let other_values = [
                 json!(-1),
                 json!(0.5),
                 json!(1e300),
@@ -91,40 +101,47 @@ fn json(rng: &mut Rng, value: &mut Value) -> Option<(usize, usize)> {
                 json!([]),
                 json!({"column": 9, "is_zero": true}),
             ];
-            *value = pick(rng, &odd).clone();
+            *value = pick(rng, &other_values).clone();
         }
     }
     None
 }
 
-/// A policy, a checkpoint or a replay segment, opened up.
 #[derive(Clone)]
-pub struct Opened {
-    format: Format,
-    pub header: Value,
-    pub tensors: BTreeMap<String, (Vec<usize>, Vec<f32>)>,
+pub struct Tensor {
+    pub shape: Vec<usize>,
+    pub values: Vec<f32>,
 }
 
-impl Opened {
+/// A policy, a checkpoint or a replay segment, decoded so that it can be changed.
+#[derive(Clone)]
+pub struct TensorFile {
+    format: Format,
+    pub header: Value,
+    pub tensors: BTreeMap<String, Tensor>,
+}
+
+impl TensorFile {
     pub fn new(kind: &'static str, file: &[u8]) -> Self {
         let format = Format { kind, version: 1 };
-        let (header, all) = Tensors::from_bytes(format, file).unwrap();
+        let (header, tensors) = Tensors::from_bytes(format, file).unwrap();
         let length = u64::from_le_bytes(file[..8].try_into().unwrap()) as usize;
         let listed: BTreeMap<String, Value> = serde_json::from_slice(&file[8..][..length]).unwrap();
         let tensor = |(name, entry): (String, Value)| {
             let shape: Vec<usize> = serde_json::from_value(entry["shape"].clone()).ok()?;
-            let values = all.get(&name, &shape).ok()?.to_vec();
-            Some((name, (shape, values)))
+            let values = tensors.get(&name, &shape).ok()?.to_vec();
+            Some((name, Tensor { shape, values }))
         };
         Self { format, header, tensors: listed.into_iter().filter_map(tensor).collect() }
     }
 
-    pub fn sealed(&self) -> Vec<u8> {
-        let mut all = Tensors::default();
-        for (name, (shape, values)) in self.tensors.clone() {
-            all.insert(name, shape, values);
+    /// Encodes the file with a valid checksum.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut tensors = Tensors::default();
+        for (name, Tensor { shape, values }) in self.tensors.clone() {
+            tensors.insert(name, shape, values);
         }
-        all.to_bytes(self.format, &self.header)
+        tensors.to_bytes(self.format, &self.header)
     }
 
     /// Changes sizes in the header and in the tensors alike, so that the two still agree.
@@ -132,7 +149,7 @@ impl Opened {
         fn replace(value: &mut Value, from: usize, to: usize) {
             match value {
                 Value::Object(fields) => {
-                    // The seed and the episodes' numbers are no sizes.
+                    // The seed and the episodes' numbers are not sizes.
                     let sizes =
                         fields.iter_mut().filter(|(key, _)| !["seed", "first"].contains(&&key[..]));
                     sizes.for_each(|(_, field)| replace(field, from, to));
@@ -147,40 +164,41 @@ impl Opened {
     }
 
     fn resize_tensors(&mut self, from: usize, to: usize) {
-        // A trajectory has one view more than it has slots.
-        for (name, (shape, values)) in &mut self.tensors {
-            let has_views =
+        // A trajectory also holds what is observed after its last slot.
+        for (name, Tensor { shape, values }) in &mut self.tensors {
+            let has_final_step =
                 ["observations", "states", "active"].iter().any(|end| name.ends_with(end));
             for (axis, size) in shape.iter_mut().enumerate() {
-                let extra = usize::from(has_views && axis == 0);
+                let extra = usize::from(has_final_step && axis == 0);
                 *size = if *size == from + extra { to + extra } else { *size };
             }
             values.resize(shape.iter().product(), 1.0);
         }
     }
 
-    /// One to three changes; now and then they go to the sealed file's bytes instead.
+    /// Returns the file after one to three mutations. Now and then its encoded bytes are mutated
+    /// too.
     pub fn mutated(&self, rng: &mut Rng) -> Vec<u8> {
         let mut copy = self.clone();
         for _ in 0..=*pick(rng, &[0, 0, 1, 2]) {
             let name =
                 copy.tensors.keys().nth(rng.below(copy.tensors.len())).cloned().unwrap_or_default();
             match (rng.below(10), copy.tensors.get_mut(&name)) {
-                (0..2, Some((_, values))) => floats(rng, values),
+                (0..2, Some(Tensor { values, .. })) => mutate_floats(rng, values),
                 (2, _) if rng.below(4) == 0 => drop(copy.tensors.remove(&name)),
                 (2..4, _) => copy.resize(1 + rng.below(7), rng.below(9)),
                 _ => {
-                    if let Some((from, to)) =
-                        json(rng, &mut copy.header).filter(|_| rng.below(2) == 0)
+                    if let Some(LengthChange { from, to }) =
+                        mutate_json(rng, &mut copy.header).filter(|_| rng.below(2) == 0)
                     {
                         copy.resize_tensors(from, to);
                     }
                 }
             }
         }
-        let mut file = copy.sealed();
+        let mut file = copy.to_bytes();
         if rng.below(10) == 0 {
-            bytes(rng, &mut file);
+            mutate_bytes(rng, &mut file);
         }
         file
     }

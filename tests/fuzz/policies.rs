@@ -7,25 +7,26 @@ use brink_common::{Assignment, Job, PolicyFile, Purpose};
 use brink_learner::{Device, Training};
 use brink_sim::Catalog;
 
-use crate::mutation::{Opened, pick};
+use crate::mutation::{TensorFile, pick};
 use crate::{fuzz, jobs};
 
-/// A changed key can ask for a scenario that is allowed and takes long.
-const MOST_NUMBERS_PLAYED: usize = 20_000;
+/// Larger episodes are not played, since a changed key can ask for a valid but slow scenario.
+const MAX_NUMBERS_PLAYED: usize = 20_000;
 
-fn opened(job: &Arc<Job>) -> Opened {
+fn initial_policy_file(job: &Arc<Job>) -> TensorFile {
     let training = Training::new(job, job.learning().unwrap(), Device::Cpu);
-    Opened::new("policy", &PolicyFile::to_bytes(training.policy(), job))
+    TensorFile::new("policy", &PolicyFile::to_bytes(training.policy(), job))
 }
 
-/// Whether it was played.
+/// Exports and plays the policy, and returns whether it was accepted.
 fn use_policy(bytes: &[u8]) -> bool {
     let Ok(file) = PolicyFile::from_bytes("policy", bytes) else { return false };
     let _ = brink_export::to_onnx(&file.policy, &file.legend, &file.trained);
     let Ok(job) = file.job(&Catalog::default(), &file.draft(), None, None) else { return false };
     brink_export::to_onnx(&file.policy, &job.scenario.legend(job.stance), &file.trained).unwrap();
-    if job.trajectory_numbers() <= MOST_NUMBERS_PLAYED {
-        let (job, policy) = (Arc::new(job), Some(Arc::new(file.policy)));
+    if job.trajectory_numbers() <= MAX_NUMBERS_PLAYED {
+        let job = Arc::new(job);
+        let policy = Some(Arc::new(file.policy));
         let assignment = Assignment { job, purpose: Purpose::Evaluation, episodes: 0..1, policy };
         Player::new(&assignment).play(0, Some(&mut |_, _| ()));
     }
@@ -34,7 +35,7 @@ fn use_policy(bytes: &[u8]) -> bool {
 
 #[test]
 fn policies() {
-    let files: Vec<_> = jobs().iter().map(opened).collect();
-    assert!(files.iter().all(|file| use_policy(&file.sealed())));
+    let files: Vec<_> = jobs().iter().map(initial_policy_file).collect();
+    assert!(files.iter().all(|file| use_policy(&file.to_bytes())));
     fuzz(3000, |rng| use_policy(&pick(rng, &files).mutated(rng)));
 }

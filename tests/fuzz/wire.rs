@@ -15,42 +15,52 @@ use crate::mutation::{self, COUNTS, pick};
 use crate::{assert_is_overflow, fuzz, jobs};
 
 /// Changes sizes and the arrays' lengths alike, so that the two still agree.
-fn resize(path: &mut Trajectory, assignment: &Assignment, agents: usize, slots: usize) {
-    let (job, cells) = (&assignment.job, slots * agents);
-    (path.agents, path.slots) = (agents, slots);
-    path.observations.resize((cells + agents) * job.shapes.observation, 1.0);
-    path.states.resize((slots + 1) * job.state_width(), 1.0);
-    path.active.resize(cells + agents, true);
-    path.actions.resize(cells * job.shapes.action(), 1.0);
-    path.log_probabilities.resize(cells, 1.0);
-    path.rewards.resize(cells, 1.0);
-    path.guidance.resize(slots, Guidance::NotAsked);
-    let guided = path.guidance.iter().filter(|&&slot| slot != Guidance::NotAsked).count();
-    path.teacher_actions.resize(guided * agents * job.shapes.action(), 1.0);
+fn resize(trajectory: &mut Trajectory, assignment: &Assignment, agents: usize, slots: usize) {
+    let job = &assignment.job;
+    let agent_steps = slots * agents;
+    trajectory.agents = agents;
+    trajectory.slots = slots;
+    trajectory.observations.resize((agent_steps + agents) * job.shapes.observation, 1.0);
+    trajectory.states.resize((slots + 1) * job.state_width(), 1.0);
+    trajectory.active.resize(agent_steps + agents, true);
+    trajectory.actions.resize(agent_steps * job.shapes.action(), 1.0);
+    trajectory.log_probabilities.resize(agent_steps, 1.0);
+    trajectory.rewards.resize(agent_steps, 1.0);
+    trajectory.guidance.resize(slots, Guidance::NotAsked);
+    let guided_slots =
+        trajectory.guidance.iter().filter(|&&slot| slot != Guidance::NotAsked).count();
+    trajectory.teacher_actions.resize(guided_slots * agents * job.shapes.action(), 1.0);
 }
 
-fn mutate(rng: &mut Rng, path: &mut Trajectory, assignment: &Assignment) {
-    let (agents, slots) = (path.agents.min(9), path.slots.min(9));
+fn mutate(rng: &mut Rng, trajectory: &mut Trajectory, assignment: &Assignment) {
+    let agents = trajectory.agents.min(9);
+    let slots = trajectory.slots.min(9);
     match rng.below(8) {
-        0 => resize(path, assignment, rng.below(5), rng.below(6)),
-        1 => *[&mut path.agents, &mut path.slots][rng.below(2)] = *pick(rng, &COUNTS) as usize,
+        0 => resize(trajectory, assignment, rng.below(5), rng.below(6)),
+        1 => {
+            *[&mut trajectory.agents, &mut trajectory.slots][rng.below(2)] =
+                *pick(rng, &COUNTS) as usize
+        }
         2 => {
-            let share = rng.below(3) as f64 / 2.0;
-            path.active.fill_with(|| rng.unit() < share);
-            path.terminated = rng.below(2) == 0;
+            let active_probability = rng.below(3) as f64 / 2.0;
+            trajectory.active.fill_with(|| rng.unit() < active_probability);
+            trajectory.terminated = rng.below(2) == 0;
         }
         3 => {
-            let all =
+            let options =
                 [Guidance::NotAsked, Guidance::KeptPolicy, Guidance::Chose(rng.below(5) as u8)];
-            path.guidance.fill_with(|| *pick(rng, &all));
-            resize(path, assignment, agents, slots);
+            trajectory.guidance.fill_with(|| *pick(rng, &options));
+            resize(trajectory, assignment, agents, slots);
         }
         4 => {
             let life =
                 |_| Life { slots: rng.below(6)..rng.below(6), terminated: rng.below(2) == 0 };
-            path.lives = (0..agents).map(life).collect();
-            for (cell, is_active) in path.active.iter_mut().enumerate().take(agents * slots) {
-                *is_active &= path.lives[cell % agents].slots.contains(&(cell / agents));
+            trajectory.lives = (0..agents).map(life).collect();
+            for (agent_step, is_active) in
+                trajectory.active.iter_mut().enumerate().take(agents * slots)
+            {
+                *is_active &=
+                    trajectory.lives[agent_step % agents].slots.contains(&(agent_step / agents));
             }
         }
         _ => {
@@ -62,64 +72,72 @@ fn mutate(rng: &mut Rng, path: &mut Trajectory, assignment: &Assignment) {
                 rewards,
                 teacher_actions,
                 ..
-            } = path;
+            } = trajectory;
             let arrays =
                 [observations, states, actions, log_probabilities, rewards, teacher_actions];
             let array = &mut *arrays[rng.below(arrays.len())];
             if rng.below(8) == 0 {
-                mutation::list(rng, array)
+                mutation::mutate_list(rng, array)
             } else {
-                mutation::floats(rng, array)
+                mutation::mutate_floats(rng, array)
             }
         }
     }
 }
 
-/// The episodes as a learner would take them from the wire, if it would.
-fn mangled(
+/// Mutates the episodes and sends them through the wire format. Returns them as a learner would
+/// receive them, or `None` if it would refuse them.
+fn mutated_episodes(
     rng: &mut Rng,
     mut episodes: Vec<Episode>,
     assignment: &Assignment,
 ) -> Option<Vec<Episode>> {
-    let in_bytes = rng.below(4) == 0;
-    for _ in 0..if in_bytes { 0 } else { 1 + rng.below(2) } {
+    let mutates_bytes = rng.below(4) == 0;
+    for _ in 0..if mutates_bytes { 0 } else { 1 + rng.below(2) } {
         mutate(rng, episodes[0].trajectory.as_mut()?, assignment);
     }
     let answer = Answer::Played { weights_sha256: String::new(), episodes, seconds: 0.0 };
     let Some(Message::Chunk(mut chunk)) = answer.into_chunks(1).remove(0).message else {
         unreachable!()
     };
-    if in_bytes {
+    if mutates_bytes {
         let mut data = chunk.data.to_vec();
-        mutation::bytes(rng, &mut data);
+        mutation::mutate_bytes(rng, &mut data);
         chunk.data = data.into();
     }
-    let (job, purpose) = (&assignment.job, assignment.purpose);
+    let job = &assignment.job;
+    let purpose = assignment.purpose;
     let answer = Assembler::default().add(chunk, Answer::most_bytes(job, purpose, 1)).ok()??;
     let Answer::Played { episodes, .. } = answer else { return None };
-    let is_whole = episodes.iter().map(|episode| episode.index).eq(assignment.episodes.clone());
-    (is_whole && episodes.iter().all(|episode| episode.check(job, purpose).is_ok()))
+    let is_complete = episodes.iter().map(|episode| episode.index).eq(assignment.episodes.clone());
+    (is_complete && episodes.iter().all(|episode| episode.check(job, purpose).is_ok()))
         .then_some(episodes)
 }
 
-/// Mangles its answer for the third training episode, and notes whether that was accepted.
-struct Actor(Mutex<(Rng, bool)>);
+/// An actor that mutates its answer for the third training episode.
+struct FaultyActor(Mutex<FaultState>);
 
-struct Ready(Result<Vec<Episode>, Halt>);
+struct FaultState {
+    rng: Rng,
+    /// Whether the mutated answer passed the learner's checks.
+    is_accepted: bool,
+}
 
-impl Rollouts for Actor {
+struct ReadyDelivery(Result<Vec<Episode>, Halt>);
+
+impl Rollouts for FaultyActor {
     fn order(&self, assignment: Assignment) -> Box<dyn Delivery> {
         let played = LocalRollouts.order(assignment.clone()).collect(&Stop::default());
-        let (rng, is_accepted) = &mut *self.0.lock().unwrap();
+        let FaultState { rng, is_accepted } = &mut *self.0.lock().unwrap();
         let is_its_turn = assignment.purpose == Purpose::Training && assignment.episodes.start == 2;
         let episodes = played.clone().ok().filter(|_| is_its_turn);
-        let mangled = episodes.and_then(|episodes| mangled(rng, episodes, &assignment));
-        *is_accepted |= mangled.is_some();
-        Box::new(Ready(mangled.map_or(played, Ok)))
+        let mutated = episodes.and_then(|episodes| mutated_episodes(rng, episodes, &assignment));
+        *is_accepted |= mutated.is_some();
+        Box::new(ReadyDelivery(mutated.map_or(played, Ok)))
     }
 }
 
-impl Delivery for Ready {
+impl Delivery for ReadyDelivery {
     fn collect(self: Box<Self>, _: &Stop) -> Result<Vec<Episode>, Halt> {
         self.0
     }
@@ -130,7 +148,7 @@ fn trajectories() {
     let jobs = jobs();
     fuzz(1000, |rng| {
         let job = pick(rng, &jobs);
-        let actor = Actor(Mutex::new((rng.clone(), false)));
+        let actor = FaultyActor(Mutex::new(FaultState { rng: rng.clone(), is_accepted: false }));
         let mut training = Training::new(job, job.learning().unwrap(), Device::Cpu);
         while training.episodes_done() < 4 {
             if let Err(halt) = training.advance(&actor, &Stop::default()) {
@@ -138,6 +156,6 @@ fn trajectories() {
                 break;
             }
         }
-        actor.0.into_inner().unwrap().1
+        actor.0.into_inner().unwrap().is_accepted
     });
 }

@@ -66,10 +66,11 @@ fn mutated(rng: &mut Rng, text: &str) -> Vec<u8> {
     let mut rows: Vec<Vec<&str>> =
         text.lines().map(|line| line.split(delimiter).collect()).collect();
     for _ in 0..rng.below(3) {
-        let (row, column) = (rng.below(rows.len()), rng.below(4));
+        let row = rng.below(rows.len());
+        let column = rng.below(4);
         match (rng.below(6), rows.get_mut(row)) {
-            (0, _) | (_, None) => mutation::list(rng, &mut rows),
-            (1, Some(cells)) => mutation::list(rng, cells),
+            (0, _) | (_, None) => mutation::mutate_list(rng, &mut rows),
+            (1, Some(cells)) => mutation::mutate_list(rng, cells),
             (_, Some(cells)) => {
                 cells.iter_mut().skip(column).take(1).for_each(|cell| *cell = *pick(rng, &CELLS))
             }
@@ -81,7 +82,7 @@ fn mutated(rng: &mut Rng, text: &str) -> Vec<u8> {
         _ => text.into_bytes(),
     };
     if rng.below(4) == 0 {
-        mutation::bytes(rng, &mut bytes);
+        mutation::mutate_bytes(rng, &mut bytes);
     }
     bytes
 }
@@ -100,7 +101,8 @@ fn positions_and_tasks() {
         if kind == "ucmec" {
             settings["scenario.cluster_size"] = 1.into();
         }
-        let mut held = Vec::new();
+        // These references keep the datasets loaded while unused ones are forgotten.
+        let mut datasets = Vec::new();
         let files = [(Sort::Positions, POSITIONS), (Sort::Tasks, TASKS)];
         for (sort, texts) in &files[pick(rng, &[0..1, 1..2, 0..2]).clone()] {
             let text = *pick(rng, texts);
@@ -108,13 +110,14 @@ fn positions_and_tasks() {
             let restored = data::restore(&dataset.name, &data::to_csv(&dataset.content)).unwrap();
             assert_eq!(restored.content, dataset.content);
             settings[format!("scenario.{}", sort.key())] = dataset.name.into();
-            held.push(restored);
+            datasets.push(restored);
         }
         brink_sim::data::forget_unused(0);
         let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
         let Ok(job) = Job::new(&Catalog::default(), &spec) else { return false };
         assert_eq!(Job::new(&Catalog::default(), &job.spec).unwrap().spec, job.spec);
-        let (job, purpose) = (Arc::new(job), Purpose::Evaluation);
+        let job = Arc::new(job);
+        let purpose = Purpose::Evaluation;
         let assignment = Assignment { job, purpose, episodes: 0..1, policy: None };
         let episode = Player::new(&assignment).play(rng.below(9) as u64, None);
         episode.check(&assignment.job, purpose).unwrap();
