@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(120);
-/// The pipe is descriptors 3 and 4. No host's name resolves.
-const START: &str = "exec chromium --headless --disable-gpu --disable-quic --no-first-run \
+const TIMEOUT: Duration = Duration::from_secs(120);
+/// Chromium expects the pipe on descriptors 3 and 4. It is told to resolve no host name.
+const LAUNCH_SCRIPT: &str = "exec chromium --headless --disable-gpu --disable-quic --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync \
     --host-resolver-rules='MAP * ~NOTFOUND' --remote-debugging-pipe \"$@\" 3<&0 4>&1 \
     </dev/null >/dev/null 2>&1";
@@ -31,10 +31,11 @@ impl Page {
         let profile = tempfile::tempdir().unwrap();
         let is_root = profile.path().metadata().unwrap().uid() == 0;
         let mut command = Command::new("sh");
-        command.args(["-c", START, "sh"]).args(is_root.then_some("--no-sandbox"));
+        command.args(["-c", LAUNCH_SCRIPT, "sh"]).args(is_root.then_some("--no-sandbox"));
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         let mut browser = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (output, (sender, messages)) = (browser.stdout.take().unwrap(), channel());
+        let output = browser.stdout.take().unwrap();
+        let (sender, messages) = channel();
         std::thread::spawn(move || {
             let mut texts = BufReader::new(output).split(0).map_while(Result::ok);
             texts.try_for_each(|text| sender.send(serde_json::from_slice(&text).unwrap()))
@@ -59,7 +60,7 @@ impl Page {
         self.session.iter().for_each(|session| request["sessionId"] = session.clone());
         write!(self.browser.stdin.as_ref().unwrap(), "{request}\0").expect(MISSING);
         loop {
-            let mut message = self.messages.recv_timeout(PATIENCE).expect(MISSING);
+            let mut message = self.messages.recv_timeout(TIMEOUT).expect(MISSING);
             if message["id"] == 1 {
                 assert!(message["error"].is_null(), "{method}: {message}");
                 return message["result"].take();
@@ -75,14 +76,17 @@ impl Page {
         answer["result"]["value"].take()
     }
 
-    /// Whatever has reached the console or opened a dialog.
-    pub fn complaints(&self) -> Vec<&Value> {
+    /// Returns whatever has reached the console or opened a dialog.
+    pub fn console_events(&self) -> Vec<&Value> {
         let kinds = ["entryAdded", "consoleAPICalled", "exceptionThrown", "DialogOpening"];
-        let is_one = |method: &str| kinds.iter().any(|kind| method.ends_with(kind));
-        self.events.iter().filter(|event| event["method"].as_str().is_some_and(is_one)).collect()
+        let is_console_event = |method: &str| kinds.iter().any(|kind| method.ends_with(kind));
+        self.events
+            .iter()
+            .filter(|event| event["method"].as_str().is_some_and(is_console_event))
+            .collect()
     }
 
-    /// Every address that was asked for, the page's own included.
+    /// Returns every address that was asked for, the page's own included.
     pub fn requests(&self) -> Vec<&str> {
         let sent =
             self.events.iter().filter(|event| event["method"] == "Network.requestWillBeSent");

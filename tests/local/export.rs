@@ -2,6 +2,7 @@
 
 use crate::folder::{Folder, SMALL};
 
+/// Trains the experiment, and copies its first policy to the file `policy`.
 fn trained(experiment: &str) -> Folder {
     let folder = Folder::with(experiment);
     folder.ok("train x.toml");
@@ -58,7 +59,8 @@ fn equal_widths_with_other_meanings_are_refused() {
 #[test]
 fn an_export_replaces_its_file_whole_and_never_a_policy() {
     let folder = trained(SMALL);
-    let (policy, stored) = (std::fs::read(folder.path("policy")).unwrap(), folder.contents());
+    let policy = std::fs::read(folder.path("policy")).unwrap();
+    let stored = folder.contents();
     std::os::unix::fs::symlink("policy", folder.path("link.onnx")).unwrap();
     let other = format!("out/x/{}", folder.results()[0]["policy"]);
     for target in ["policy", "out/../policy", "link.onnx", &other] {

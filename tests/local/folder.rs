@@ -10,9 +10,10 @@ use serde_json::Value;
 
 use crate::process::Process;
 
+/// A row of a CSV file, by column.
 pub type Record = BTreeMap<String, String>;
 
-/// Small networks and a small cell, so that a run takes a fraction of a second.
+/// An experiment with small networks and a small cell, so that a run takes a fraction of a second.
 pub const SMALL: &str = "seeds = [1]\n\
     [scenario]\ndevices = 8\n[evaluation]\nepisodes = 10\nperiodic_episodes = 3\n\
     [[method]]\nalgorithm = 'mr-mappo'\nepisodes = 40\nguidance_episodes = 20\n\
@@ -20,6 +21,7 @@ pub const SMALL: &str = "seeds = [1]\n\
 
 pub struct Folder(tempfile::TempDir);
 
+/// The exit status and the output of a command that has ended.
 pub struct Ran {
     pub code: i32,
     pub stdout: String,
@@ -45,7 +47,7 @@ impl Folder {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// `line` is split at spaces.
+    /// Prepares `brink` with the arguments in `line`, which is split at spaces.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_brink"));
         command.args(line.split_whitespace()).current_dir(self.0.path());
@@ -80,7 +82,7 @@ impl Folder {
         assert!(stderr.contains(reason), "{line}: {stderr}");
     }
 
-    /// Like [`Self::refuses`], for a command that first prints a listing, which this returns.
+    /// Works like [`Self::refuses`] for a command that first prints a listing, and returns that.
     #[track_caller]
     pub fn refuses_after_a_listing(&self, line: &str, reason: &str) -> String {
         let Ran { code, stderr, .. } = self.run(line);
@@ -88,7 +90,7 @@ impl Folder {
         stderr
     }
 
-    /// The runs in `status --json`; none before the experiment is stored.
+    /// Returns the runs in `status --json`. There are none before the experiment is stored.
     pub fn runs(&self) -> Vec<Value> {
         let status = serde_json::from_str(&self.run("status out/x --json").stdout);
         status.map_or(vec![], |status: Value| status["runs"].as_array().unwrap().clone())
@@ -102,7 +104,7 @@ impl Folder {
         self.csv("out/x/results.csv")
     }
 
-    /// Files below `out` whose name starts with `prefix`, in order of path.
+    /// Returns the files below `out` whose name starts with `prefix`, in order of path.
     pub fn files(&self, prefix: &str) -> Vec<PathBuf> {
         let entries = walkdir::WalkDir::new(self.path("out")).sort_by_file_name().into_iter();
         let files = entries.flatten().filter(|entry| entry.file_type().is_file());
@@ -120,7 +122,7 @@ impl Folder {
             .collect()
     }
 
-    /// All that must not depend on how the runs came about: figures, weights and curves.
+    /// Returns all that must not depend on how the runs came about: metrics, weights and curves.
     pub fn outcome(&self) -> Vec<Record> {
         let complete = |mut row: Record| {
             row.remove("train_s");
@@ -141,13 +143,13 @@ impl Folder {
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
+        let stdout = String::from_utf8(output.stdout).unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
         Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
     }
 }
 
-/// The outcome of an experiment that nothing disturbs.
+/// Trains an experiment on one thread with no interruption, and returns its outcome.
 pub fn undisturbed(experiment: &str) -> Vec<Record> {
     let folder = Folder::with(experiment);
     folder.ok("train x.toml --threads 1");

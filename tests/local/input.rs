@@ -1,3 +1,5 @@
+//! How the commands treat bad, odd and shipped input.
+
 use crate::folder::{Folder, Ran, SMALL, undisturbed};
 
 #[test]
@@ -91,7 +93,7 @@ fn init_and_every_shipped_experiment_are_valid() {
     let shipped = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../experiments"));
     let is_toml = |entry: &walkdir::DirEntry| entry.path().extension() == Some("toml".as_ref());
     for file in shipped.into_iter().flatten().filter(is_toml) {
-        // In place, since data files are found from there.
+        // The file is read in place, since its data files are relative to it.
         let ran = Ran::of(folder.command("train --dry-run --json").arg(file.path()));
         let listing: serde_json::Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
         assert!(listing["counts"]["waiting"].as_u64() > Some(0));

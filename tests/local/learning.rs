@@ -1,9 +1,11 @@
+//! What the PPO methods learn and record, through the real binary.
+
 use crate::folder::{Folder, Record, SMALL, number};
 
-fn mean(rows: &[Record], method: &str, figure: &str) -> f64 {
+fn mean(rows: &[Record], method: &str, metric: &str) -> f64 {
     let values: Vec<_> = rows.iter().filter(|row| row["method"] == method).collect();
     assert!(!values.is_empty(), "no {method}");
-    values.iter().map(|row| number(row, figure)).sum::<f64>() / values.len() as f64
+    values.iter().map(|row| number(row, metric)).sum::<f64>() / values.len() as f64
 }
 
 #[test]
@@ -26,13 +28,14 @@ fn the_quick_start_beats_the_papers_best_and_the_master_speeds_the_start() {
         assert!(cost <= 7.79, "{method}: {cost}");
         assert!(table.contains(&format!("{cost:.3} ± ")), "{table}");
     }
-    let [guided, plain] = ["mr-mappo", "mappo"].map(|method| mean(&after_300, method, "cost"));
+    let guided = mean(&after_300, "mr-mappo", "cost");
+    let plain = mean(&after_300, "mappo", "cost");
     assert!(guided < 0.95 * plain, "{guided} against {plain}");
 }
 
 #[test]
 fn threads_change_no_bit_and_seeds_do() {
-    // Minibatches large enough to be cut into pieces, in every variant of PPO.
+    // In every variant of PPO, these minibatches are large enough to be split between threads.
     let keys = "episodes = 24\nepisodes_per_update = 12\nminibatches = 2\nepochs = 2\n";
     let noma = format!(
         "seeds = [1, 2]\n[evaluation]\nepisodes = 9\n[[method]]\nalgorithm = 'mr-mappo'\n{keys}\
@@ -42,12 +45,13 @@ fn threads_change_no_bit_and_seeds_do() {
         "{noma}[[method]]\nalgorithm = 'mappo'\n{keys}[scenario]\nkind = 'ucmec'\nslots = 50"
     );
     for experiment in [noma, ucmec] {
-        let [one, two, seven] = [1, 2, 7].map(|threads| {
+        let outcome_on = |threads: usize| {
             let folder = Folder::with(&experiment);
             folder.ok(&format!("train x.toml --threads {threads}"));
             folder.outcome()
-        });
-        assert!(one == two && one == seven);
+        };
+        let one = outcome_on(1);
+        assert!(one == outcome_on(2) && one == outcome_on(7));
         assert_ne!(one[0]["weights_sha256"], one[1]["weights_sha256"]);
     }
 }
@@ -73,17 +77,19 @@ fn curves_record_the_losses_and_the_masters_choices() {
 
 #[test]
 fn with_a_lag_older_weights_play() {
-    let costs = [0, 2].map(|lag| {
+    let initial_updates = [0, 2].map(|lag| {
         let folder = Folder::with(SMALL);
         folder.ok(&format!(
             "train x.toml --set method.policy_lag={lag} --set method.guidance_episodes=0"
         ));
         let frozen = "--set method.actor_learning_rate=0 --set method.guidance_episodes=0";
         folder.ok(&format!("train x.toml {frozen} --out out/y"));
-        let [trained, frozen] = [0, 1].map(|index| folder.csv(&folder.files("curve.csv")[index]));
+        let curves = folder.files("curve.csv");
+        let trained = folder.csv(&curves[0]);
+        let frozen = folder.csv(&curves[1]);
         trained.iter().zip(frozen).take_while(|(a, b)| a["cost"] == b["cost"]).count()
     });
-    assert_eq!(costs, [1, 3], "updates that the initial weights play");
+    assert_eq!(initial_updates, [1, 3], "updates that the initial weights play");
 }
 
 #[test]
@@ -99,7 +105,7 @@ fn a_long_run_keeps_a_bounded_curve() {
 }
 
 #[test]
-fn extreme_but_valid_settings_give_finite_figures() {
+fn extreme_but_valid_settings_give_finite_metrics() {
     for setting in [
         "devices=1",
         "arrival_probability=0",

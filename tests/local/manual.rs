@@ -1,4 +1,4 @@
-//! The manual's own text: its commands run, and its links lead somewhere.
+//! Checks the manual's own text: its commands run, and its links lead somewhere.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,7 +11,8 @@ fn the_tutorial_runs_as_it_is_written() {
     let script: String = blocks.map(|block| block.split_once("```").unwrap().0).collect();
     let binaries = Path::new(env!("CARGO_BIN_EXE_brink")).parent().unwrap();
     let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
-    let (folder, mut shell) = (Folder::with(""), Command::new("bash"));
+    let folder = Folder::with("");
+    let mut shell = Command::new("bash");
     let ran = Ran::of(shell.args(["-euc", &script]).env("PATH", path).current_dir(folder.path("")));
     assert_eq!(ran.code, 0, "{}", ran.stderr);
     assert_eq!(folder.csv("out/study/results.csv").len(), 20);
@@ -36,7 +37,7 @@ fn every_link_between_pages_leads_to_a_file_and_a_heading() {
         words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
     };
     let mut links = 0;
-    for page in pages.filter(|path| path.extension().is_some_and(|ending| ending == "md")) {
+    for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
         let text = std::fs::read_to_string(&page).unwrap();
         let targets = text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
         for target in targets.filter(|target| !target.starts_with("http")) {

@@ -8,24 +8,26 @@ use crate::browser::Page;
 use crate::folder::{Folder, Ran, SMALL};
 use crate::process::server;
 
-/// For each drawing: its text, its coloured shapes, and whatever is empty or sticks out of it.
-const DRAWINGS: &str = "[...document.querySelectorAll('svg')].map(svg => {
+/// This script gives each drawing's width, texts, count of marks, and elements outside its frame.
+const INSPECT_DRAWINGS: &str = "[...document.querySelectorAll('svg')].map(svg => {
     const frame = svg.getBoundingClientRect(), all = [...svg.querySelectorAll('text, polygon, polyline')];
     const isOut = e => { const box = e.getBoundingClientRect();
         return box.left < frame.left - 1 || box.right > frame.right + 1
             || box.top < frame.top - 1 || box.bottom > frame.bottom + 1; };
     return { width: frame.width, texts: [...svg.querySelectorAll('text')].map(e => e.textContent),
         marks: all.filter(e => e.tagName == 'polygon' && e.getBBox().width > 0).length,
-        astray: all.filter(isOut).map(e => e.outerHTML) };
+        outside: all.filter(isOut).map(e => e.outerHTML) };
 })";
 
-fn drawings(page: &mut Page) -> Vec<Value> {
-    let drawings = page.evaluate(DRAWINGS).as_array().unwrap().clone();
+/// Asserts that every drawing is drawn within its frame, offline and with no error, and returns
+/// them.
+fn checked_drawings(page: &mut Page) -> Vec<Value> {
+    let drawings = page.evaluate(INSPECT_DRAWINGS).as_array().unwrap().clone();
     for drawing in &drawings {
         let is_drawn = drawing["width"].as_f64() > Some(300.0) && drawing["marks"] != 0;
-        assert!(is_drawn && drawing["astray"] == json!([]), "{drawing}");
+        assert!(is_drawn && drawing["outside"] == json!([]), "{drawing}");
     }
-    assert!(page.complaints().is_empty(), "{:?}", page.complaints());
+    assert!(page.console_events().is_empty(), "{:?}", page.console_events());
     assert!(
         matches!(page.requests()[..], [own] if own.starts_with("file:")),
         "{:?}",
@@ -48,20 +50,30 @@ fn the_page_draws_every_figure_offline_and_shows_names_as_text() {
     ));
     folder.ok("train x.toml --set seeds=[1,2,3]");
     let mut page = Page::open(&folder.path("out/x/report.html"));
-    let drawings = drawings(&mut page);
+    let drawings = checked_drawings(&mut page);
     let files = folder.csv("out/x/report-files.csv");
-    let ending = |end| files.iter().filter(|row| row["file"].ends_with(end)).count();
-    // 5 main figures as bars and as differences, 2 breakdowns, the time, 4 curves, 2 sweeps of 6.
-    assert_eq!([drawings.len(), ending(".svg"), ending(".pdf")], [29; 3]);
-    // All but the three of training time.
+    let count_with_extension = |end| files.iter().filter(|row| row["file"].ends_with(end)).count();
+    // The figures are 5 main metrics as bars and as differences, 2 breakdowns, the training time,
+    // 4 curves, and 6 for each of 2 sweeps.
+    assert_eq!(
+        [drawings.len(), count_with_extension(".svg"), count_with_extension(".pdf")],
+        [29; 3]
+    );
+    // The fixed policy is in all but the three figures of training time.
     assert_eq!(drawings.iter().filter(|drawing| shows(drawing, "<script>")).count(), 26);
-    assert!(drawings.iter().any(|d| shows(d, "Edge CPU (GHz)") && shows(d, "Delay (s)")));
+    assert!(
+        drawings
+            .iter()
+            .any(|drawing| shows(drawing, "Edge CPU (GHz)") && shows(drawing, "Delay (s)"))
+    );
     assert_eq!(page.evaluate("document.querySelectorAll('script, img').length"), 0);
     let text = page.evaluate("document.body.innerText");
     assert!(text.as_str().unwrap().contains("Sweep: ../<img src=x>"));
     let links = page.evaluate("[...document.querySelectorAll('figure a')].map(a => a.pathname)");
     assert_eq!(links.as_array().unwrap().len(), files.len());
-    assert!(links.as_array().unwrap().iter().all(|l| folder.path(l.as_str().unwrap()).is_file()));
+    assert!(
+        links.as_array().unwrap().iter().all(|link| folder.path(link.as_str().unwrap()).is_file())
+    );
 
     let pdf = folder.path("out/x/figures/img-src-x-delay-s.pdf");
     let read = Ran::of(server("pdftotext").arg("-bbox-layout").arg(&pdf).arg("-"));
@@ -69,14 +81,14 @@ fn the_page_draws_every_figure_offline_and_shows_names_as_text() {
     let Ran { stdout, stderr, .. } = Ran::of(server("pdftotext").arg(&pdf).arg("-"));
     assert_eq!(stderr, "");
     assert!(
-        ["<script>", r"β) \x & 5%", "Delay (s)"].iter().all(|t| stdout.contains(t)),
+        ["<script>", r"β) \x & 5%", "Delay (s)"].iter().all(|text| stdout.contains(text)),
         "{stdout}"
     );
     assert!(folder.read("out/x/tables/summary.tex").contains(r"β) \textbackslash{}x \& 5\% & 3 &"));
 }
 
 #[test]
-fn both_scenarios_have_a_picture_and_it_changes_no_figure() {
+fn both_scenarios_have_a_picture_and_it_changes_no_metric() {
     let folder = Folder::with("");
     for (line, texts) in [
         ("--policy master", ["Device", "offloaded", "Queued tasks", "Server (Gcycles)"]),
@@ -84,7 +96,7 @@ fn both_scenarios_have_a_picture_and_it_changes_no_figure() {
     ] {
         let line = format!("simulate --episodes 2 {line}");
         assert_eq!(folder.json(&format!("{line} --picture p.svg")), folder.json(&line));
-        let drawing = drawings(&mut Page::open(&folder.path("p.svg"))).remove(0);
+        let drawing = checked_drawings(&mut Page::open(&folder.path("p.svg"))).remove(0);
         assert!(texts.iter().all(|text| shows(&drawing, text)), "{drawing}");
     }
     folder.refuses("simulate --policy master --picture p.png", "writes SVG");

@@ -2,29 +2,33 @@
 
 use crate::folder::{Folder, number, undisturbed};
 
-const BRIEF: &str = "seeds = [1]\n[evaluation]\nepisodes = 20\n\
+const SHORT_RUN: &str = "seeds = [1]\n[evaluation]\nepisodes = 20\n\
     [[method]]\nalgorithm = 'mr-mappo-plus'\nepisodes = 70\n";
 
 #[test]
 fn a_teacher_changes_the_weights_and_never_the_episode() {
-    let [taught, alone, refined] = ["guidance_share=1", "guidance_share=0", "master_role=refiner"]
-        .map(|key| {
-            let folder = Folder::with(BRIEF);
-            folder.ok(&format!("train x.toml --set method.{key}"));
-            folder.csv(&folder.files("curve.csv")[0])
-        });
-    assert!(number(&taught[0], "master_cost") > 0.5);
-    assert_eq!(taught[0]["cost"], alone[0]["cost"]);
-    assert_ne!(taught[1]["cost"], alone[1]["cost"]);
-    assert!(number(&refined[0], "cost") < 0.9 * number(&alone[0], "cost"));
+    let curve_with = |key: &str| {
+        let folder = Folder::with(SHORT_RUN);
+        folder.ok(&format!("train x.toml --set method.{key}"));
+        folder.csv(&folder.files("curve.csv")[0])
+    };
+    let with_teacher = curve_with("guidance_share=1");
+    let unguided = curve_with("guidance_share=0");
+    let with_refiner = curve_with("master_role=refiner");
+    assert!(number(&with_teacher[0], "master_cost") > 0.5);
+    assert_eq!(with_teacher[0]["cost"], unguided[0]["cost"]);
+    assert_ne!(with_teacher[1]["cost"], unguided[1]["cost"]);
+    assert!(number(&with_refiner[0], "cost") < 0.9 * number(&unguided[0], "cost"));
 }
 
 #[test]
-fn what_the_user_sets_wins_over_the_recipe_and_stays_with_the_policy() {
-    let folder =
-        Folder::with(&format!("{BRIEF}guidance_episodes = 9\n[scenario]\nobservation = 'paper'"));
+fn what_the_user_sets_wins_over_the_preset_and_stays_with_the_policy() {
+    let folder = Folder::with(&format!(
+        "{SHORT_RUN}guidance_episodes = 9\n[scenario]\nobservation = 'paper'"
+    ));
     folder.ok("train x.toml");
-    let (row, resolved) = (&folder.results()[0], folder.read(&folder.files("config.toml")[0]));
+    let row = &folder.results()[0];
+    let resolved = folder.read(&folder.files("config.toml")[0]);
     for line in ["observation = \"paper\"", "demand_broadcast = true", "guidance_episodes = 9"] {
         assert!(resolved.contains(line) && !resolved.contains("guidance_share"), "{resolved}");
     }
@@ -35,10 +39,10 @@ fn what_the_user_sets_wins_over_the_recipe_and_stays_with_the_policy() {
 
 #[test]
 fn every_algorithm_learns_on_every_extension_with_the_same_bits_on_any_threads() {
-    let both = "slots = 6\nspeed_m_per_s = [1, 5]\noutage_share = 0.2";
+    let shared_keys = "slots = 6\nspeed_m_per_s = [1, 5]\noutage_share = 0.2";
     let noma = "devices = [3, 9]\nservers = 2\nfading_correlation = 0.8\nsic_residual = 0.01";
     for keys in [noma, "objective = 'latency'", "kind = 'ucmec'\nobservation = 'full'"] {
-        let mut experiment = format!("{BRIEF}[scenario]\n{both}\n{keys}\n");
+        let mut experiment = format!("{SHORT_RUN}[scenario]\n{shared_keys}\n{keys}\n");
         for algorithm in ["mr-mappo", "ippo", "matd3"] {
             experiment += &format!("[[method]]\nalgorithm = '{algorithm}'\nepisodes = 14\n");
         }
@@ -51,7 +55,7 @@ fn every_algorithm_learns_on_every_extension_with_the_same_bits_on_any_threads()
 }
 
 #[test]
-fn the_latency_objective_leads_the_tables_and_its_trade_is_drawn() {
+fn the_latency_objective_leads_the_tables_and_its_tradeoff_is_drawn() {
     let folder = Folder::with(
         "seeds = [1, 2]\n[scenario]\nobjective = 'latency'\n[[method]]\nalgorithm = 'master'\n\
          [[sweep]]\nname = 'weights'\n'scenario.delay_weight' = [0.9, 0.1]",
@@ -66,9 +70,9 @@ fn the_latency_objective_leads_the_tables_and_its_trade_is_drawn() {
 }
 
 #[test]
-fn tables_show_the_figures_of_every_objective_in_a_sweep() {
+fn tables_show_the_metrics_of_every_objective_in_a_sweep() {
     let sweep = "[[sweep]]\n'scenario.objective' = ['cost', 'latency']";
-    let table = Folder::with(&format!("{BRIEF}{sweep}")).ok("train x.toml").stdout;
+    let table = Folder::with(&format!("{SHORT_RUN}{sweep}")).ok("train x.toml").stdout;
     assert!(table.contains("latency_cost") && table.contains(" energy_j"), "{table}");
 }
 
@@ -86,9 +90,9 @@ fn the_papers_method_is_as_it_was() {
 }
 
 #[test]
-fn learning_rates_start_whole_and_fall_with_the_updates() {
-    let divergences = |share: f64| {
-        let folder = Folder::with(BRIEF);
+fn learning_rates_start_in_full_and_decay_with_the_updates() {
+    let first_and_last_kl = |share: f64| {
+        let folder = Folder::with(SHORT_RUN);
         folder.ok(&format!(
             "train x.toml --set method.final_learning_rate_share={share} --set method.episodes=640 \
              --set method.guidance_share=0"
@@ -96,7 +100,8 @@ fn learning_rates_start_whole_and_fall_with_the_updates() {
         let curve = folder.csv(&folder.files("curve.csv")[0]);
         [0, 39].map(|update| number(&curve[update], "approximate_kl"))
     };
-    let ([first, last], [steady_first, steady_last]) = (divergences(0.0), divergences(1.0));
+    let [first, last] = first_and_last_kl(0.0);
+    let [steady_first, steady_last] = first_and_last_kl(1.0);
     assert!(first == steady_first && last < 0.2 * steady_last, "{last} against {steady_last}");
 }
 
@@ -104,7 +109,7 @@ fn learning_rates_start_whole_and_fall_with_the_updates() {
 fn a_value_that_the_other_keys_rule_out_is_refused_and_never_reported() {
     let sweep =
         "[scenario]\nservers = 2\n[[sweep]]\n'scenario.offload_head' = ['categorical', 'gaussian']";
-    let folder = Folder::with(&format!("{BRIEF}{sweep}"));
+    let folder = Folder::with(&format!("{SHORT_RUN}{sweep}"));
     folder.refuses("train x.toml", "x.toml:10: `scenario.offload_head` cannot be \"gaussian\"");
     let flags = "--set scenario.battery_capacity_j=10 --set scenario.initial_battery_j=[30,100]";
     folder.refuses(&format!("simulate --policy master {flags}"), "cannot be [30,100] with");

@@ -9,7 +9,7 @@ const NOMA: &str = "[scenario]\ndevices = 6\n[[method]]\nalgorithm = 'matd3'\ncr
 const UCMEC: &str =
     "[scenario]\nkind = 'ucmec'\nusers = 3\nslots = 8\n[[method]]\nalgorithm = 'iql'";
 
-/// The buffer fills and turns over many times.
+/// Returns an experiment whose replay buffer fills and turns over many times.
 fn experiment(start: &str, episodes: u64) -> String {
     format!(
         "seeds = [1]\n{start}\nepisodes = {episodes}\nepisodes_per_update = 2\npolicy_lag = 1\n\
@@ -18,16 +18,27 @@ fn experiment(start: &str, episodes: u64) -> String {
     )
 }
 
-/// The numbers in the names of the files with this prefix, in order of path.
-fn numbered(folder: &Folder, prefix: &str) -> Vec<(Vec<u64>, PathBuf)> {
+/// A checkpoint, whose name holds its update, or a segment, whose name holds its range of episodes.
+#[derive(Debug)]
+struct NumberedFile {
+    numbers: Vec<u64>,
+    path: PathBuf,
+}
+
+/// Returns the files with this prefix, in order of path.
+fn numbered_files(folder: &Folder, prefix: &str) -> Vec<NumberedFile> {
     let numbers = |path: &PathBuf| {
         path.file_stem().unwrap().to_str().unwrap().split('-').flat_map(str::parse).collect()
     };
-    folder.files(prefix).into_iter().map(|path| (numbers(&path), path)).collect()
+    folder
+        .files(prefix)
+        .into_iter()
+        .map(|path| NumberedFile { numbers: numbers(&path), path })
+        .collect()
 }
 
 fn saved_updates(folder: &Folder) -> u64 {
-    numbered(folder, "checkpoint-").iter().map(|(numbers, _)| numbers[0]).max().unwrap_or(0)
+    numbered_files(folder, "checkpoint-").iter().map(|file| file.numbers[0]).max().unwrap_or(0)
 }
 
 /// Sends the signal once the run has checkpointed 20 more updates.
@@ -59,11 +70,12 @@ fn kills_change_no_bit_and_a_finished_run_leaves_no_replay() {
 fn just_the_segments_of_the_last_two_checkpoints_are_kept_and_all_are_the_attempts_own() {
     let folder = Folder::with(&experiment(NOMA, 4000));
     (1..=2).for_each(|threads| interrupt(&folder, "TERM", threads));
-    let (segments, end) = (numbered(&folder, "replay-"), 2 * saved_updates(&folder));
+    let segments = numbered_files(&folder, "replay-");
+    let end = 2 * saved_updates(&folder);
     // The older checkpoint's 25 episodes begin in the middle of a segment.
-    let wanted: Vec<_> = (end - 28..end).step_by(2).map(|first| vec![first, first + 2]).collect();
-    assert!(segments.iter().map(|(episodes, _)| episodes).eq(&wanted), "{segments:?}");
-    assert!(segments.iter().all(|(_, path)| path.parent().unwrap().ends_with("attempt-2")));
+    let expected: Vec<_> = (end - 28..end).step_by(2).map(|first| vec![first, first + 2]).collect();
+    assert!(segments.iter().map(|segment| &segment.numbers).eq(&expected), "{segments:?}");
+    assert!(segments.iter().all(|segment| segment.path.parent().unwrap().ends_with("attempt-2")));
 }
 
 #[test]
@@ -73,7 +85,8 @@ fn a_bad_segment_is_named_and_an_earlier_checkpoint_used() {
     for fault in ["is damaged: its checksum", "is damaged: it holds episodes", "is missing"] {
         let folder = Folder::with(&experiment);
         interrupt(&folder, "TERM", 1);
-        let (segments, updates) = (folder.files("replay-"), saved_updates(&folder));
+        let segments = folder.files("replay-");
+        let updates = saved_updates(&folder);
         let newest = segments.last().unwrap();
         let mut bytes = std::fs::read(newest).unwrap();
         *bytes.iter_mut().nth_back(100).unwrap() ^= 1;
@@ -82,7 +95,8 @@ fn a_bad_segment_is_named_and_an_earlier_checkpoint_used() {
             "is damaged: its checksum" => folder.write(newest, bytes),
             _ => folder.write(newest, std::fs::read(&segments[0]).unwrap()),
         }
-        let (log, name) = (folder.ok("resume out/x").stderr, newest.file_name().unwrap().display());
+        let log = folder.ok("resume out/x").stderr;
+        let name = newest.file_name().unwrap().display();
         assert!(log.contains(&format!("attempt-1/{name} {fault}")), "{log}");
         assert!(log.contains(&format!("resuming at update {}\n", updates - 1)), "{log}");
         assert!(folder.outcome() == expected);
@@ -92,17 +106,19 @@ fn a_bad_segment_is_named_and_an_earlier_checkpoint_used() {
 #[test]
 fn threads_change_no_bit_and_the_policy_file_plays_as_it_was_evaluated() {
     let gumbel = UCMEC.replace("iql", "maddpg");
-    for (start, figure) in [(NOMA, "cost"), (UCMEC, "delay_ms"), (&gumbel, "delay_ms")] {
-        let [one, five] = [1, 5].map(|threads| {
+    for (start, metric) in [(NOMA, "cost"), (UCMEC, "delay_ms"), (&gumbel, "delay_ms")] {
+        let train_on = |threads: usize| {
             let folder = Folder::with(&experiment(start, 12));
-            // Batches large enough to be cut into pieces.
+            // These batches are large enough to be split between threads.
             folder.ok(&format!("train x.toml --threads {threads} --set method.batch_slots=600"));
             folder
-        });
+        };
+        let one = train_on(1);
+        let five = train_on(5);
         assert!(one.outcome() == five.outcome());
         let row = one.results().remove(0);
         let played = one.json(&format!("simulate --episodes 5 --policy out/x/{}", row["policy"]));
-        assert!((played[figure].as_f64().unwrap() / number(&row, figure) - 1.0).abs() < 1e-5);
+        assert!((played[metric].as_f64().unwrap() / number(&row, metric) - 1.0).abs() < 1e-5);
     }
 }
 

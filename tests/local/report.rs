@@ -4,7 +4,7 @@
 
 use crate::folder::{Folder, Record, SMALL, number};
 
-const FIXED: &str = "seeds = [1, 2, 3]\n[scenario]\nslots = 4\n[evaluation]\nepisodes = 6\n\
+const FIXED_POLICIES: &str = "seeds = [1, 2, 3]\n[scenario]\nslots = 4\n[evaluation]\nepisodes = 6\n\
     [[method]]\nalgorithm = 'master'\n[[method]]\nalgorithm = 'random'\n";
 
 fn trained(experiment: &str) -> Folder {
@@ -17,7 +17,7 @@ fn page(folder: &Folder) -> String {
     folder.read("out/x/report.html")
 }
 
-/// Of one of the report's CSV files.
+/// Reads one of the report's CSV files.
 fn rows(folder: &Folder, name: &str) -> Vec<Record> {
     folder.csv(format!("out/x/{name}.csv"))
 }
@@ -26,35 +26,41 @@ fn column(folder: &Folder, name: &str, column: &str) -> Vec<String> {
     rows(folder, name).iter().map(|row| row[column].clone()).collect()
 }
 
-/// Of the value, and of half its interval.
+/// Asserts that the row holds the samples' mean, with bounds that many standard errors either side.
 #[track_caller]
-fn assert_interval(row: &Record, samples: &[f64], errors: f64) {
+fn assert_interval(row: &Record, samples: &[f64], standard_errors: f64) {
     let count = samples.len() as f64;
     let mean = samples.iter().sum::<f64>() / count;
     let squares: f64 = samples.iter().map(|sample| (sample - mean) * (sample - mean)).sum();
-    let half = errors * (squares / (count - 1.0) / count).sqrt();
-    for (name, expected) in [("value", mean), ("low", mean - half), ("high", mean + half)] {
+    let half_width = standard_errors * (squares / (count - 1.0) / count).sqrt();
+    for (name, expected) in
+        [("value", mean), ("low", mean - half_width), ("high", mean + half_width)]
+    {
         assert!((number(row, name) - expected).abs() < 1e-6, "{name}: {expected} {row:?}");
     }
 }
 
 #[test]
 fn figures_hold_the_results_statistics() {
-    const STUDENT: f64 = 4.302_652_729_7;
-    let folder = trained(FIXED);
+    const T_CRITICAL_VALUE: f64 = 4.302_652_729_7;
+    let folder = trained(FIXED_POLICIES);
     let costs: Vec<f64> = folder.results().iter().map(|row| number(row, "cost")).collect();
-    assert_interval(&rows(&folder, "figures/cost")[0], &costs[..3], STUDENT);
+    assert_interval(&rows(&folder, "figures/cost")[0], &costs[..3], T_CRITICAL_VALUE);
     let paired: Vec<f64> = (0..3).map(|seed| costs[3 + seed] - costs[seed]).collect();
     let difference = rows(&folder, "figures/difference-cost").remove(0);
-    assert_interval(&difference, &paired, STUDENT);
+    assert_interval(&difference, &paired, T_CRITICAL_VALUE);
     let parts = rows(&folder, "figures/delay-s-by-part").remove(0);
-    let sum: f64 =
-        ["local", "uplink", "edge"].map(|p| number(&parts, &format!("{p}_delay_s"))).iter().sum();
+    let sum: f64 = ["local", "uplink", "edge"]
+        .map(|part| number(&parts, &format!("{part}_delay_s")))
+        .iter()
+        .sum();
     assert!((sum - number(&rows(&folder, "figures/delay-s")[0], "value")).abs() < 1e-9);
 
     assert!(folder.ok("report out/x --interval bootstrap").stderr.contains("too narrow"));
     assert!(
-        costs.iter().any(|c| (c - number(&rows(&folder, "figures/cost")[0], "low")).abs() < 1e-9)
+        costs
+            .iter()
+            .any(|cost| (cost - number(&rows(&folder, "figures/cost")[0], "low")).abs() < 1e-9)
     );
     assert_eq!(rows(&folder, "figures/difference-cost")[0], difference);
 
@@ -67,7 +73,8 @@ fn figures_hold_the_results_statistics() {
 
 #[test]
 fn a_difference_is_marked_where_its_interval_spans_zero() {
-    let folder = trained(&format!("{FIXED}[[method]]\nalgorithm = 'master'\nname = 'twin'"));
+    let folder =
+        trained(&format!("{FIXED_POLICIES}[[method]]\nalgorithm = 'master'\nname = 'twin'"));
     assert_eq!(
         column(&folder, "figures/difference-cost", "verdict"),
         ["excludes zero", "spans zero"]
@@ -77,7 +84,7 @@ fn a_difference_is_marked_where_its_interval_spans_zero() {
 
 #[test]
 fn methods_are_picked_and_relabelled_and_keep_their_colour() {
-    let folder = trained(FIXED);
+    let folder = trained(FIXED_POLICIES);
     folder.write("out/x/figures/mine.svg", "kept");
     folder.ok("report out/x --method random --label random=ε=1");
     assert_eq!(column(&folder, "figures/cost", "method"), ["ε=1"]);
@@ -100,7 +107,7 @@ fn methods_are_picked_and_relabelled_and_keep_their_colour() {
 
 #[test]
 fn folders_merge_unless_their_methods_differ() {
-    let folder = trained(FIXED);
+    let folder = trained(FIXED_POLICIES);
     folder.ok("train x.toml --out more --set seeds=[3,4]");
     folder.ok("train x.toml --out other --set scenario.devices=5");
     folder.ok("report out/x more other");
@@ -118,9 +125,9 @@ fn folders_merge_unless_their_methods_differ() {
 }
 
 #[test]
-fn sweeps_are_drawn_and_methods_meet_at_the_usual_point() {
+fn sweeps_are_drawn_and_methods_are_compared_at_the_most_common_point() {
     let folder = trained(&format!(
-        "{FIXED}[[method]]\nalgorithm = 'edge-all'\nscenario.devices = 7\n\
+        "{FIXED_POLICIES}[[method]]\nalgorithm = 'edge-all'\nscenario.devices = 7\n\
          [[sweep]]\nname = 'grid'\n'scenario.devices' = [40, 20, 30]\n'scenario.edge_cpu_ghz' = [5, 15]"
     ));
     let line = rows(&folder, "figures/grid-cost-15");
@@ -135,14 +142,14 @@ fn sweeps_are_drawn_and_methods_meet_at_the_usual_point() {
 }
 
 #[test]
-fn a_method_whose_own_key_is_swept_stands_at_its_default() {
+fn a_method_whose_own_key_is_swept_is_compared_at_its_default() {
     let folder = trained(&format!("{SMALL}[[sweep]]\n'method.epochs' = [1, 5, 6]"));
     assert_eq!(column(&folder, "figures/cost", "value"), [folder.results()[1]["cost"].clone()]);
     assert!(page(&folder).contains("mr-mappo has epochs = 5"));
 }
 
 #[test]
-fn it_says_what_is_unfinished_lone_mixed_or_damaged() {
+fn it_warns_of_unfinished_mixed_or_damaged_runs_and_a_single_seed() {
     let folder = trained(&format!("{SMALL}[[method]]\nalgorithm = 'random'"));
     assert!(page(&folder).contains("One seed, so no interval."));
     assert_eq!(column(&folder, "figures/cost", "low"), ["", ""]);
@@ -166,19 +173,19 @@ fn it_says_what_is_unfinished_lone_mixed_or_damaged() {
 
 #[test]
 fn a_report_that_cannot_be_written_loses_no_result() {
-    let folder = Folder::with(FIXED);
+    let folder = Folder::with(FIXED_POLICIES);
     std::fs::create_dir_all(folder.path("out/x")).unwrap();
     folder.write("out/x/figures", "in the way");
     assert!(folder.ok("train x.toml").stderr.contains("but not the report"));
     assert_eq!((folder.results().len(), folder.run("report out/x").code), (6, 1));
     std::fs::remove_file(folder.path("out/x/figures")).unwrap();
     folder.ok("resume out/x");
-    assert_eq!(page(&folder), page(&trained(FIXED)));
+    assert_eq!(page(&folder), page(&trained(FIXED_POLICIES)));
 }
 
 #[test]
 fn racing_shards_leave_the_whole_report() {
-    let folder = Folder::with(FIXED);
+    let folder = Folder::with(FIXED_POLICIES);
     let shards = [0, 1, 2].map(|shard| folder.start(&format!("train x.toml --shard {shard}/3")));
     assert_eq!(shards.map(|mut shard| shard.exit_code()), [0; 3]);
     let left = folder.contents();

@@ -1,3 +1,5 @@
+//! Runs that are killed, signalled or shared between processes end with the same bits.
+
 use std::time::Duration;
 
 use brink_sim::random::Rng;
@@ -5,9 +7,9 @@ use brink_sim::random::Rng;
 use crate::folder::{Folder, SMALL, undisturbed};
 use crate::process::{Process, wait_for, wait_until};
 
-const FREQUENT: &str = "--checkpoint-every 0.002";
+const FREQUENT_CHECKPOINTS: &str = "--checkpoint-every 0.002";
 
-/// The update that the one run's newest checkpoint holds.
+/// Returns the update that the one run's newest checkpoint holds.
 fn saved_updates(folder: &Folder) -> u64 {
     let update = |path: std::path::PathBuf| {
         path.file_stem()?.to_str()?.strip_prefix("checkpoint-")?.parse().ok()
@@ -15,23 +17,27 @@ fn saved_updates(folder: &Folder) -> u64 {
     folder.files("checkpoint-").into_iter().filter_map(update).max().unwrap_or(0)
 }
 
-fn long(episodes: u64, more: &str) -> String {
-    SMALL
-        .replace("episodes = 40\nguidance_episodes = 20", &format!("episodes = {episodes}\n{more}"))
+fn long_experiment(episodes: u64, extra_keys: &str) -> String {
+    SMALL.replace(
+        "episodes = 40\nguidance_episodes = 20",
+        &format!("episodes = {episodes}\n{extra_keys}"),
+    )
 }
 
 fn survives_twenty_kills(lag: u64) {
     const GUIDED_UPDATES: u64 = 200;
-    let experiment = long(
+    let experiment = long_experiment(
         6000,
         &format!("episodes_per_update = 2\nguidance_episodes = 400\npolicy_lag = {lag}"),
     );
-    let (folder, mut rng, mut starts) = (Folder::with(&experiment), Rng::new(&[lag]), Vec::new());
+    let folder = Folder::with(&experiment);
+    let mut rng = Rng::new(&[lag]);
+    let mut resumed_updates = Vec::new();
     for kill in 0..20 {
-        let (command, before) =
-            (if kill == 0 { "train x.toml" } else { "resume out/x" }, saved_updates(&folder));
-        let mut process =
-            folder.start(&format!("{command} {FREQUENT} --threads {}", 1 + rng.below(4)));
+        let command = if kill == 0 { "train x.toml" } else { "resume out/x" };
+        let before = saved_updates(&folder);
+        let mut process = folder
+            .start(&format!("{command} {FREQUENT_CHECKPOINTS} --threads {}", 1 + rng.below(4)));
         while saved_updates(&folder) == before {
             assert!(process.is_alive(), "{}", process.log());
             std::thread::sleep(Duration::from_millis(1));
@@ -40,11 +46,16 @@ fn survives_twenty_kills(lag: u64) {
         process.kill();
         if kill > 0 {
             assert_eq!(process.await_log("resuming at update "), before.to_string());
-            starts.push(before);
+            resumed_updates.push(before);
         }
         assert_eq!(folder.runs()[0]["state"], "interrupted");
     }
-    assert!(starts[0] > 0 && starts[0] < GUIDED_UPDATES && starts.is_sorted(), "{starts:?}");
+    assert!(
+        resumed_updates[0] > 0
+            && resumed_updates[0] < GUIDED_UPDATES
+            && resumed_updates.is_sorted(),
+        "{resumed_updates:?}"
+    );
     let half_written = folder.files("checkpoint-")[0].with_extension("safetensors#1");
     folder.write(&half_written, "");
     folder.ok("resume out/x --threads 3");
@@ -75,7 +86,9 @@ fn start_and_await_progress(folder: &Folder, line: &str) -> Process {
 fn a_signal_checkpoints_and_train_carries_on() {
     let ucmec = "seeds = [1]\n[scenario]\nkind = 'ucmec'\nusers = 4\nslots = 40\n\
                  [[method]]\nalgorithm = 'ippo'\nepisodes = 2800\npolicy_lag = 1\nminibatches = 4";
-    for (experiment, signal, code) in [(&long(6000, "")[..], "INT", 130), (ucmec, "TERM", 143)] {
+    for (experiment, signal, code) in
+        [(&long_experiment(6000, "")[..], "INT", 130), (ucmec, "TERM", 143)]
+    {
         let folder = Folder::with(experiment);
         let mut process = start_and_await_progress(&folder, "train x.toml --checkpoint-every 9999");
         std::thread::sleep(Duration::from_millis(50));
@@ -97,7 +110,7 @@ fn a_signal_checkpoints_and_train_carries_on() {
 
 #[test]
 fn status_follows_a_run_and_a_second_train_keeps_off_it() {
-    let folder = Folder::with(&long(100_000_000, ""));
+    let folder = Folder::with(&long_experiment(100_000_000, ""));
     let mut first = start_and_await_progress(&folder, "train x.toml --threads 1");
     let run =
         wait_for("time left", || folder.runs().pop().filter(|run| run["seconds_left"].is_f64()));
@@ -128,11 +141,11 @@ fn shards_share_a_folder() {
 
 #[test]
 fn a_later_attempt_leaves_the_files_of_a_run_that_has_finished_meanwhile() {
-    let experiment = long(3000, "");
+    let experiment = long_experiment(3000, "");
     let folder = Folder::with(&experiment);
     let mut first = start_and_await_progress(&folder, "train x.toml");
     first.signal("STOP");
-    // As between machines, where no lock keeps the second writer out.
+    // This imitates two machines, where no lock keeps the second writer out.
     std::fs::remove_dir_all(folder.path("out/x/locks")).unwrap();
     let mut second = folder.start("resume out/x");
     wait_until("a second attempt", || !folder.files("000002.progress").is_empty());
