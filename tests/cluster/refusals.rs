@@ -3,7 +3,6 @@
 use brink_common::{Episode, Guidance, Purpose, Trajectory};
 use brink_proto::wire::learner_client::LearnerClient;
 use brink_proto::{Answer, CHUNK_BYTES, Task, wire};
-use brink_rl::Job;
 use futures::StreamExt;
 use tonic::transport::Endpoint;
 

@@ -14,7 +14,6 @@ use brink_common::{
 use brink_common::{ScenarioKind, Shapes, Stance, Stop, TraceRecord, View, mean_rows};
 use brink_experiment::Catalog;
 use brink_learner::{Device, Training, evaluate};
-use brink_rl::Job;
 use serde_json::json;
 
 const AGENTS: usize = 2;

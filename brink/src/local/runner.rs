@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use brink_common::{BadInput, Stop};
 use brink_experiment::Row;
 use brink_learner::Session;
-use brink_rl::Job;
 use brink_store::{Claim, Plan, Planner, RunLock, StoreError};
 
 use super::LocalTraining;

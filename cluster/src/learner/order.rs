@@ -124,7 +124,7 @@ impl Order {
         let Assignment { job, purpose, episodes, .. } = &self.assignment;
         let by_time =
             self.episode_time().map_or(1, |time| TARGET_TASK_TIME.div_duration_f64(time) as u64);
-        let by_size = (MAX_TASK_BYTES / Answer::most_bytes(job, *purpose, 1)) as u64;
+        let by_size = (MAX_TASK_BYTES / Answer::max_bytes(job.episode_bytes(*purpose), 1)) as u64;
         let by_threads = (episodes.end - episodes.start).div_ceil(threads as u64);
         by_threads.min(by_time).min(by_size).max(1)
     }
@@ -157,7 +157,7 @@ impl RolloutTask {
 
     pub fn max_answer_bytes(&self) -> usize {
         let Assignment { job, purpose, .. } = &self.order.assignment;
-        Answer::most_bytes(job, *purpose, self.count())
+        Answer::max_bytes(job.episode_bytes(*purpose), self.count())
     }
 
     /// Checks that an answer is what the task asked for, and is safe to train on.
@@ -169,7 +169,7 @@ impl RolloutTask {
             return Err(format!("it does not hold exactly the episodes {:?}", self.episodes));
         }
         let Assignment { job, purpose, .. } = &self.order.assignment;
-        episodes.iter().try_for_each(|episode| episode.check(job, *purpose))
+        episodes.iter().try_for_each(|episode| job.check_episode(episode, *purpose))
     }
 
     pub fn record_time(&self, time: Duration) {
