@@ -57,10 +57,14 @@ fn what_only_mr_mappo_plus_sees_counts() {
         let kind = ScenarioKind { name: "own", method_defaults, ..noma::KIND };
         fingerprint(&Catalog::only(Box::leak(Box::new(kind))))
     };
+    // The built-in presets belong to the catalog, not to the simulator's kind.
+    fn built_in_defaults() -> Table {
+        (Catalog::default().find("noma").unwrap().method_defaults)()
+    }
     let with_the_papers_observation = || {
-        let mut defaults = (noma::KIND.method_defaults)();
+        let mut defaults = built_in_defaults();
         defaults.get_mut("mr-mappo-plus").unwrap()["scenario"]["observation"] = "paper".into();
         defaults
     };
-    assert_ne!(of(noma::KIND.method_defaults), of(with_the_papers_observation));
+    assert_ne!(of(built_in_defaults), of(with_the_papers_observation));
 }

@@ -1,6 +1,6 @@
 use brink_common::{Purpose, RunSpec};
 use brink_experiment::Catalog;
-use brink_rl::{Assignment, Job};
+use brink_rl::Assignment;
 
 use super::*;
 use crate::learner::order::RunContext;
