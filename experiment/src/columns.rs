@@ -7,16 +7,16 @@ use brink_common::keys::{Table, Value};
 
 use crate::data::Sort;
 use crate::{ALGORITHM_KEY, Catalog, DIGEST_KEY, EVALUATION_EPISODES_KEY, Experiment, MethodPlan};
-use crate::{Point, changes, data, short_key};
+use crate::{InitialPolicy, Point, changes, data, short_key};
 
 impl Experiment {
-    /// Every key that some row has. In alphabetical order, like the other lists here.
+    /// Returns every key that some row has, in alphabetical order like the other lists here.
     pub fn keys(&self) -> Vec<&str> {
         let keys = self.all_settings().flat_map(Settings::keys).map(String::as_str);
         BTreeSet::from_iter(keys).into_iter().collect()
     }
 
-    /// The swept keys, and those that take several values within one method: what a row's label
+    /// Returns the swept keys and those that vary within one method, which are what a row's label
     /// needs beside the method's name.
     pub fn varied_keys(&self) -> Vec<&str> {
         let mut keys = BTreeSet::from_iter(self.swept_keys());
@@ -24,15 +24,33 @@ impl Experiment {
             let mut first_values = HashMap::new();
             for (key, value) in method.points.iter().flat_map(|point| &point.changes) {
                 let first = || method.settings.get(key).unwrap_or(value);
-                if !value.is_null() && *first_values.entry(key).or_insert_with(first) != value {
+                let has_other_value =
+                    !value.is_null() && *first_values.entry(key).or_insert_with(first) != value;
+                if has_other_value || names_file(key) {
                     keys.insert(key);
                 }
+            }
+        }
+        // Other keys that only some points have usually follow from a swept one, so they are added
+        // only where two points would have the same label without them.
+        let label_keys = Vec::from_iter(keys.iter().copied());
+        for method in &self.methods {
+            let mut points_by_label = HashMap::new();
+            for point in &method.points {
+                let label = method.values_at(point, &label_keys);
+                let first = *points_by_label.entry(label).or_insert(point);
+                let candidates = first.changes.keys().chain(point.changes.keys());
+                keys.extend(
+                    candidates
+                        .map(String::as_str)
+                        .filter(|key| method.value_at(first, key) != method.value_at(point, key)),
+                );
             }
         }
         keys.into_iter().collect()
     }
 
-    /// Every key in which two rows differ, and the swept ones.
+    /// Returns every key in which two rows differ, and the swept ones.
     pub fn differing_keys(&self) -> Vec<&str> {
         let mut keys = BTreeSet::from_iter(self.swept_keys());
         keys.extend(
@@ -41,7 +59,7 @@ impl Experiment {
         keys.into_iter().collect()
     }
 
-    /// The varied keys, and those that give some rows other episodes than the rest.
+    /// Returns the varied keys, and those that give some rows other episodes than the rest.
     pub fn table_keys(&self, catalog: &Catalog) -> Vec<&str> {
         let design_keys = self.design_keys(catalog);
         let mut keys = BTreeSet::from_iter(self.varied_keys());
@@ -50,7 +68,7 @@ impl Experiment {
         keys.into_iter().collect()
     }
 
-    /// From [`brink_common::Scenario::design_keys`]. A scenario that is not known here has none.
+    /// Returns [`brink_common::Scenario::design_keys`]. An unknown scenario has none.
     pub fn design_keys(&self, catalog: &Catalog) -> Vec<&'static str> {
         let kind = self.scenario_kind().and_then(|kind| catalog.find(kind).ok());
         let scenario = kind.and_then(|kind| (kind.build)(&Table::new()).ok());
@@ -87,12 +105,17 @@ impl MethodPlan {
     }
 }
 
+/// Returns whether the key names a policy or a data file, which only the user sets.
+fn names_file(key: &str) -> bool {
+    key == InitialPolicy::KEY || Sort::of_key(key).is_some()
+}
+
 fn decides_episodes(key: &str, design_keys: &[&str]) -> bool {
     key == EVALUATION_EPISODES_KEY
         || (key.starts_with("scenario.") && !design_keys.contains(&short_key(key)))
 }
 
-/// Whether two runs with one seed are evaluated on the same episodes, so that they form a pair.
+/// Returns whether two runs with one seed are evaluated on the same episodes, and so form a pair.
 pub fn meet_same_episodes(first: &Settings, second: &Settings, design_keys: &[&str]) -> bool {
     !changes(first, second).keys().any(|key| decides_episodes(key, design_keys))
 }

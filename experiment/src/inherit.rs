@@ -6,18 +6,18 @@ use brink_common::BadInput;
 use brink_common::keys::Value;
 
 use crate::{ALGORITHM_KEY, Completion, Experiment, MethodPlan, Point, Reviser, StoredExperiment};
-use crate::{Submission, unswept_changes};
+use crate::{MethodComparison, Submission};
 
 /// A default that differs from what the stored runs of one method have.
 struct ChangedDefault<'a> {
     method: &'a MethodPlan,
     key: String,
-    was: Value,
-    now: Value,
+    stored_value: Value,
+    new_value: Value,
 }
 
 impl Reviser<'_> {
-    /// The file's experiment with the stored values. `notes` is told of each.
+    /// Returns the file's experiment with the stored values, and adds a line on each to `notes`.
     pub(crate) fn with_stored_defaults(
         &self,
         stored: &StoredExperiment,
@@ -41,44 +41,44 @@ impl Reviser<'_> {
         Ok(file.experiment.with_methods(kept))
     }
 
+    /// Compares the method with its first stored point that has been worked on. If all its runs are
+    /// still waiting, its first stored point has the folder's values just as well.
     fn changed_defaults<'a>(
         &self,
         stored: &StoredExperiment,
         file: &Submission,
         method: &'a MethodPlan,
     ) -> Vec<ChangedDefault<'a>> {
-        let has_work = |point: &Point| {
-            point.runs.iter().any(|(_, id)| {
-                !stored.replaced.contains_key(id) && (self.completion)(id) != Completion::Waiting
-            })
+        let rows = || {
+            let own_rows = stored.experiment.rows().filter(|row| row.method.name == method.name);
+            own_rows.filter(|row| !stored.replaced.contains_key(row.id))
         };
-        let mut points = stored.experiment.points();
-        let Some((old, point)) =
-            points.find(|(old, point)| old.name == method.name && has_work(point))
-        else {
+        let begun = rows().find(|row| (self.completion)(row.id) != Completion::Waiting);
+        let Some(row) = begun.or_else(|| rows().next()) else { return Vec::new() };
+        let settings = row.spec().settings;
+        let comparison =
+            MethodComparison::new(&stored.experiment, &file.experiment, method, self.restore);
+        let changed = comparison.unswept_changes(&settings, row.point);
+        // Another algorithm has defaults of its own, which are no change of the stored one's.
+        if changed.contains_key(ALGORITHM_KEY) {
             return Vec::new();
-        };
-        let settings = old.settings_at(point);
-        let changed =
-            unswept_changes(&stored.experiment, &settings, point, &file.experiment, method);
+        }
         // A key that has come or gone follows from another that the user has changed.
-        let is_comparable =
-            |key: &String, now: &Value| settings.contains_key(key) && !now.is_null();
         let has_edit = changed.keys().any(|key| file.is_given(&method.name, key));
-        let unset = changed.iter().filter(|(key, now)| {
-            !file.is_given(&method.name, key) && (!has_edit || is_comparable(key, now))
-        });
-        let describe = |(key, now): (&String, &Value)| ChangedDefault {
-            method,
-            key: key.clone(),
-            was: settings.get(key).cloned().unwrap_or_default(),
-            now: now.clone(),
-        };
-        unset.map(describe).collect()
+        let mut defaults = Vec::new();
+        for (key, new_value) in changed {
+            let stored_value = settings.get(&key).cloned().unwrap_or_default();
+            let follows_edit = has_edit && (stored_value.is_null() || new_value.is_null());
+            if !file.is_given(&method.name, &key) && !follows_edit {
+                defaults.push(ChangedDefault { method, key, stored_value, new_value });
+            }
+        }
+        defaults
     }
 
-    /// A method that is new to the folder takes the scenario's and the evaluation's values from any
-    /// other, so that it can be compared with them, and its own keys from one of its algorithm.
+    /// Returns the stored values that a method keeps. One that is new to the folder takes the
+    /// scenario's and the evaluation's values from any other, so that it can be compared with them,
+    /// and its own keys from one of its algorithm.
     fn values_for(
         &self,
         method: &MethodPlan,
@@ -94,12 +94,12 @@ impl Reviser<'_> {
                 || (is_new
                     && (is_same_algorithm || !change.key.starts_with("method."))
                     && !file.is_given(&method.name, &change.key)
-                    && method.settings.get(&change.key) == Some(&change.now))
+                    && method.settings.get(&change.key) == Some(&change.new_value))
         };
         changed
             .iter()
             .filter(applies)
-            .map(|change| (change.key.clone(), change.was.clone()))
+            .map(|change| (change.key.clone(), change.stored_value.clone()))
             .collect()
     }
 
@@ -115,8 +115,8 @@ impl Reviser<'_> {
         for point in &method.points {
             let mut settings = method.settings_at(point);
             // A key that only some points have stays away from the others.
-            let reaches = |key: &String| point.changes.get(key) != Some(&Value::Null);
-            settings.extend(values.clone().into_iter().filter(|(key, _)| reaches(key)));
+            let applies = |key: &String| point.changes.get(key) != Some(&Value::Null);
+            settings.extend(values.clone().into_iter().filter(|(key, _)| applies(key)));
             settings.retain(|_, value| !value.is_null());
             let job = (self.restore)(&settings).map_err(|why| {
                 BadInput(format!("`{}` cannot keep the stored values: {why}", method.name))

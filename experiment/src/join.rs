@@ -1,4 +1,4 @@
-//! Putting the rows of two experiments together.
+//! Merges the rows of two experiments.
 
 use std::collections::{HashMap, HashSet};
 
@@ -24,18 +24,19 @@ impl Experiment {
 }
 
 impl MethodPlan {
+    /// Adds the other's points, and its seeds and sweeps at the points that both have.
     fn join(&mut self, other: &Self) {
         self.files =
             other.files.clone().into_iter().chain(std::mem::take(&mut self.files)).collect();
-        let places: HashMap<_, _> =
+        let point_indices: HashMap<_, _> =
             self.points.iter().map(|point| point.changes.clone()).zip(0..).collect();
         for point in &other.points {
             let changes = changes(&self.settings, &other.settings_at(point));
-            let Some(&place) = places.get(&changes) else {
+            let Some(&index) = point_indices.get(&changes) else {
                 self.points.push(Point { changes, ..point.clone() });
                 continue;
             };
-            let known: &mut Point = &mut self.points[place];
+            let known: &mut Point = &mut self.points[index];
             let seeds: HashSet<u64> = known.runs.iter().map(|&(seed, _)| seed).collect();
             known.runs.extend(point.runs.iter().filter(|(seed, _)| !seeds.contains(seed)).cloned());
             let sweeps = point.sweeps.iter().filter(|sweep| !known.sweeps.contains(sweep));

@@ -14,6 +14,7 @@ mod names;
 mod policy_file;
 pub mod presets;
 mod reading;
+mod rename;
 mod revise;
 mod stored;
 mod submission;
@@ -22,7 +23,7 @@ mod tests;
 
 pub use catalog::Catalog;
 pub use columns::meet_same_episodes;
-pub use conflict::unswept_changes;
+pub use conflict::MethodComparison;
 pub use experiment::{ALGORITHM_KEY, DIGEST_KEY, EPISODES_KEY, EVALUATION_EPISODES_KEY, EXTERNAL};
 pub use experiment::{Experiment, MOST_RUNS, MethodPlan, Point, Row};
 pub use experiment::{changes, short_key, shown_key, shown_notes};

@@ -23,10 +23,13 @@ pub struct Submission {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InertSetting {
     pub key: String,
-    /// `None` if the runs' settings leave the key out.
+    /// This is `None` if the runs' settings leave the key out.
     pub value: Option<Value>,
-    /// Names the line and the reason.
+    /// The message names the line and the reason.
     pub message: String,
+    /// Whether a run's own `config.toml` has it. Such a file is never refused for it.
+    #[serde(default)]
+    pub is_from_stored_run: bool,
 }
 
 impl Submission {

@@ -6,7 +6,7 @@ use brink_common::BadInput;
 use brink_common::keys::InertKey;
 use brink_rl::{Job, read_scenario};
 
-use super::Block;
+use super::{Block, Draft};
 use crate::presets::preset;
 use crate::{Catalog, InertSetting, short_key};
 
@@ -19,11 +19,18 @@ enum Effect {
     Accepted,
 }
 
-/// By where a key was set, and the key.
-#[derive(Default)]
-pub(super) struct Effects(BTreeMap<(String, String), Effect>);
+/// The effect of each line and flag so far.
+pub(super) struct Effects {
+    /// The effects by where a key was set, and then by the key.
+    by_place: BTreeMap<(String, String), Effect>,
+    is_stored_run: bool,
+}
 
 impl Effects {
+    pub fn new(draft: &Draft) -> Self {
+        Self { by_place: BTreeMap::new(), is_stored_run: draft.is_stored_run }
+    }
+
     /// The block's job, without the method keys that do not apply at this sweep point.
     pub fn job(&mut self, block: &Block, catalog: &Catalog) -> Result<Job, BadInput> {
         let (foreign, job) = match block.job(catalog, 0) {
@@ -37,13 +44,13 @@ impl Effects {
         let inert_keys = job.inert_keys();
         for (key, given) in &block.keys {
             let place = (given.origin.clone(), key.clone());
-            if matches!(self.0.get(&place), Some(Effect::Accepted)) {
+            if matches!(self.by_place.get(&place), Some(Effect::Accepted)) {
                 continue;
             }
             if foreign.contains(&key.as_str()) {
                 let algorithm = job.spec.text("method.algorithm").unwrap_or_default();
                 let reason = format!("has no effect on {algorithm} here: remove it");
-                self.0.entry(place).or_insert(Effect::Foreign(given.blame(key, reason)));
+                self.by_place.entry(place).or_insert(Effect::Foreign(given.blame(key, reason)));
                 continue;
             }
             // Every point has a default for the key, so a run that lacks it is no evidence.
@@ -51,12 +58,13 @@ impl Effects {
                 continue;
             }
             let inert = inert_keys.iter().find(|inert| inert.key == *key);
-            let inert = inert.and_then(|inert| complaint(block, &job, inert, catalog));
+            let inert =
+                inert.and_then(|inert| complaint(block, &job, inert, catalog, self.is_stored_run));
             // A sweep that spells out the default among other values excuses none of them.
             match inert {
-                Some(setting) => drop(self.0.insert(place, Effect::Inert(setting))),
+                Some(setting) => drop(self.by_place.insert(place, Effect::Inert(setting))),
                 None if inert_keys.iter().any(|inert| inert.key == *key) => {}
-                None => drop(self.0.insert(place, Effect::Accepted)),
+                None => drop(self.by_place.insert(place, Effect::Accepted)),
             }
         }
         Ok(job)
@@ -64,7 +72,7 @@ impl Effects {
 
     /// Refuses a key that no run has. Whether an inert one is refused depends on the folder.
     pub fn into_inert_settings(self) -> Result<Vec<InertSetting>, BadInput> {
-        let inert = self.0.into_values().filter_map(|effect| match effect {
+        let inert = self.by_place.into_values().filter_map(|effect| match effect {
             Effect::Foreign(refusal) => Some(Err(refusal)),
             Effect::Inert(setting) => Some(Ok(setting)),
             Effect::Accepted => None,
@@ -97,6 +105,7 @@ fn complaint(
     job: &Job,
     inert: &InertKey,
     catalog: &Catalog,
+    is_stored_run: bool,
 ) -> Option<InertSetting> {
     let InertKey { key, cause, reason } = inert;
     let given = &block.keys[key];
@@ -112,5 +121,11 @@ fn complaint(
         }),
     };
     let message = given.blame(key, format!("has no effect {reason}")).to_string();
-    (!is_default).then(|| InertSetting { key: key.clone(), value: value.cloned(), message })
+    let is_from_stored_run = is_stored_run && !given.is_from_flag();
+    (!is_default).then(|| InertSetting {
+        key: key.clone(),
+        value: value.cloned(),
+        message,
+        is_from_stored_run,
+    })
 }

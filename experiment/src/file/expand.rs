@@ -65,7 +65,7 @@ pub(super) fn expand(
         catalog,
         seeds: &seeds,
         policies: &policies,
-        effects: Effects::default(),
+        effects: Effects::new(draft),
         given_keys: BTreeMap::new(),
         notes: BTreeSet::new(),
         figures: Vec::new(),

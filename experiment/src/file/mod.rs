@@ -51,6 +51,8 @@ pub struct Draft {
     sweeps: Vec<Block>,
     /// The `method.*` keys from flags, which apply to every method that has the key.
     method_overrides: Block,
+    /// Whether its text is exactly a run's own `config.toml`, as [`RunSpec::to_toml`] writes it.
+    is_stored_run: bool,
 }
 
 impl Draft {

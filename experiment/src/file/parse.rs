@@ -1,7 +1,7 @@
 //! Parses TOML text into blocks of dotted keys that remember their lines.
 
-use brink_common::BadInput;
 use brink_common::keys::{KeyError, Value};
+use brink_common::{BadInput, RunSpec};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use toml::Spanned;
@@ -46,8 +46,23 @@ impl Draft {
                 _ => return Err(here.blame(&key, KeyError::unknown(&key, TOP_KEYS).reason)),
             }
         }
+        draft.is_stored_run =
+            draft.only_run().is_some_and(|spec| spec.to_toml().lines().eq(text.lines()));
         draft.resolve_paths_against(file);
         Ok(draft)
+    }
+
+    /// Returns the settings as they are written, if they name their scenario and have one method
+    /// and one seed.
+    fn only_run(&self) -> Option<RunSpec> {
+        let [method] = &self.methods[..] else { return None };
+        let mut settings = self.top.settings();
+        let seeds = settings.remove("seeds")?;
+        let [seed] = &seeds.as_array()?[..] else { return None };
+        let method_settings = method.settings().into_iter();
+        settings.extend(method_settings.map(|(key, value)| (format!("method.{key}"), value)));
+        let seed = seed.as_u64()?;
+        settings.contains_key("scenario.kind").then_some(RunSpec { settings, seed })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Merges the experiments of several folders into one.
 
 use brink_common::{BadInput, RunSpec, Settings};
-use brink_experiment::{Catalog, Experiment, MethodPlan, unswept_changes};
+use brink_experiment::{Catalog, Experiment, MethodComparison, MethodPlan};
 use brink_store::{Store, StoreError, Survey};
 
 /// Merges the rows that the folders show. Methods of one name become one, unless they differ in a
@@ -28,7 +28,7 @@ pub fn merge_experiments(
         }
         add_new_keys(&mut other, store, catalog);
         for index in 0..other.methods.len() {
-            while has_name_conflict(&merged, &other, &other.methods[index]) {
+            while has_name_conflict(&merged, &other, &other.methods[index], catalog) {
                 other.methods[index].name += &format!(" (folder {folder_number})");
             }
         }
@@ -47,8 +47,17 @@ fn add_new_keys(experiment: &mut Experiment, store: &Store, catalog: &Catalog) {
 }
 
 /// Returns whether `merged` has a method of the same name that differs in a key that is not swept.
-fn has_name_conflict(merged: &Experiment, other: &Experiment, method: &MethodPlan) -> bool {
-    merged.methods.iter().filter(|known| known.name == method.name).any(|known| {
-        !unswept_changes(merged, &known.settings, &known.points[0], other, method).is_empty()
-    })
+fn has_name_conflict(
+    merged: &Experiment,
+    other: &Experiment,
+    method: &MethodPlan,
+    catalog: &Catalog,
+) -> bool {
+    let restore = |settings: &Settings| {
+        let spec = RunSpec { settings: settings.clone(), seed: 0 };
+        catalog.restore(&spec).map_err(|error| error.to_string())
+    };
+    let comparison = MethodComparison::new(merged, other, method, &restore);
+    let mut namesakes = merged.methods.iter().filter(|known| known.name == method.name);
+    namesakes.any(|known| !comparison.unswept_changes(&known.settings, &known.points[0]).is_empty())
 }
