@@ -15,10 +15,14 @@ use crate::table::{TextTable, interval_row};
 use crate::text::{NumberFormat, display_title};
 
 pub fn section(study: &Study<'_>) -> Section {
-    let mut exhibits = vec![summary_table(study)];
-    exhibits.extend(study.main_metrics().map(|metric| bar_figure(study, metric)));
-    exhibits.extend(study.breakdowns.iter().map(|breakdown| stacked_bar_figure(study, breakdown)));
-    exhibits.push(bar_figure(study, TRAIN_S));
+    let references: Vec<_> = study.methods.iter().map(MethodResults::reference).collect();
+    let keys = &study.differing_keys(&references);
+    let mut exhibits = vec![summary_table(study, keys)];
+    exhibits.extend(study.main_metrics().map(|metric| bar_figure(study, keys, metric)));
+    exhibits.extend(
+        study.breakdowns.iter().map(|breakdown| stacked_bar_figure(study, keys, breakdown)),
+    );
+    exhibits.push(bar_figure(study, keys, TRAIN_S));
     exhibits.push(other_points_table(study));
     Section {
         title: "Methods side by side".into(),
@@ -59,35 +63,28 @@ fn settings_paragraphs(study: &Study<'_>) -> Vec<String> {
     paragraphs
 }
 
-fn summary_table(study: &Study<'_>) -> Exhibit {
+/// Each of `keys` gets a column, as in the other exhibits here.
+fn summary_table(study: &Study<'_>, keys: &[&str]) -> Exhibit {
     let finished: Vec<&MethodResults<'_>> =
         study.methods.iter().filter(|method| !method.reference().runs.is_empty()).collect();
-    let mut data = TextTable::with_interval_columns(["method", "figure"]);
+    let mut data = TextTable::with_interval_columns([&["method"], keys, &["figure"]].concat());
     for method in &finished {
+        let labels = method.label_cells(method.reference(), keys);
         for metric in study.experiment.figures.iter().map(String::as_str).chain([TRAIN_S]) {
             if let Some(interval) = method.reference().interval(metric) {
-                data.rows.push(interval_row([&*method.label, metric], &interval));
+                data.rows.push(interval_row(
+                    labels.iter().map(String::as_str).chain([metric]),
+                    &interval,
+                ));
             }
         }
     }
-    let differs = |key: &&str| {
-        let value = |method: &MethodResults<'_>| method.reference().setting_text(key);
-        finished.iter().any(|method| value(method) != value(finished[0]))
-    };
-    let keys: Vec<&str> = study
-        .table_keys
-        .iter()
-        .copied()
-        .filter(|key| !key.starts_with("method."))
-        .filter(differs)
-        .collect();
     let mut shown = TextTable::new(["Method"]);
     shown.header.extend(keys.iter().map(|key| display_title(key)));
     shown.header.extend(["Seeds", "Training episodes"].map(String::from));
     shown.rows.extend(finished.iter().map(|method| {
         let reference = method.reference();
-        let mut row = vec![method.label.clone()];
-        row.extend(keys.iter().map(|key| reference.setting_text(key)));
+        let mut row = method.label_cells(reference, keys);
         row.extend([reference.seeds_text(), reference.setting_text(EPISODES_KEY)]);
         row
     }));
@@ -124,21 +121,21 @@ fn other_points_table(study: &Study<'_>) -> Exhibit {
     exhibit
 }
 
-fn bar_figure(study: &Study<'_>, metric: &str) -> Exhibit {
+fn bar_figure(study: &Study<'_>, keys: &[&str], metric: &str) -> Exhibit {
     let estimates: Vec<_> = drawn_methods(study)
         .iter()
         .filter_map(|method| Some((method, method.reference().interval(metric)?)))
         .collect();
     let intervals = || estimates.iter().map(|(_, interval)| interval);
     let number_format = number_format_for(intervals());
-    let mut data = TextTable::with_interval_columns(["method"]);
+    let mut data = TextTable::with_interval_columns([&["method"], keys].concat());
     let mut chart =
         RowChart { title: display_title(metric), has_zero: true, ..RowChart::default() };
     for (method, interval) in &estimates {
         let mark = Mark::Bar(*interval, method.style);
         let value = number_format.format(interval.centre);
-        chart.rows.push(Row { label: method.label.clone(), mark, value });
-        data.rows.push(interval_row([&method.label], interval));
+        chart.rows.push(Row { label: method.label_at(method.reference(), keys), mark, value });
+        data.rows.push(interval_row(method.label_cells(method.reference(), keys), interval));
     }
     let caption = match metric {
         TRAIN_S => {
@@ -151,7 +148,7 @@ fn bar_figure(study: &Study<'_>, metric: &str) -> Exhibit {
     Exhibit { name: metric.to_string(), title: chart.title, caption, body, data }
 }
 
-fn stacked_bar_figure(study: &Study<'_>, breakdown: &Breakdown) -> Exhibit {
+fn stacked_bar_figure(study: &Study<'_>, keys: &[&str], breakdown: &Breakdown) -> Exhibit {
     let Breakdown { total, parts } = breakdown;
     let part_means = |method: &MethodResults<'_>| -> Option<Vec<f64>> {
         parts.iter().map(|(metric, _)| method.reference().mean(metric)).collect()
@@ -167,13 +164,14 @@ fn stacked_bar_figure(study: &Study<'_>, breakdown: &Breakdown) -> Exhibit {
         .map(|(index, (_, label))| LegendEntry::marker(label, part_style(index)))
         .collect();
     let mut chart = RowChart { title: display_title(total), has_zero: true, legend, rows: vec![] };
-    let mut data =
-        TextTable::new(["method"].into_iter().chain(parts.iter().map(|(metric, _)| *metric)));
+    let part_metrics: Vec<&str> = parts.iter().map(|(metric, _)| *metric).collect();
+    let mut data = TextTable::new([&["method"], keys, &part_metrics].concat());
     for (method, means) in stacks {
-        let label = method.label.clone();
+        let label = method.label_at(method.reference(), keys);
         let value = number_format.format(means.iter().sum());
-        data.rows
-            .push([label.clone()].into_iter().chain(means.iter().map(f64::to_string)).collect());
+        let mut row = method.label_cells(method.reference(), keys);
+        row.extend(means.iter().map(f64::to_string));
+        data.rows.push(row);
         chart.rows.push(Row { label, mark: Mark::Stack(means), value });
     }
     Exhibit {

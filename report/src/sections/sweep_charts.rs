@@ -90,21 +90,6 @@ impl<'s> MethodSweep<'s> {
         let wanted = target.setting_texts(&keys);
         self.points.iter().filter(|point| point.setting_texts(&keys) == wanted).collect()
     }
-
-    /// Returns the method's label, with the values at which it pins keys that other methods vary.
-    fn label(&self, sweep: &SweepResults<'_>) -> String {
-        let is_pinned = |key: &&str| {
-            !self.varied_keys.contains(key)
-                && sweep.method_sweeps.iter().any(|other| other.varied_keys.contains(key))
-        };
-        let pinned_keys = sweep.keys.iter().copied().filter(is_pinned);
-        let pinned = self.points[0].results.describe_settings(pinned_keys);
-        if pinned.is_empty() {
-            self.method.label.clone()
-        } else {
-            format!("{} ({pinned})", self.method.label)
-        }
-    }
 }
 
 fn line_figure(
@@ -115,26 +100,31 @@ fn line_figure(
 ) -> Exhibit {
     let &Panel { x_key, fixed_keys, fixed_at } = panel;
     let mut series = Vec::new();
-    let mut data = TextTable::with_interval_columns(["method", x_key]);
+    let mut data =
+        TextTable::with_interval_columns([&["method", x_key], &sweep.unswept_keys[..]].concat());
     for method_sweep in method_sweeps {
         let method = method_sweep.method;
         let varies_x = method_sweep.varied_keys.contains(&x_key);
-        let series_point = |point: &PointEstimates<'_>| {
-            let x = point.results.numeric_setting(x_key).filter(|_| varies_x);
-            Some(SeriesPoint { x, y: point.intervals[metric_index]? })
-        };
-        let mut points: Vec<_> = method_sweep
-            .points_matching(fixed_keys, fixed_at)
-            .into_iter()
-            .filter_map(series_point)
-            .collect();
-        points.sort_by(|a, b| a.x.unwrap_or(0.0).total_cmp(&b.x.unwrap_or(0.0)));
-        let row =
-            |point: &SeriesPoint| interval_row([method.label.clone(), point.x_text()], &point.y);
-        data.rows.extend(points.iter().map(row));
+        let x_of =
+            |point: &PointEstimates<'_>| point.results.numeric_setting(x_key).filter(|_| varies_x);
+        let mut estimates = method_sweep.points_matching(fixed_keys, fixed_at);
+        estimates.sort_by(|a, b| x_of(a).unwrap_or(0.0).total_cmp(&x_of(b).unwrap_or(0.0)));
+        let mut points = Vec::new();
+        for estimate in estimates {
+            let Some(y) = estimate.intervals[metric_index] else { continue };
+            let point = SeriesPoint { x: x_of(estimate), y };
+            let mut labels = vec![method.label.clone(), point.x_text()];
+            labels.extend(estimate.setting_texts(&sweep.unswept_keys));
+            data.rows.push(interval_row(labels, &y));
+            points.push(point);
+        }
         if !points.is_empty() {
             let points = subsample(points, MAX_POINTS, &mut Vec::new());
-            series.push(Series { label: method_sweep.label(sweep), style: method.style, points });
+            series.push(Series {
+                label: sweep.label_of(method_sweep),
+                style: method.style,
+                points,
+            });
         }
     }
     let metric = sweep.metrics[metric_index];
@@ -166,8 +156,8 @@ fn dot_figure(
         points.filter_map(|point| point.intervals[metric_index].as_ref())
     };
     let number_format = number_format_for(intervals());
-    let mut data =
-        TextTable::with_interval_columns(["method"].into_iter().chain(keys.iter().copied()));
+    let column_keys = sweep.column_keys();
+    let mut data = TextTable::with_interval_columns([&["method"], &column_keys[..]].concat());
     let mut chart = RowChart { title: display_title(metric), ..RowChart::default() };
     let heading = |label| Row { label, mark: Mark::Heading, value: String::new() };
     let key_names: Vec<_> = keys.iter().map(|key| display_name(key)).collect();
@@ -184,17 +174,16 @@ fn dot_figure(
                 continue;
             };
             let Some(interval) = point.intervals[metric_index] else { continue };
-            let setting_texts = point.setting_texts(keys);
             let label = match method_sweeps {
-                [_] => setting_texts.join(" / ").replace('"', ""),
-                _ => method_sweep.label(sweep),
+                [_] => point.setting_texts(keys).join(" / ").replace('"', ""),
+                _ => sweep.label_of(method_sweep),
             };
             let mark = Mark::Dot(interval, method.style);
             let value = number_format.format(interval.centre);
             chart.rows.extend(pending_heading.take());
             chart.rows.push(Row { label, mark, value });
             data.rows
-                .push(interval_row([&method.label].into_iter().chain(&setting_texts), &interval));
+                .push(interval_row(method.label_cells(point.results, &column_keys), &interval));
         }
     }
     Exhibit {

@@ -19,6 +19,8 @@ pub struct SweepResults<'s> {
     pub study: &'s Study<'s>,
     pub name: &'s str,
     pub keys: Vec<&'s str>,
+    /// The keys that the sweep does not vary, and in which its points differ all the same.
+    pub unswept_keys: Vec<&'s str>,
     /// The main metrics, then the training time.
     pub metrics: Vec<&'s str>,
     pub method_sweeps: Vec<MethodSweep<'s>>,
@@ -74,7 +76,10 @@ pub fn section<'s>(study: &'s Study<'s>, name: &'s String, keys: &'s [String]) -
         Some(MethodSweep { method, points, varied_keys })
     };
     let method_sweeps: Vec<_> = study.methods.iter().filter_map(method_sweep).collect();
-    let sweep = SweepResults { study, name, keys, metrics, method_sweeps };
+    let points = method_sweeps.iter().flat_map(|method_sweep| &method_sweep.points);
+    let mut unswept_keys = study.differing_keys(&Vec::from_iter(points.map(|point| point.results)));
+    unswept_keys.retain(|key| !keys.contains(key));
+    let sweep = SweepResults { study, name, keys, unswept_keys, metrics, method_sweeps };
     let mut section = Section { title: format!("Sweep: {name}"), ..Section::default() };
     section.exhibits.extend(tradeoff::figure(&sweep));
     sweep_charts::add_figures(&sweep, &mut section);
@@ -88,11 +93,32 @@ impl SweepResults<'_> {
         if self.metrics[metric_index] == TRAIN_S { SampleUnit::Seeds } else { SampleUnit::AsChosen }
     }
 
+    /// Returns the keys that get a column in a table of the sweep's points.
+    pub fn column_keys(&self) -> Vec<&str> {
+        [&self.keys[..], &self.unswept_keys].concat()
+    }
+
+    /// Returns a method's label, with the settings that set all its points apart from the others'.
+    pub fn label_of(&self, method_sweep: &MethodSweep<'_>) -> String {
+        let is_pinned = |key: &&str| {
+            !method_sweep.varied_keys.contains(key)
+                && self.method_sweeps.iter().any(|other| other.varied_keys.contains(key))
+        };
+        let first = method_sweep.points[0].results;
+        let is_constant = |key: &&str| {
+            let mut points = method_sweep.points.iter();
+            points.all(|point| point.results.setting_text(key) == first.setting_text(key))
+        };
+        let mut keys: Vec<&str> = self.keys.iter().copied().filter(is_pinned).collect();
+        keys.extend(self.unswept_keys.iter().copied().filter(is_constant));
+        method_sweep.method.label_at(first, &keys)
+    }
+
     fn value_table(&self) -> Exhibit {
         let points = self.method_sweeps.iter().flat_map(|method_sweep| &method_sweep.points);
         Exhibit {
             name: self.name.to_string(),
-            ..points_table(self.study, &self.keys, &self.metrics, points)
+            ..points_table(self.study, &self.column_keys(), &self.metrics, points)
         }
     }
 
@@ -126,16 +152,19 @@ impl SweepResults<'_> {
             comparisons.extend(fine.points.iter().filter_map(|point| {
                 let matching = *coarse_by_settings.get(&point.setting_texts(&shared_keys))?;
                 let method_labels = vec![other.method.label.clone(), baseline.method.label.clone()];
+                let results = if is_other_finer { point.results } else { matching };
+                let unswept = self.unswept_keys.iter().map(|key| results.setting_text(key));
                 Some(Comparison {
-                    labels: [method_labels, point.setting_texts(&self.keys)].concat(),
-                    results: if is_other_finer { point.results } else { matching },
+                    labels: [method_labels, point.setting_texts(&self.keys), unswept.collect()]
+                        .concat(),
+                    results,
                     baseline: if is_other_finer { matching } else { point.results },
                     is_shown: true,
                 })
             }));
         }
         let name = format!("{}-differences", self.name);
-        let label_columns = [&["method", "minus"], &self.keys[..]].concat();
+        let label_columns = [&["method", "minus"], &self.column_keys()[..]].concat();
         Some(difference_table(self.study, name, &label_columns, &comparisons))
     }
 }
@@ -162,7 +191,7 @@ pub fn points_table<'p, 's: 'p>(
     let mut shown =
         TextTable::new(label_columns().chain(["seeds"]).chain(filled_metrics).map(display_title));
     for point in &points {
-        let labels = [vec![point.method.label.clone()], point.setting_texts(keys)].concat();
+        let labels = point.method.label_cells(point.results, keys);
         let mut cells = [labels.clone(), vec![point.results.seeds_text()]].concat();
         for &(index, number_format) in &filled_columns {
             let labels = labels.iter().map(String::as_str).chain([metrics[index]]);

@@ -13,7 +13,9 @@ const MAX_POINTS: usize = 40;
 pub fn figure(sweep: &SweepResults<'_>) -> Option<Exhibit> {
     let [x_metric, y_metric] = sweep.study.tradeoff_metrics?;
     let &[key] = &sweep.keys[..] else { return None };
-    let mut data = TextTable::with_interval_columns(["method", key, "figure"]);
+    let column_keys = sweep.column_keys();
+    let mut data =
+        TextTable::with_interval_columns([&["method"], &column_keys[..], &["figure"]].concat());
     let mut all_series = Vec::new();
     for method_sweep in sweep.method_sweeps.iter().take(MAX_METHODS) {
         if method_sweep.points.len() > MAX_POINTS {
@@ -24,14 +26,18 @@ pub fn figure(sweep: &SweepResults<'_>) -> Option<Exhibit> {
             |point: &PointEstimates<'_>| point.results.numeric_setting(key).unwrap_or(0.0);
         points.sort_by(|a, b| key_value(a).total_cmp(&key_value(b)));
         let method = method_sweep.method;
-        let mut series =
-            TradeoffSeries { label: method.label.clone(), style: method.style, points: vec![] };
+        let mut series = TradeoffSeries {
+            label: sweep.label_of(method_sweep),
+            style: method.style,
+            points: vec![],
+        };
         for results in points.into_iter().map(|point| point.results) {
             let Some(x) = results.interval(x_metric) else { continue };
             let Some(y) = results.interval(y_metric) else { continue };
-            let setting = results.setting_text(key);
-            data.rows.push(interval_row([&method.label, &setting, x_metric], &x));
-            data.rows.push(interval_row([&method.label, &setting, y_metric], &y));
+            let labels = method.label_cells(results, &column_keys);
+            let labels_with = |metric| labels.iter().map(String::as_str).chain([metric]);
+            data.rows.push(interval_row(labels_with(x_metric), &x));
+            data.rows.push(interval_row(labels_with(y_metric), &y));
             series.points.push(TradeoffPoint { x, y });
         }
         if !series.points.is_empty() {

@@ -4,12 +4,12 @@ mod merge;
 mod point;
 mod reference;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use brink_common::keys::{Table, pick};
 use brink_common::picture::Breakdown;
 use brink_common::{BadInput, RunId};
-use brink_experiment::{Catalog, Experiment, Point, check_label};
+use brink_experiment::{Catalog, EVALUATION_EPISODES_KEY, Experiment, Point, check_label};
 use brink_store::{Build, StoreError, Survey};
 use rayon::prelude::*;
 
@@ -53,6 +53,20 @@ impl<'a> MethodResults<'a> {
     /// Returns the point that represents the method outside sweeps.
     pub fn reference(&self) -> &PointResults<'a> {
         &self.points[self.reference_index]
+    }
+
+    /// Returns the label with the values that `keys` have at a point, as in `ippo (devices = 60)`.
+    pub fn label_at(&self, results: &PointResults<'_>, keys: &[&str]) -> String {
+        match results.describe_settings(keys.iter().copied()) {
+            settings if settings.is_empty() => self.label.clone(),
+            settings => format!("{} ({settings})", self.label),
+        }
+    }
+
+    /// Returns the first cells of a row of data: the label, and the values of `keys` at a point.
+    pub fn label_cells(&self, results: &PointResults<'_>, keys: &[&str]) -> Vec<String> {
+        let values = keys.iter().map(|key| results.setting_text(key));
+        std::iter::once(self.label.clone()).chain(values).collect()
     }
 
     /// Returns each build that worked on the method's finished runs, once.
@@ -133,6 +147,21 @@ impl<'a> Study<'a> {
     /// Returns the method that differences are taken from.
     pub fn baseline(&self) -> &MethodResults<'a> {
         &self.methods[self.baseline_index]
+    }
+
+    /// Returns those of the table keys in which these points differ. A key that only some methods
+    /// can have counts if it varies within one of them, since their names say the rest.
+    pub fn differing_keys(&self, points: &[&PointResults<'_>]) -> Vec<&'a str> {
+        let differs = |key: &&str| {
+            let is_shared = key.starts_with("scenario.") || *key == EVALUATION_EPISODES_KEY;
+            let mut first_values = HashMap::new();
+            points.iter().any(|results| {
+                let group = (!is_shared).then_some(&results.plan.name);
+                let value = results.plan.value_at(results.point, key);
+                *first_values.entry(group).or_insert(value) != value
+            })
+        };
+        self.table_keys.iter().copied().filter(differs).collect()
     }
 
     pub fn main_metrics(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
