@@ -147,8 +147,12 @@ impl Attempt {
         let Artifacts { spec, policies, figure_names, figures, train_s, builds, devices } =
             artifacts;
         self.store.put(&self.path("config.toml"), spec.to_toml().into_bytes())?;
-        let evaluation = self.path(RunTable::Evaluation.file());
-        self.store.put(&evaluation, tables::episode_metrics(figure_names, figures))?;
+        let mut file_sizes = BTreeMap::new();
+        let mut put_file = |name: &str, bytes: Vec<u8>| {
+            file_sizes.insert(name.to_string(), bytes.len() as u64);
+            self.store.put(&self.path(name), bytes)
+        };
+        put_file(RunTable::Evaluation.file(), tables::episode_metrics(figure_names, figures))?;
         if let Some(TrainedPolicies { job, selected, last, best, .. }) = policies {
             for (name, policy) in [
                 (SELECTED_POLICY_FILE, Some(selected)),
@@ -156,7 +160,7 @@ impl Attempt {
                 (BEST_POLICY_FILE, best),
             ] {
                 let Some(policy) = policy else { continue };
-                self.store.put(&self.path(name), PolicyFile::to_bytes(policy, job))?;
+                put_file(name, PolicyFile::to_bytes(policy, job))?;
             }
         }
         let means = brink_common::mean_rows(figures.chunks(figure_names.len()));
@@ -165,6 +169,7 @@ impl Attempt {
             train_s,
             policy: policies.as_ref().map(|_| self.path(SELECTED_POLICY_FILE)),
             weights_sha256: policies.as_ref().map(|trained| trained.selected.sha256().to_string()),
+            file_sizes,
             validation: policies.map(|trained| trained.validation).unwrap_or_default(),
             builds,
             devices,

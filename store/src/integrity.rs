@@ -1,4 +1,6 @@
-//! Whether a finished run is still as it was stored, and reopening one that is not.
+//! Checks that a finished run is still as it was stored, and reopens one that is not.
+
+use std::collections::BTreeMap;
 
 use brink_common::RunId;
 
@@ -7,7 +9,7 @@ use crate::survey::{Record, state_folder};
 use crate::{RunResult, RunState, RunTable, Store, StoreError, Survey};
 
 impl Survey<'_> {
-    /// What is wrong with a run that has finished, if anything.
+    /// Returns what is wrong with a run that has finished, if anything.
     pub fn damage(&self, id: &RunId) -> Result<Option<String>, StoreError> {
         Ok(match self.has_finished(id).then(|| self.state(id)).transpose()? {
             Some(RunState::Damaged(damage)) => Some(damage),
@@ -27,14 +29,14 @@ impl Survey<'_> {
     fn migrate_result(&self, id: &RunId, mut result: RunResult) -> Result<RunResult, StoreError> {
         let names: Vec<&str> = result.figures.keys().map(String::as_str).collect();
         let mut episodes = Vec::new();
-        self.read_table((id, RunTable::Evaluation), &names, |row| episodes.extend_from_slice(row))?;
+        self.read_table(id, RunTable::Evaluation, &names, |row| episodes.extend_from_slice(row))?;
         let means = brink_common::mean_rows(episodes.chunks(names.len().max(1)));
         if !episodes.is_empty() && !means.iter().eq(result.figures.values()) {
             let path = Record::Result.path(id, self.attempts(id));
             return Err(self.store.damaged(&path, "it does not match the run's evaluation.csv"));
         }
         let mut last = Vec::new();
-        match self.read_table((id, RunTable::Periodic), &names, |row| last = row.to_vec()) {
+        match self.read_table(id, RunTable::Periodic, &names, |row| last = row.to_vec()) {
             // The report names a damaged curve, and the result stands without it.
             Err(StoreError::Damaged(_)) => last.clear(),
             read => read?,
@@ -44,14 +46,22 @@ impl Survey<'_> {
         Ok(result)
     }
 
+    /// Fails if a file that the result rests on is missing, or has another size than it recorded.
     pub(crate) fn check_files(&self, id: &RunId, result: &RunResult) -> Result<(), StoreError> {
-        let evaluation = attempt_path(id, self.attempts(id), RunTable::Evaluation.file());
-        for path in result.policy.iter().chain([&evaluation]) {
-            if !self.store.exists(path)? {
-                return Err(StoreError::Damaged(format!(
-                    "{} is missing",
-                    self.store.describe(path)
-                )));
+        let path_of = |name: &str| attempt_path(id, self.attempts(id), name);
+        let recorded_sizes: BTreeMap<String, u64> =
+            result.file_sizes.iter().map(|(name, size)| (path_of(name), *size)).collect();
+        let mut paths = Vec::from_iter(result.policy.clone());
+        paths.push(path_of(RunTable::Evaluation.file()));
+        let others: Vec<_> = recorded_sizes.keys().filter(|path| !paths.contains(path)).collect();
+        for path in paths.iter().chain(others) {
+            let missing =
+                || StoreError::Damaged(format!("{} is missing", self.store.describe(path)));
+            let size = self.store.size(path)?.ok_or_else(missing)?;
+            if let Some(recorded) = recorded_sizes.get(path).filter(|&&recorded| recorded != size) {
+                return Err(self
+                    .store
+                    .damaged(path, &format!("it has {size} bytes, not {recorded}")));
             }
         }
         Ok(())

@@ -102,9 +102,15 @@ impl Store {
     }
 
     pub(crate) fn exists(&self, path: &str) -> Result<bool, StoreError> {
+        Ok(self.size(path)?.is_some())
+    }
+
+    /// Returns an object's size in bytes, or `None` if it does not exist.
+    pub(crate) fn size(&self, path: &str) -> Result<Option<u64>, StoreError> {
         match self.block_on(self.objects.head(&Path::from(path))) {
-            Err(object_store::Error::NotFound { .. }) => Ok(false),
-            other => other.map(|_| true).map_err(|error| self.unavailable("read", path, &error)),
+            Ok(metadata) => Ok(Some(metadata.size)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(self.unavailable("read", path, &error)),
         }
     }
 

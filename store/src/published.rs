@@ -30,7 +30,8 @@ impl Survey<'_> {
     /// table. A run that has not written it yet has no rows.
     pub fn read_table(
         &self,
-        (id, table): (&RunId, RunTable),
+        id: &RunId,
+        table: RunTable,
         columns: &[&str],
         mut on_row: impl FnMut(&[f64]),
     ) -> Result<(), StoreError> {

@@ -33,6 +33,10 @@ pub struct RunResult {
     /// The path of the policy's file, relative to the experiment's folder.
     pub policy: Option<String>,
     pub weights_sha256: Option<String>,
+    /// The size in bytes of each policy file and of `evaluation.csv`, by its name, which shows a
+    /// truncated copy without reading it. Release 0.1.0 recorded none.
+    #[serde(default)]
+    pub file_sizes: BTreeMap<String, u64>,
     /// Each build that worked on the run and behaved unlike the one before, in order.
     pub builds: Vec<Build>,
     /// The devices that computed its updates. A run repeats bit for bit on other machines only if

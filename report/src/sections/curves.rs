@@ -124,7 +124,7 @@ fn read_curve(
     let finished = study.surveys.iter().find(|survey| survey.has_finished(id));
     let started = study.surveys.iter().find(|survey| survey.attempts(id) > 0);
     if let Some(survey) = finished.or(started) {
-        survey.read_table((id, table), columns, |row| {
+        survey.read_table(id, table, columns, |row| {
             let episodes = row[EPISODES_COLUMN] as u64;
             let index = episodes.saturating_mul(WINDOWS).div_ceil(total_episodes.max(1));
             let empty = || Window { row_count: 0.0, column_sums: vec![0.0; row.len()] };

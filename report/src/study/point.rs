@@ -62,7 +62,7 @@ impl RunMetrics {
         if context.options.spread == Spread::Episodes {
             let mut episodes = Vec::new();
             let keep = |row: &[f64]| episodes.extend_from_slice(row);
-            survey.read_table((id, RunTable::Evaluation), names, keep)?;
+            survey.read_table(id, RunTable::Evaluation, names, keep)?;
             let column = |index| episodes.iter().skip(index).step_by(names.len());
             variances.extend((0..names.len()).map(|index| column(index).population_variance()));
         }
