@@ -36,6 +36,11 @@ impl Training {
         let is_rescored = ["evaluation.periodic_episodes", "method.select_by"]
             .iter()
             .any(|key| origin.changes.contains_key(*key));
+        if is_rescored {
+            // The origin chose its best by other episodes or another metric.
+            self.history.best = None;
+            self.best_policy = None;
+        }
         let is_complete = !is_rescored && scheduled.is_subset(&evaluated);
         if is_complete {
             self.history.periodic.retain(|then| scheduled.contains(&then));

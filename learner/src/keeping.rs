@@ -69,7 +69,12 @@ impl Session<'_> {
 
     /// From the run's newest checkpoint that is whole, else from an origin's, else from the start.
     pub(crate) fn resume(&self, learning: &Learning) -> Result<(Training, Option<Kept>), Break> {
+        let is_trained =
+            |training: &Training| training.history.updates == learning.schedule.updates();
         if let Some((training, kept)) = self.newest(learning, &self.attempt.files(), &|_| true)? {
+            if is_trained(&training) {
+                self.observer.notice("evaluating again");
+            }
             return Ok((training, Some(kept)));
         }
         let mut obstacle = None;
@@ -87,7 +92,10 @@ impl Session<'_> {
                 );
                 continue;
             }
-            self.observer.notice(&format!("carrying on from {}", origin.run));
+            self.observer.notice(&match is_trained(&training) {
+                true => format!("evaluating again, with the training of {}", origin.run),
+                false => format!("carrying on from {}", origin.run),
+            });
             return Ok((training, None));
         }
         if let Some(obstacle) = obstacle {

@@ -85,6 +85,12 @@ impl Session<'_> {
     fn complete(&self, reporter: &mut Reporter<'_>) -> Result<RunResult, Break> {
         let job = &self.job;
         let training = job.learning().map(|learning| self.train(learning, reporter)).transpose()?;
+        if training.as_ref().is_some_and(Training::lacks_best_policy) {
+            self.observer.notice(
+                "it gets no policy-best.safetensors, since that policy was not kept from its \
+                 earlier training; `select = \"best\"` trains it from the start",
+            );
+        }
         let policy = training.as_ref().map(|training| training.selected().0);
         let episodes = (Purpose::Evaluation, job.evaluation.episodes);
         let figures = evaluate(self.rollouts, (job, policy), episodes, self.stop, |played| {

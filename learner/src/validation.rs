@@ -75,7 +75,15 @@ impl Training {
             _ => (self.policy(), last),
         };
         let is_beaten = periodic.rows().any(|(_, row)| self.beats(&periodic.named(row), &metrics));
-        (!metrics.is_empty() && !is_beaten).then_some((policy, metrics))
+        // A run whose origin had no periodic evaluations knows nothing of the earlier policies.
+        let is_evaluated_from_start =
+            periodic.marks.first().is_some_and(|&(updates, _)| updates == 0);
+        (is_evaluated_from_start && !is_beaten).then_some((policy, metrics))
+    }
+
+    /// Returns whether the run has periodic evaluations and yet no best policy to store.
+    pub(crate) fn lacks_best_policy(&self) -> bool {
+        self.job.evaluation.periodic_episodes > 0 && self.best().is_none()
     }
 
     /// The policy that `select` names, with its validation metrics, once training is done.

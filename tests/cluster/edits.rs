@@ -36,7 +36,9 @@ fn runs_are_made_longer_evaluated_again_and_fine_tuned() {
     rig.finish();
     rig.submit(&short_experiment("edited", 62).replace("episodes = 30", "episodes = 9"));
     rig.finish();
-    assert_eq!(learner.log().matches("carrying on from").count(), 4, "{}", learner.log());
+    for notice in ["carrying on from", "evaluating again"] {
+        assert_eq!(learner.log().matches(notice).count(), 2, "{}", learner.log());
+    }
 
     // No learner or actor can see this file.
     let private_folder = tempfile::tempdir().unwrap();

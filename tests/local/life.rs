@@ -89,7 +89,7 @@ fn other_evaluation_keys_evaluate_again_without_training() {
         for key in ["episodes=9", "periodic_episodes=5", "every_episodes=13", "periodic_episodes=0"]
         {
             let flag = format!("--set evaluation.{key}");
-            assert!(folder.ok(&format!("train x.toml {flag}")).stderr.contains("carrying on from"));
+            assert!(folder.ok(&format!("train x.toml {flag}")).stderr.contains("evaluating again"));
             assert_eq!(folder.results()[0]["train_s"], trained_s);
             let expected = without_periodic_curve(fresh(&text, &flag).outcome());
             assert!(without_periodic_curve(folder.outcome()) == expected, "{algorithm} {key}");
@@ -113,7 +113,7 @@ fn the_best_and_the_last_policy_are_both_stored_and_select_picks_one() {
     };
     let costs = ["policy-last.safetensors", "policy-best.safetensors"].map(cost_of);
 
-    assert!(folder.ok("train x.toml --set method.select=best").stderr.contains("at update 60"));
+    assert!(folder.ok("train x.toml --set method.select=best").stderr.contains("evaluating again"));
     assert!(folder.outcome() == fresh(&text, "--set method.select=best").outcome());
     let best = folder.results().remove(0);
     assert_eq!(number(&best, "validation_cost"), extreme("cost", f64::min));

@@ -73,11 +73,8 @@ fn a_releases_folder_grows_as_a_new_one_does() {
         for count in 1..=edits.len() {
             let flags = edits[..count].join(" ");
             let log = folder.ok(&format!("train {sample}.toml --out {sample} {flags}")).stderr;
-            assert_eq!(
-                log.contains("seed 1: carrying on from"),
-                [2, 4].contains(&count),
-                "{flags}: {log}"
-            );
+            assert_eq!(log.contains("seed 1: evaluating again"), count == 2, "{flags}: {log}");
+            assert_eq!(log.contains("seed 1: carrying on from"), count == 4, "{flags}: {log}");
             let fresh = format!("fresh-{sample}-{count}");
             folder.ok(&format!("train {sample}.toml --out {fresh} {flags}"));
             assert_eq!(essence(sample), essence(&fresh), "{sample} {flags}");

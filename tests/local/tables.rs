@@ -104,7 +104,7 @@ fn a_damaged_result_is_named_and_the_others_go_on() {
         assert!(runs[0]["cause"].as_str().unwrap().contains("000001.result.json is damaged"));
         assert!(folder.ok("report out/x").stderr.contains("Damaged: 1 of 2 runs"));
         assert_eq!(folder.csv("out/x/figures/cost.csv").len(), 1);
-        assert!(folder.ok("resume out/x").stderr.contains("resuming at update 40"));
+        assert!(folder.ok("resume out/x").stderr.contains("evaluating again"));
         assert!(folder.outcome() == expected);
     }
 }

@@ -97,6 +97,11 @@ impl RunProgressBar<'_> {
             Some(Outcome::Failed(cause)) => format!("failed: {cause}"),
             None => "done by another process".to_string(),
         };
+        self.finish_with(&summary);
+    }
+
+    pub fn finish_with(self, summary: &str) {
+        let bars = self.bars;
         self.advance_to(self.bar.length().unwrap_or(1));
         let count =
             format!("{}/{}", bars.runs_ended.fetch_add(1, Ordering::Relaxed) + 1, bars.runs);
@@ -125,7 +130,10 @@ impl Observer for RunProgressBar<'_> {
             self.bars.overall.dec_length(self.overall_steps_to(progress.episodes_done));
             self.bar.set_position(progress.episodes_done);
             self.bar.reset_eta();
-            self.notice(&format!("resuming at update {}", progress.resumed_at));
+            // With no training left, the session has said that it only evaluates.
+            if progress.episodes_done < progress.episodes {
+                self.notice(&format!("resuming at update {}", progress.resumed_at));
+            }
         }
         self.advance_to(progress.episodes_done);
         self.bar.set_message(self.bars.format_headline(progress.figure));
