@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
+use brink_store::Store;
 use serde::Serialize;
 
 /// Writes a line on standard error. Unlike `eprintln!` it does not panic when that is full or
@@ -33,6 +34,11 @@ impl Output {
             written => Ok(written?),
         }
     }
+}
+
+/// Says that a folder has no run to show, as after `brink remove`, and how to add some.
+pub fn no_runs_text(store: &Store) -> String {
+    format!("{0} holds no run. To add some: brink train FILE --out {0}", store.location())
 }
 
 pub fn table<'a>(

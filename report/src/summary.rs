@@ -16,7 +16,7 @@ pub struct Summary<'a> {
 impl Summary<'_> {
     /// Returns the metric's mean over seeds, or `None` if a run lacks it, as one that was kept from
     /// another build may.
-    pub fn figure(&self, name: &str) -> Option<Estimate> {
+    pub fn metric(&self, name: &str) -> Option<Estimate> {
         let samples = self.results.iter().map(|result| result.figures.get(name).copied());
         samples.collect::<Option<Vec<_>>>().map(|samples| Estimate::of(&samples))
     }

@@ -10,7 +10,7 @@ use brink_store::{RunState, Store, StoreError, Survey};
 use serde::Serialize;
 
 use crate::cluster;
-use crate::output::{Output, table};
+use crate::output::{Output, no_runs_text, table};
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -33,7 +33,8 @@ impl Status {
         let shown: HashSet<_> = experiment.rows().map(|row| row.id).collect();
         let has_files = |id: &&RunId| !shown.contains(id) && survey.attempts(id) > 0;
         listing.set_aside = stored.unlisted.iter().filter(has_files).count();
-        output.print(&listing, || listing.text())?;
+        let is_empty = stored.experiment.methods.is_empty();
+        output.print(&listing, || if is_empty { no_runs_text(&store) } else { listing.text() })?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -136,10 +137,10 @@ impl<'a> Listing<'a> {
         };
         let header = (["method"].into_iter().chain(self.keys.iter().map(|key| shown_key(key))))
             .chain(["seed", "state", "episodes", self.headline, "left", "note"]);
-        let counts: Vec<_> = self.counts.iter().map(|(state, n)| format!("{n} {state}")).collect();
-        let (table, total) =
-            (table(header, self.runs.iter().map(cells)), counted(self.runs.len(), "run"));
-        let mut text = format!("{table}\n{}: {total}, {}", self.name, counts.join(", "));
+        let table = table(header, self.runs.iter().map(cells));
+        let mut counts = vec![counted(self.runs.len(), "run")];
+        counts.extend(self.counts.iter().map(|(state, count)| format!("{count} {state}")));
+        let mut text = format!("{table}\n{}: {}", self.name, counts.join(", "));
         if self.set_aside > 0 {
             let runs = counted(self.set_aside, "more run");
             text += &format!("\nSet aside, since the file no longer asks for them: {runs}");

@@ -11,7 +11,7 @@ use brink_store::{RunState, Store, StoreError, Survey};
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 
-use crate::output::table;
+use crate::output::{no_runs_text, table};
 
 /// More rows than this are for `results.csv`, not for a terminal.
 const MOST_LINES: usize = 100;
@@ -26,6 +26,10 @@ pub struct Closing<'a> {
     /// Finished runs whose record or files are not as they were stored.
     damaged: Vec<Fault>,
     summary: Lines<'a>,
+    /// The scenario's keys in which methods differ without meeting other episodes. They get no
+    /// column, since most presets set some.
+    #[serde(skip)]
+    differing_design_keys: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -70,7 +74,7 @@ impl Serialize for Lines<'_> {
                 seeds: summary.results.len(),
                 failed_seeds: self.survey.failed_seeds(summary.point),
                 figures: names
-                    .filter_map(|name| Some((&name[..], summary.figure(name)?)))
+                    .filter_map(|name| Some((&name[..], summary.metric(name)?)))
                     .collect(),
                 train_s: summary.mean_train_s(),
                 mixed: summary.is_mixed(),
@@ -89,6 +93,10 @@ impl<'a> Closing<'a> {
     ) -> Result<Self, StoreError> {
         let experiment = survey.shown(stored);
         let keys = experiment.table_keys(catalog);
+        let differing_design_keys = (experiment.differing_keys().into_iter())
+            .filter(|key| key.starts_with("scenario.") && !keys.contains(key))
+            .map(|key| shown_key(key).to_string())
+            .collect();
         let runs = experiment.runs();
         let mut failed = Vec::new();
         let mut damaged = Vec::new();
@@ -108,6 +116,7 @@ impl<'a> Closing<'a> {
             finished: runs.iter().filter(|run| survey.has_finished(run.id)).count(),
             failed,
             damaged,
+            differing_design_keys,
             summary: Lines {
                 keys: keys.into_iter().map(String::from).collect(),
                 store,
@@ -117,18 +126,25 @@ impl<'a> Closing<'a> {
         })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.runs == 0
+    }
+
     pub fn is_complete(&self) -> bool {
         self.finished + self.failed.len() == self.runs
     }
 
     pub fn text(&self) -> String {
         let Lines { store, experiment, keys, survey } = &self.summary;
+        if self.is_empty() {
+            return no_runs_text(store);
+        }
         let cells = |summary: Summary<'_>| {
             let mixed = if summary.is_mixed() { " (mixed builds)" } else { "" };
             let mut cells = vec![format!("{}{mixed}", summary.method.name)];
             cells.extend(keys.iter().map(|key| summary.method.text_at(summary.point, key)));
             cells.push(seeds_text(summary.results.len(), survey.failed_seeds(summary.point)));
-            let figures = experiment.main_figures.iter().map(|name| summary.figure(name));
+            let figures = experiment.main_figures.iter().map(|name| summary.metric(name));
             cells.extend(figures.map(|figure| figure.map(|f| f.to_string()).unwrap_or_default()));
             let is_learned = summary.results[0].policy.is_some();
             cells.extend(is_learned.then(|| format!("{:.1}", summary.mean_train_s())));
@@ -146,6 +162,11 @@ impl<'a> Closing<'a> {
             text = format!("\n{}{cut}\n", table(header, lines));
             text +=
                 "Means over seeds, ± the 95% confidence interval where there are two or more.\n";
+            if !self.differing_design_keys.is_empty() {
+                let keys = self.differing_design_keys.join(", ");
+                text +=
+                    &format!("The methods' scenarios also differ in {keys}; see results.csv.\n");
+            }
             text += &format!("Every run and its policy file: {}\n", self.results);
         }
         for (heading, faults) in [("Failed", &self.failed), ("Damaged", &self.damaged)] {

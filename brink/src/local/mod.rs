@@ -3,6 +3,7 @@
 mod bars;
 mod closing;
 mod external;
+mod listed;
 mod runner;
 mod shard;
 mod training;

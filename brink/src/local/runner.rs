@@ -11,6 +11,7 @@ use brink_store::{Claim, Plan, Planner, RunLock, StoreError};
 
 use super::LocalTraining;
 use super::bars::ProgressBars;
+use super::listed::ListedRuns;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const REFRESH_RESULTS_EVERY: Duration = Duration::from_secs(30);
@@ -28,6 +29,7 @@ impl Runner<'_> {
     pub fn run_all(&self, runs: &[Row<'_>]) -> Result<(), StoreError> {
         let store = self.training.planner.store;
         let bars = ProgressBars::new(runs, &self.plan.requested, self.training.shows_progress);
+        let listed_runs = ListedRuns::new(store, &self.plan.revision);
         let refreshed_at = Mutex::new(Instant::now());
         // Each round retries the runs that another process had locked in the round before.
         let mut pending = runs.to_vec();
@@ -38,7 +40,12 @@ impl Runner<'_> {
             let run_queue = || {
                 let mut locked = Vec::new();
                 while let Some(run) = next_run().filter(|_| !self.stop.is_requested()) {
-                    match store.try_lock(run.id)? {
+                    // The list is read after locking, since `remove` holds the lock while it deletes.
+                    let lock = store.try_lock(run.id)?;
+                    match lock {
+                        _ if !listed_runs.contains(run.id)? => {
+                            bars.add(run).finish_with("skipped, since it is no longer listed");
+                        }
                         Some(lock) => self.run_one(run, &lock, &bars)?,
                         None => locked.push(run),
                     }

@@ -58,8 +58,11 @@ impl<'a> LocalTraining<'a> {
         Runner { training: self, plan: &plan, stop }.run_all(&runs)?;
 
         let survey = store.refresh_results()?;
-        let has_failed = runs.iter().any(|run| survey.has_failed(run.id));
-        let closing = Closing::new(store, catalog, &plan.revision.stored, survey)?;
+        // Another command may have revised the experiment meanwhile.
+        let latest = store.revision()?.stored;
+        let has_failed =
+            runs.iter().any(|run| latest.is_listed(run.id) && survey.has_failed(run.id));
+        let closing = Closing::new(store, catalog, &latest, survey)?;
         Ok(Trained { closing, has_failed, has_news: plan.is_new || !runs.is_empty() })
     }
 }
@@ -68,7 +71,7 @@ impl Trained<'_> {
     /// With nothing new to tell, a report that is there is left as it is, whatever flags made it.
     pub fn write_report(&self, store: &Store, catalog: &Catalog) -> Option<Report> {
         let is_due = self.has_news || !matches!(store.get(brink_report::PAGE), Ok(Some(_)));
-        is_due.then(|| refresh_report(store, catalog)).flatten()
+        (is_due && !self.closing.is_empty()).then(|| refresh_report(store, catalog)).flatten()
     }
 }
 
