@@ -20,6 +20,7 @@ mod plus;
 mod replay;
 mod report;
 mod resume;
+mod revisions;
 mod signals;
 mod simulate;
 mod stored;
