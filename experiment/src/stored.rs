@@ -62,8 +62,8 @@ impl StoredExperiment {
     }
 
     /// Returns the rows of every table: the listed ones, and the finished ones that nothing
-    /// replaces. A failed run stays while another seed of its point or of a successor point does, or
-    /// the survivors would look too good.
+    /// replaces. A failed run stays while another seed of its point or of a successor point does,
+    /// or the survivors would look too good.
     pub fn shown(&self, completion: impl Fn(&RunId) -> Completion) -> Experiment {
         let stands = |id: &RunId| self.is_listed(id) || completion(id) == Completion::Finished;
         let is_replaced = |id: &RunId| {
@@ -85,8 +85,8 @@ impl StoredExperiment {
         shown
     }
 
-    /// Returns the run that replaces this one, then the run that replaces that, and so on. The chain
-    /// ends with `None` if its last run gave way to `--rerun`.
+    /// Returns the run that replaces this one, then the run that replaces that, and so on. The
+    /// chain ends with `None` if its last run gave way to `--rerun`.
     fn successors(&self, id: &RunId) -> impl Iterator<Item = Option<&RunId>> + use<'_> {
         let successor_of = |id: &RunId| self.replaced.get(id).map(Option::as_ref);
         // No chain is longer than the map, unless the revision is damaged.
@@ -193,7 +193,8 @@ impl MethodPlan {
     ) -> Settings {
         let mut playable = stored.clone();
         if self.is_external() {
-            // Only the scenario of an outside policy can gain keys, and any algorithm resolves that.
+            // Only the scenario of an outside policy can gain keys, and any algorithm resolves
+            // that.
             playable.remove(DIGEST_KEY);
             playable.insert(ALGORITHM_KEY.to_string(), "mappo".into());
         }

@@ -23,12 +23,12 @@ impl Folder {
     fn with(text: &str) -> Self {
         let mut folder =
             Self { catalog: Catalog::default(), stored: None, completion: Completion::Finished };
-        folder.take(text, "").unwrap();
+        folder.revise(text, "").unwrap();
         folder
     }
 
     /// `flags` holds `keep`, `rerun=METHOD` and assignments. Returns the labels of the shown rows.
-    fn take(&mut self, text: &str, flags: &str) -> Result<Vec<String>, String> {
+    fn revise(&mut self, text: &str, flags: &str) -> Result<Vec<String>, String> {
         let mut draft = Draft::parse(text, "x.toml", "x").unwrap();
         let mut rerun = Vec::new();
         for flag in flags.split_whitespace().filter(|&flag| flag != "keep") {
@@ -71,7 +71,7 @@ impl Folder {
 fn an_experiment_may_grow_and_not_change() {
     let text =
         format!("{METHODS}[[sweep]]\nscenario.devices = [20]\n[[sweep]]\nscenario.slots = [5]");
-    let grow = |text_now: &str, flags| Folder::with(&text).take(text_now, flags);
+    let grow = |text_now: &str, flags| Folder::with(&text).revise(text_now, flags);
     assert_eq!(grow(&text.replace("[20]", "[10, 20]"), "seeds=[1,2]").unwrap().len(), 12);
     let refusal = grow(&text, "method.clip=0.3 seeds=[2]").unwrap_err();
     assert!(
@@ -91,8 +91,8 @@ fn an_experiment_may_grow_and_not_change() {
 fn only_results_bind_an_edit() {
     for completion in [Completion::Waiting, Completion::Begun, Completion::Failed] {
         let mut folder = Folder { completion, ..Folder::with(METHODS) };
-        assert_eq!(folder.take(METHODS, "method.clip=0.3").unwrap().len(), 2);
-        assert_eq!(folder.take(METHODS, "method.clip=0.3 method.episodes=5").unwrap().len(), 2);
+        assert_eq!(folder.revise(METHODS, "method.clip=0.3").unwrap().len(), 2);
+        assert_eq!(folder.revise(METHODS, "method.clip=0.3 method.episodes=5").unwrap().len(), 2);
     }
 }
 
@@ -100,7 +100,7 @@ fn only_results_bind_an_edit() {
 fn keys_that_come_and_go_with_a_swept_one_are_no_edit() {
     let text =
         "seeds = [1]\n[[method]]\nalgorithm = 'maddpg'\n[[sweep]]\nscenario.servers = [1, 2]";
-    let labels = Folder::with(text).take(&text.replace("[1, 2]", "[2, 3]"), "").unwrap();
+    let labels = Folder::with(text).revise(&text.replace("[1, 2]", "[2, 3]"), "").unwrap();
     assert_eq!(labels, [2, 3, 1].map(|servers| format!("maddpg servers={servers} seed 1")));
 }
 
@@ -109,7 +109,7 @@ fn a_renamed_method_takes_its_runs_along_and_frees_its_name() {
     let mut folder = Folder::with(&METHODS.replace("[1]", "[1, 2]"));
     let renamed = METHODS.replace("'mr-mappo'", "'mr-mappo'\nname = 'first'");
     let labels =
-        folder.take(&format!("{renamed}[[method]]\nalgorithm = 'mr-mappo'\nclip = 0.3"), "");
+        folder.revise(&format!("{renamed}[[method]]\nalgorithm = 'mr-mappo'\nclip = 0.3"), "");
     let expected =
         ["first seed 1", "first seed 2", "random seed 1", "random seed 2", "mr-mappo seed 1"];
     assert_eq!(labels.unwrap(), expected);
@@ -119,17 +119,18 @@ fn a_renamed_method_takes_its_runs_along_and_frees_its_name() {
 fn a_longer_run_replaces_the_shorter_until_the_file_goes_back() {
     let mut folder = Folder::with(&METHODS.replace("[1]", "[1, 2]"));
     let short = folder.ids();
-    let labels = folder.take(METHODS, "method.episodes=4000").unwrap();
+    let labels = folder.revise(METHODS, "method.episodes=4000").unwrap();
     assert_eq!(labels[..2], ["mr-mappo episodes=4000 seed 1", "mr-mappo episodes=3000 seed 2"]);
     let origins = folder.stored.as_ref().unwrap().origins_of(&folder.ids()[0]).to_vec();
-    assert_eq!((&origins[0].run, &origins[0].changes[EPISODES_KEY]), (&short[0], &3000.into()));
+    assert_eq!(origins[0].run, short[0]);
+    assert_eq!(origins[0].changes[EPISODES_KEY], 3000);
     assert!(
         folder
-            .take(METHODS, "method.episodes=3500")
+            .revise(METHODS, "method.episodes=3500")
             .unwrap_err()
             .contains("= 4000, and now it is 3500")
     );
-    assert_eq!(folder.take(METHODS, "").unwrap()[..2], ["mr-mappo seed 1", "mr-mappo seed 2"]);
+    assert_eq!(folder.revise(METHODS, "").unwrap()[..2], ["mr-mappo seed 1", "mr-mappo seed 2"]);
     assert_eq!(folder.ids()[0], short[0]);
 }
 
@@ -137,8 +138,8 @@ fn a_longer_run_replaces_the_shorter_until_the_file_goes_back() {
 fn a_result_is_shown_again_if_its_successor_leaves_the_file_unfinished() {
     let mut folder = Folder::with(METHODS);
     let short = folder.ids().remove(0);
-    folder.take(METHODS, "method.episodes=4000").unwrap();
-    folder.take(METHODS, "method.episodes=4000 seeds=[2]").unwrap();
+    folder.revise(METHODS, "method.episodes=4000").unwrap();
+    folder.revise(METHODS, "method.episodes=4000 seeds=[2]").unwrap();
     let completion =
         |id: &RunId| if *id == short { Completion::Finished } else { Completion::Begun };
     let shown = folder.stored.unwrap().shown(completion);
@@ -157,28 +158,28 @@ fn a_schedule_that_follows_the_budget_is_named() {
     ] {
         let text = format!("[[method]]\nname = 'it'\nalgorithm = {method}");
         let mut folder = Folder::with(&text);
-        let refusal = folder.take(&text, "method.episodes=20000").unwrap_err();
+        let refusal = folder.revise(&text, "method.episodes=20000").unwrap_err();
         assert!(refusal.contains(key) && refusal.contains("`init_from`"), "{refusal}");
-        assert_eq!(folder.take(&text, "method.episodes=20000 rerun=it").unwrap().len(), 3);
+        assert_eq!(folder.revise(&text, "method.episodes=20000 rerun=it").unwrap().len(), 3);
     }
 }
 
 keys! {
     struct NewKeys {
-        /// Declared as the manual asks.
+        /// This key is marked `added`, as the manual asks.
         marked: f64 = 0.0, any, added;
-        /// Declared as a user might.
+        /// This key lacks the mark, as a user's might.
         unmarked: f64 = 0.0, any;
     }
 }
 
 /// The cell as a later release might have it.
-struct Later {
+struct LaterScenario {
     base: Arc<dyn Scenario>,
     new_keys: Table,
 }
 
-impl Scenario for Later {
+impl Scenario for LaterScenario {
     fn keys(&self) -> Table {
         self.base.keys().into_iter().chain(self.new_keys.clone()).collect()
     }
@@ -197,7 +198,7 @@ fn later_release(new_key: &'static str, method_defaults: fn() -> Table) -> Catal
         let mut table = table.clone();
         let value = table.remove(new_key).unwrap_or(0.into());
         let new_keys = [(new_key.to_string(), value)].into();
-        Ok(Arc::new(Later { base: (noma::KIND.build)(&table)?, new_keys }))
+        Ok(Arc::new(LaterScenario { base: (noma::KIND.build)(&table)?, new_keys }))
     };
     let keys = || [(noma::KIND.keys)(), NewKeys::docs()].concat();
     let build = Box::leak(Box::new(build));
@@ -210,13 +211,13 @@ fn a_new_key_changes_no_id() {
     for new_key in ["marked", "unmarked"] {
         let catalog = later_release(new_key, Table::new);
         let mut folder = Folder { catalog, ..Folder::with(METHODS) };
-        assert_eq!(folder.take(METHODS, "").unwrap().len(), 2);
+        assert_eq!(folder.revise(METHODS, "").unwrap().len(), 2);
         assert_eq!(folder.ids(), ids);
-        let refusal = folder.take(METHODS, &format!("scenario.{new_key}=1")).unwrap_err();
+        let refusal = folder.revise(METHODS, &format!("scenario.{new_key}=1")).unwrap_err();
         assert!(refusal.contains("= 0, and now it is 1"), "{refusal}");
 
         folder.stored = None;
-        folder.take(METHODS, "").unwrap();
+        folder.revise(METHODS, "").unwrap();
         assert_eq!(
             folder.ids() == ids,
             new_key == "marked",
@@ -230,7 +231,7 @@ fn a_changed_default_is_kept_or_taken_as_the_user_says() {
     let of_an_old_key = || serde_json::from_str(r#"{"clip": 0.1}"#).unwrap();
     let of_a_new_key =
         || serde_json::from_str(r#"{"mr-mappo": {"scenario": {"marked": 1}}}"#).unwrap();
-    for (defaults, key, was, now) in [
+    for (defaults, key, stored_value, new_value) in [
         (of_an_old_key as fn() -> Table, "method.clip", "0.2", "0.1"),
         (of_a_new_key, "scenario.marked", "0", "1"),
     ] {
@@ -242,24 +243,22 @@ fn a_changed_default_is_kept_or_taken_as_the_user_says() {
             method.text_at(&method.points[0], key)
         };
         folder.completion = Completion::Begun;
-        let refusal = folder.take(METHODS, "").unwrap_err();
-        assert!(
-            refusal
-                .contains(&format!("`{key}` = {was}, and now its default is {now}; pass --keep"))
-        );
+        let refusal = folder.revise(METHODS, "").unwrap_err();
+        assert!(refusal.contains(&format!(
+            "`{key}` = {stored_value}, and now its default is {new_value}; pass --keep"
+        )));
 
         let grown =
             format!("{METHODS}[[method]]\nname = 'new'\nalgorithm = 'mr-mappo'\nepochs = 1");
-        folder.take(&grown, "keep seeds=[1,2]").unwrap();
-        assert_eq!(
-            (&folder.ids()[0], value(&folder, 0), value(&folder, 2)),
-            (&first, was.into(), was.into())
-        );
+        folder.revise(&grown, "keep seeds=[1,2]").unwrap();
+        assert_eq!(folder.ids()[0], first);
+        assert_eq!(value(&folder, 0), stored_value);
+        assert_eq!(value(&folder, 2), stored_value);
 
         folder.completion = Completion::Finished;
-        let labels = folder.take(&grown, "rerun=mr-mappo rerun=new").unwrap();
+        let labels = folder.revise(&grown, "rerun=mr-mappo rerun=new").unwrap();
         assert_eq!(labels.iter().filter(|label| label.starts_with("mr-mappo")).count(), 1);
-        assert_eq!(value(&folder, 0), now);
-        assert_eq!(folder.take(&grown, "").unwrap(), labels);
+        assert_eq!(value(&folder, 0), new_value);
+        assert_eq!(folder.revise(&grown, "").unwrap(), labels);
     }
 }

@@ -1,4 +1,4 @@
-//! A session's checkpoints in the store, each with the replay segments that it lists.
+//! Saves and loads a session's checkpoints, each with the replay segments that it lists.
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -9,29 +9,32 @@ use brink_rl::tensors::ReadError;
 use brink_store::{CheckpointName, RunFiles, SegmentName, StoreError};
 
 use crate::replay::Replay;
-use crate::session::Break;
+use crate::session::Abort;
 use crate::training::initial_state;
 use crate::{Session, Training, carry_on};
 
-const STOP_POLL: Duration = Duration::from_millis(50);
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A checkpoint that is known to be whole.
-pub(crate) struct Kept {
+pub(crate) struct SavedCheckpoint {
     pub name: CheckpointName,
     segments: Vec<SegmentName>,
 }
 
-enum Unusable {
+/// The reason why a checkpoint cannot be loaded.
+enum LoadError {
     /// An earlier attempt that is still awake has pruned it, after writing a newer one.
     Pruned,
     /// It is the last of an origin that did not keep its replay buffer.
     NoReplay,
-    /// The file at fault, and its fault.
-    Unreadable(String, ReadError),
+    Unreadable {
+        path: String,
+        error: ReadError,
+    },
     Store(StoreError),
 }
 
-impl From<StoreError> for Unusable {
+impl From<StoreError> for LoadError {
     fn from(error: StoreError) -> Self {
         Self::Store(error)
     }
@@ -39,14 +42,18 @@ impl From<StoreError> for Unusable {
 
 impl Session<'_> {
     /// Writes the segments that are new, then the checkpoint, then prunes.
-    pub(crate) fn keep(&self, training: &Training, previous: Option<&Kept>) -> Result<Kept, Break> {
+    pub(crate) fn save_checkpoint(
+        &self,
+        training: &Training,
+        previous: Option<&SavedCheckpoint>,
+    ) -> Result<SavedCheckpoint, Abort> {
         let _saving = self.stop.saving();
         let Self { job, attempt, .. } = self;
         let replay = &training.replay;
-        let held = replay.episodes();
+        let buffered = replay.episodes();
         let is_reusable =
-            |name: &&SegmentName| name.fence == attempt.fence && name.episodes.end > held.start;
-        let earlier = previous.iter().flat_map(|kept| &kept.segments);
+            |name: &&SegmentName| name.fence == attempt.fence && name.episodes.end > buffered.start;
+        let earlier = previous.iter().flat_map(|saved| &saved.segments);
         let mut segments: Vec<_> = earlier.filter(is_reusable).cloned().collect();
         let stored_to = segments.last().map_or(0, |name| name.episodes.end);
         for episodes in replay.segments_from(stored_to, job) {
@@ -57,31 +64,37 @@ impl Session<'_> {
         let bytes = training.to_checkpoint(&attempt.id, listed)?;
 
         // A run that leaves no replay behind leaves no checkpoint that needs it either.
-        let previous = previous.filter(|kept| kept.segments.is_empty() || !held.is_empty());
+        let previous = previous.filter(|saved| saved.segments.is_empty() || !buffered.is_empty());
         let updates = training.history.updates;
-        let name = attempt.write_checkpoint(updates, bytes, previous.map(|kept| kept.name))?;
+        let name = attempt.write_checkpoint(updates, bytes, previous.map(|saved| saved.name))?;
         if job.learning().and_then(Learning::off_policy).is_some() {
-            attempt
-                .prune_segments(previous.iter().flat_map(|kept| &kept.segments).chain(&segments))?;
+            attempt.prune_segments(
+                previous.iter().flat_map(|saved| &saved.segments).chain(&segments),
+            )?;
         }
-        Ok(Kept { name, segments })
+        Ok(SavedCheckpoint { name, segments })
     }
 
-    /// From the run's newest checkpoint that is whole, else from an origin's, else from the start.
-    pub(crate) fn resume(&self, learning: &Learning) -> Result<(Training, Option<Kept>), Break> {
+    /// Loads the run's newest checkpoint that is whole, or else an origin's, or else starts afresh.
+    pub(crate) fn resume(
+        &self,
+        learning: &Learning,
+    ) -> Result<(Training, Option<SavedCheckpoint>), Abort> {
         let is_trained =
             |training: &Training| training.history.updates == learning.schedule.updates();
-        if let Some((training, kept)) = self.newest(learning, &self.attempt.files(), &|_| true)? {
+        if let Some((training, saved)) =
+            self.load_newest(learning, &self.attempt.files(), &|_| true)?
+        {
             if is_trained(&training) {
                 self.observer.notice("evaluating again");
             }
-            return Ok((training, Some(kept)));
+            return Ok((training, Some(saved)));
         }
         let mut obstacle = None;
         for origin in self.origins {
             let files = self.attempt.store().run_files(&origin.run)?;
             let is_shared = |updates| carry_on::is_shared(learning, origin, updates);
-            let Some((mut training, _)) = self.newest(learning, &files, &is_shared)? else {
+            let Some((mut training, _)) = self.load_newest(learning, &files, &is_shared)? else {
                 obstacle.get_or_insert("no checkpoint of the earlier run is also one of this run");
                 continue;
             };
@@ -104,8 +117,9 @@ impl Session<'_> {
         Ok((self.start(learning)?, None))
     }
 
-    /// Wide layers take many seconds to initialise, so that is done on a thread that a stop abandons.
-    fn start(&self, learning: &Learning) -> Result<Training, Break> {
+    /// Wide layers take many seconds to initialise, so that is done on a thread that a stop
+    /// abandons.
+    fn start(&self, learning: &Learning) -> Result<Training, Abort> {
         let name = learning.policies.init_from.as_ref();
         let policy = name.map(|name| self.attempt.store().load_policy(name)).transpose()?;
         let job = self.job.clone();
@@ -116,7 +130,7 @@ impl Session<'_> {
             saved.map(|saved| sender.send(saved).is_ok())
         });
         loop {
-            match receiver.recv_timeout(STOP_POLL) {
+            match receiver.recv_timeout(STOP_POLL_INTERVAL) {
                 Ok(saved) => {
                     return Ok(Training::starting_from(&self.job, learning, self.device, &saved));
                 }
@@ -131,23 +145,23 @@ impl Session<'_> {
         }
     }
 
-    /// The newest whole checkpoint among those whose count of updates `is_usable` holds for.
-    fn newest(
+    /// Loads the newest whole checkpoint among those whose count of updates `is_usable` holds for.
+    fn load_newest(
         &self,
         learning: &Learning,
         files: &RunFiles<'_>,
         is_usable: &dyn Fn(u64) -> bool,
-    ) -> Result<Option<(Training, Kept)>, StoreError> {
+    ) -> Result<Option<(Training, SavedCheckpoint)>, StoreError> {
         for name in files.checkpoints()?.into_iter().filter(|name| is_usable(name.updates)) {
             match self.load(learning, files, name) {
                 Ok(loaded) => return Ok(Some(loaded)),
-                Err(Unusable::Pruned) => return self.newest(learning, files, is_usable),
-                Err(Unusable::NoReplay) => {}
-                Err(Unusable::Store(error)) => return Err(error),
-                Err(Unusable::Unreadable(path, newer @ ReadError::Newer { .. })) => {
+                Err(LoadError::Pruned) => return self.load_newest(learning, files, is_usable),
+                Err(LoadError::NoReplay) => {}
+                Err(LoadError::Store(error)) => return Err(error),
+                Err(LoadError::Unreadable { path, error: newer @ ReadError::Newer { .. } }) => {
                     return Err(BadInput(format!("{path} {newer}")).into());
                 }
-                Err(Unusable::Unreadable(path, damage)) => {
+                Err(LoadError::Unreadable { path, error: damage }) => {
                     self.observer.notice(&format!("{path} {damage}; going back before it"));
                 }
             }
@@ -160,10 +174,11 @@ impl Session<'_> {
         learning: &Learning,
         files: &RunFiles<'_>,
         name: CheckpointName,
-    ) -> Result<(Training, Kept), Unusable> {
+    ) -> Result<(Training, SavedCheckpoint), LoadError> {
         let job = &self.job;
-        let bytes = files.read_checkpoint(name)?.ok_or(Unusable::Pruned)?;
-        let unreadable = |fault| Unusable::Unreadable(files.describe_checkpoint(name), fault);
+        let bytes = files.read_checkpoint(name)?.ok_or(LoadError::Pruned)?;
+        let unreadable =
+            |error| LoadError::Unreadable { path: files.describe_checkpoint(name), error };
         let (mut training, listed) =
             Training::from_checkpoint((job, learning), files.id, self.device, &bytes)
                 .map_err(unreadable)?;
@@ -177,22 +192,25 @@ impl Session<'_> {
                     training.replay.add_segment((job, files.id), &segment.episodes, &bytes)
                 }
                 // Segments are pruned after the checkpoints that list them.
-                None if !files.checkpoints()?.contains(&name) => return Err(Unusable::Pruned),
+                None if !files.checkpoints()?.contains(&name) => return Err(LoadError::Pruned),
                 None => Err(ReadError::Missing),
             };
-            added.map_err(|fault| Unusable::Unreadable(files.describe_segment(segment), fault))?;
+            added.map_err(|error| LoadError::Unreadable {
+                path: files.describe_segment(segment),
+                error,
+            })?;
         }
         let updates = training.history.updates;
         // Release 0.1.0 left no replay with a last checkpoint, which only further updates need.
-        let is_bare = segments.is_empty() && updates == learning.schedule.updates();
-        if training.replay.episodes() != Replay::needed(learning, updates) && !is_bare {
+        let needs_no_replay = segments.is_empty() && updates == learning.schedule.updates();
+        if training.replay.episodes() != Replay::needed(learning, updates) && !needs_no_replay {
             if segments.is_empty() && *files.id != self.attempt.id {
-                return Err(Unusable::NoReplay);
+                return Err(LoadError::NoReplay);
             }
             return Err(unreadable(ReadError::Damaged(
                 "it lists other replay than it needs".into(),
             )));
         }
-        Ok((training, Kept { name, segments }))
+        Ok((training, SavedCheckpoint { name, segments }))
     }
 }

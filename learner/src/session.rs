@@ -13,20 +13,20 @@ use brink_store::{Artifacts, Attempt, RunResult, StoreError};
 use crate::{Device, Training, evaluate};
 
 /// How often the observer hears of progress.
-const TELL_EVERY: Duration = Duration::from_millis(50);
+const NOTIFY_EVERY: Duration = Duration::from_millis(50);
 
 pub trait Observer: Sync {
     fn progress(&self, progress: &Progress);
-    /// Episodes of a trained policy's final evaluation that have been played.
+    /// Reports how many episodes of a trained policy's final evaluation have been played.
     fn evaluated(&self, _episodes: u64) {}
-    /// Something that the user should know, as one line.
+    /// Passes on something that the user should know, as one line.
     fn notice(&self, message: &str);
 }
 
 pub struct Session<'a> {
     pub job: Arc<Job>,
     pub attempt: &'a Attempt,
-    /// Earlier runs that it may carry on, if it has no checkpoint of its own.
+    /// The earlier runs that it may carry on, if it has no checkpoint of its own.
     pub origins: &'a [Origin],
     pub rollouts: &'a dyn Rollouts,
     pub device: Device,
@@ -45,18 +45,19 @@ pub enum Outcome {
     Stopped,
 }
 
-pub(crate) enum Break {
+/// The reason why a session ends without a result.
+pub(crate) enum Abort {
     Halt(Halt),
     Store(StoreError),
 }
 
-impl From<Halt> for Break {
+impl From<Halt> for Abort {
     fn from(halt: Halt) -> Self {
         Self::Halt(halt)
     }
 }
 
-impl From<StoreError> for Break {
+impl From<StoreError> for Abort {
     fn from(error: StoreError) -> Self {
         Self::Store(error)
     }
@@ -71,18 +72,18 @@ impl Session<'_> {
         let ended = ended.unwrap_or_else(|panic| Err(self.device.halt_from(panic).into()));
         match ended {
             Ok(result) => Ok(Outcome::Finished(result)),
-            Err(Break::Store(error)) => Err(error),
-            Err(Break::Halt(Halt::Failed(cause))) => {
+            Err(Abort::Store(error)) => Err(error),
+            Err(Abort::Halt(Halt::Failed(cause))) => {
                 self.attempt.fail(&cause).map(|()| Outcome::Failed(cause))
             }
-            Err(Break::Halt(Halt::Stopped)) => {
+            Err(Abort::Halt(Halt::Stopped)) => {
                 self.attempt.report(&Progress { stopped: true, ..reporter.progress })?;
                 Ok(Outcome::Stopped)
             }
         }
     }
 
-    fn complete(&self, reporter: &mut Reporter<'_>) -> Result<RunResult, Break> {
+    fn complete(&self, reporter: &mut Reporter<'_>) -> Result<RunResult, Abort> {
         let job = &self.job;
         let training = job.learning().map(|learning| self.train(learning, reporter)).transpose()?;
         if training.as_ref().is_some_and(Training::lacks_best_policy) {
@@ -93,25 +94,26 @@ impl Session<'_> {
         }
         let policy = training.as_ref().map(|training| training.selected().0);
         let episodes = (Purpose::Evaluation, job.evaluation.episodes);
-        let figures = evaluate(self.rollouts, (job, policy), episodes, self.stop, |played| {
+        let metrics = evaluate(self.rollouts, (job, policy), episodes, self.stop, |played| {
             if training.is_some() {
                 self.observer.evaluated(played);
             }
-            reporter.tell(training.as_ref().map_or(played, Training::episodes_done));
+            reporter.update(training.as_ref().map_or(played, Training::episodes_done));
         })?;
         let history = training.as_ref().map(|training| &training.history);
         Ok(self.attempt.finish(Artifacts {
             spec: &job.spec,
             policies: training.as_ref().map(Training::policies),
             figure_names: job.kind.figures,
-            figures: &figures,
+            figures: &metrics,
             train_s: history.map_or(0.0, |history| history.train_s),
-            builds: history.map_or(vec![self.attempt.build.clone()], |h| h.builds.clone()),
+            builds: history
+                .map_or(vec![self.attempt.build.clone()], |history| history.builds.clone()),
             devices: history.map(|history| history.devices.clone()).unwrap_or_default(),
         })?)
     }
 
-    fn train(&self, learning: &Learning, reporter: &mut Reporter<'_>) -> Result<Training, Break> {
+    fn train(&self, learning: &Learning, reporter: &mut Reporter<'_>) -> Result<Training, Abort> {
         let (mut training, mut saved) = self.resume(learning)?;
         let last_build = training.history.builds.last().cloned();
         let last_build = last_build.map(|build| build.upgraded(&self.job.spec.settings));
@@ -119,7 +121,8 @@ impl Session<'_> {
             training.history.builds.push(self.attempt.build.clone());
         }
         reporter.begin(&training)?;
-        let (mut saved_at, headline) = (Instant::now(), self.job.main_figures()[0]);
+        let mut saved_at = Instant::now();
+        let headline = self.job.main_figures()[0];
         loop {
             let advanced = match training.is_done() {
                 true => Ok(()),
@@ -129,9 +132,9 @@ impl Session<'_> {
             let history = &training.history;
             reporter.progress.figure =
                 history.periodic.latest(headline).or(history.curve.latest(headline));
-            reporter.tell(training.episodes_done());
+            reporter.update(training.episodes_done());
             if let Err(failure @ Halt::Failed(_)) = advanced {
-                // They show how it came to this.
+                // The curves show how the run came to fail.
                 self.attempt.write_curves(&history.curve, &history.periodic)?;
                 return Err(failure.into());
             }
@@ -140,8 +143,8 @@ impl Session<'_> {
             let is_branching = learning.schedule.is_before_short_update(history.updates)
                 && learning.dependence_on_budget().is_none();
             if is_last || is_branching || saved_at.elapsed() >= self.checkpoint_every {
-                if history.updates > saved.as_ref().map_or(0, |kept| kept.name.updates) {
-                    saved = Some(self.keep(&training, saved.as_ref())?);
+                if history.updates > saved.as_ref().map_or(0, |saved| saved.name.updates) {
+                    saved = Some(self.save_checkpoint(&training, saved.as_ref())?);
                 }
                 self.attempt.write_curves(&history.curve, &history.periodic)?;
                 saved_at = Instant::now();
@@ -157,21 +160,33 @@ impl Session<'_> {
 struct Reporter<'a> {
     session: &'a Session<'a>,
     progress: Progress,
-    began: (Instant, u64),
-    told_at: Instant,
+    started_at: Instant,
+    /// The episodes that earlier attempts had done, which say nothing of the speed now.
+    episodes_at_start: u64,
+    notified_at: Instant,
     stored_at: Instant,
 }
 
 impl<'a> Reporter<'a> {
     fn new(session: &'a Session<'a>) -> Self {
-        let (job, now) = (&session.job, Instant::now());
-        let episodes = job.learning().map_or(job.evaluation.episodes, |l| l.schedule.episodes);
+        let job = &session.job;
+        let now = Instant::now();
+        let episodes =
+            job.learning().map_or(job.evaluation.episodes, |learning| learning.schedule.episodes);
         let progress = Progress { episodes, ..Progress::default() };
-        Self { session, progress, began: (now, 0), told_at: now, stored_at: now }
+        Self {
+            session,
+            progress,
+            started_at: now,
+            episodes_at_start: 0,
+            notified_at: now,
+            stored_at: now,
+        }
     }
 
     fn begin(&mut self, training: &Training) -> Result<(), StoreError> {
-        self.began = (Instant::now(), training.episodes_done());
+        self.started_at = Instant::now();
+        self.episodes_at_start = training.episodes_done();
         self.progress.episodes_done = training.episodes_done();
         self.progress.resumed_at = training.history.updates;
         self.progress.mixed = training.history.builds.len() > 1;
@@ -179,16 +194,16 @@ impl<'a> Reporter<'a> {
         self.session.attempt.report(&self.progress)
     }
 
-    fn tell(&mut self, episodes_done: u64) {
+    fn update(&mut self, episodes_done: u64) {
         self.progress.episodes_done = episodes_done;
-        if self.told_at.elapsed() < TELL_EVERY {
+        if self.notified_at.elapsed() < NOTIFY_EVERY {
             return;
         }
-        self.told_at = Instant::now();
-        let (since, done_then) = self.began;
-        let (done, left) = (episodes_done - done_then, self.progress.episodes - episodes_done);
+        self.notified_at = Instant::now();
+        let done = episodes_done - self.episodes_at_start;
+        let left = self.progress.episodes - episodes_done;
         self.progress.seconds_left =
-            (done > 0).then(|| since.elapsed().as_secs_f64() * left as f64 / done as f64);
+            (done > 0).then(|| self.started_at.elapsed().as_secs_f64() * left as f64 / done as f64);
         self.session.observer.progress(&self.progress);
         if self.stored_at.elapsed() >= self.session.report_every {
             // Progress is only for show: a store that is in trouble fails the next checkpoint.

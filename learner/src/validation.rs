@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Training, evaluate};
 
+/// The best of the scheduled periodic evaluations so far.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Best {
     /// The updates that had been made when it was evaluated.
@@ -19,7 +20,7 @@ pub struct Best {
 }
 
 impl Training {
-    /// Whether the policy after so many updates is evaluated, however long the run goes on.
+    /// Returns whether the policy after so many updates is evaluated, however long the run goes on.
     pub(crate) fn is_scheduled(&self, updates: u64) -> bool {
         let schedule = &self.learning.schedule;
         let interval = self.job.evaluation.interval(schedule.episodes);
@@ -30,11 +31,17 @@ impl Training {
     /// The last policy is evaluated too, on schedule or not.
     pub(crate) fn is_evaluation_due(&self) -> bool {
         let updates = self.history.updates;
-        let is_done = self.history.periodic.marks.last().is_some_and(|&(then, _)| then == updates);
+        let is_done = self
+            .history
+            .periodic
+            .marks
+            .last()
+            .is_some_and(|&(evaluated_at, _)| evaluated_at == updates);
         let is_wanted = self.is_scheduled(updates) || updates == self.learning.schedule.updates();
         self.job.evaluation.periodic_episodes > 0 && is_wanted && !is_done
     }
 
+    /// Runs a periodic evaluation of the newest policy, and remembers it if it is the best so far.
     pub(crate) fn validate(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
         let policy = self.policy().clone();
         let episodes = (Purpose::Validation, self.job.evaluation.periodic_episodes);
@@ -62,8 +69,8 @@ impl Training {
         both.is_some_and(|(&value, &other)| criterion.prefers(value, other))
     }
 
-    /// The best policy with its validation metrics. Of equal ones, the earliest counts. `None` if
-    /// there has been no evaluation, or if the run carries on one that did not keep its best.
+    /// Returns the best policy with its validation metrics. Of equal ones, the earliest counts.
+    /// There is none without an evaluation, or if the run carries on one whose best was not kept.
     fn best(&self) -> Option<(&Arc<Policy>, BTreeMap<String, f32>)> {
         let periodic = &self.history.periodic;
         let last = periodic.last_row();
@@ -86,7 +93,7 @@ impl Training {
         self.job.evaluation.periodic_episodes > 0 && self.best().is_none()
     }
 
-    /// The policy that `select` names, with its validation metrics, once training is done.
+    /// Returns the policy that `select` names, with its validation metrics, once training is done.
     pub fn selected(&self) -> (&Arc<Policy>, BTreeMap<String, f32>) {
         let best = self.best().filter(|_| self.learning.policies.select == Selected::Best);
         best.unwrap_or_else(|| (self.policy(), self.history.periodic.last_row()))

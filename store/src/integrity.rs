@@ -25,7 +25,8 @@ impl Survey<'_> {
         }
     }
 
-    /// A result in format 1 has no checksum and no validation metrics, but the run's tables give both.
+    /// A result in format 1 has no checksum and no validation metrics, but the run's tables give
+    /// both.
     fn migrate_result(&self, id: &RunId, mut result: RunResult) -> Result<RunResult, StoreError> {
         let names: Vec<&str> = result.figures.keys().map(String::as_str).collect();
         let mut episodes = Vec::new();

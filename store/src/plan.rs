@@ -11,16 +11,17 @@ use serde::{Deserialize, Serialize};
 use crate::results::RESULTS;
 use crate::{Build, Revision, Store, StoreError, Survey};
 
-/// Damaged runs that are named one by one.
-const MOST_NAMED: usize = 10;
+/// At most this many damaged runs are named one by one.
+const MAX_NAMED_RUNS: usize = 10;
 
 /// What the user wants done with stored runs that another build or other defaults made.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Choices {
-    /// Methods to train again.
+    /// The methods to train again.
     pub rerun: Vec<String>,
+    /// Whether to keep other builds' runs, and the stored values of unset keys.
     pub keep: bool,
-    /// How to choose between builds, for a caller that has no flags.
+    /// The advice on how to choose between builds, for a caller that has no flags.
     #[serde(skip)]
     pub advice: Option<&'static str>,
 }
@@ -34,13 +35,13 @@ pub struct Planner<'a> {
 
 pub struct Plan {
     pub revision: Revision,
-    /// False if the folder has this revision already.
+    /// This is false if the folder has this revision already.
     pub is_new: bool,
     /// The runs that the file lists, or without one those that the folder does.
     pub requested: Experiment,
-    /// Runs that another build made, and that are to start afresh.
+    /// The runs that another build made, and that are to start afresh.
     pub stale: BTreeSet<RunId>,
-    /// Finished runs that are to be reopened.
+    /// The finished runs that are damaged, and are to be reopened.
     pub damaged: BTreeSet<RunId>,
     /// What the user should know, a line each.
     pub notes: Vec<String>,
@@ -61,7 +62,8 @@ impl Planner<'_> {
         }
     }
 
-    /// Writes nothing. Without a file, the plan is to carry on with what the folder lists.
+    /// Makes the plan and writes nothing. Without a file, the plan is to carry on with what the
+    /// folder lists.
     pub fn plan(&self, file: Option<&Submission>) -> Result<Plan, StoreError> {
         let latest = match file {
             Some(_) => self.latest_revision()?,
@@ -119,12 +121,13 @@ impl Planner<'_> {
         for (method, point) in rows.points() {
             let settings = method.settings_at(point);
             for (_, id) in &point.runs {
-                let mut last = survey.agreement(id, &settings, self.build)?.pop();
+                let mut last_build_agrees = survey.agreement(id, &settings, self.build)?.pop();
                 // A run that has not begun would take over the work of its origins.
                 for origin in stored.origins_of(id) {
-                    last = last.or(survey.agreement(&origin.run, &settings, self.build)?.pop());
+                    last_build_agrees = last_build_agrees
+                        .or(survey.agreement(&origin.run, &settings, self.build)?.pop());
                 }
-                if last == Some(false) {
+                if last_build_agrees == Some(false) {
                     count += 1;
                     methods.insert(method.name.as_str());
                 }
@@ -155,7 +158,7 @@ impl Planner<'_> {
         BadInput(format!("cannot use {}: {reason}", self.store.location()))
     }
 
-    /// [`Job::restore`], with the data that the settings name.
+    /// Calls [`Catalog::restore`] with the data that the settings name loaded.
     pub fn restore(&self, settings: &Settings) -> Result<Job, String> {
         let _data = self.store.load_data(settings).map_err(|error| error.to_string())?;
         let spec = RunSpec { settings: settings.clone(), seed: 0 };
@@ -167,9 +170,10 @@ impl Planner<'_> {
         file: Option<&'m Submission>,
         stored: Option<&'m StoredExperiment>,
     ) -> Result<Vec<&'m str>, BadInput> {
-        let experiments = [file.map(|file| &file.experiment), stored.map(|it| &it.experiment)];
+        let experiments =
+            [file.map(|file| &file.experiment), stored.map(|stored| &stored.experiment)];
         let mut methods: Vec<_> =
-            experiments.into_iter().flatten().flat_map(|it| &it.methods).collect();
+            experiments.into_iter().flatten().flat_map(|experiment| &experiment.methods).collect();
         let mut seen = BTreeSet::new();
         methods.retain(|method| seen.insert(&method.name));
         let names: Vec<&str> = methods.iter().map(|method| method.name.as_str()).collect();
@@ -186,8 +190,8 @@ impl Planner<'_> {
         self.choices.rerun.iter().map(find).collect()
     }
 
-    /// The shown runs of these methods that another build has had a part in. They are listed, so that
-    /// `resume` finishes them, and no run of these methods starts from such a run any more.
+    /// Returns the shown runs of these methods that another build has had a part in. It lists them
+    /// so that `resume` finishes them, and no run of these methods starts from such a run any more.
     fn take_stale_runs(
         &self,
         stored: &mut StoredExperiment,
@@ -218,8 +222,8 @@ impl Planner<'_> {
         Ok(stale)
     }
 
-    /// The listed runs to train again. A result that another build made is not given up for lost
-    /// files, since this build would not give it back.
+    /// Returns the listed runs that are damaged. A result that another build made is not given up
+    /// for lost files, since this build would not give it back.
     fn find_damage(
         &self,
         requested: &Experiment,
@@ -236,11 +240,11 @@ impl Planner<'_> {
                 continue;
             }
             damaged.insert(run.id.clone());
-            if damaged.len() <= MOST_NAMED {
+            if damaged.len() <= MAX_NAMED_RUNS {
                 notes.push(format!("{}: {damage}; training it again", run.label(&keys)));
             }
         }
-        if let Some(more @ 1..) = damaged.len().checked_sub(MOST_NAMED) {
+        if let Some(more @ 1..) = damaged.len().checked_sub(MAX_NAMED_RUNS) {
             notes.push(format!("and {} like those", counted(more, "more run")));
         }
         Ok(damaged)

@@ -1,4 +1,4 @@
-//! Deleting a run's files, for good or to start it afresh.
+//! Deletes a run's files, for good or to start it afresh.
 
 use std::collections::HashSet;
 
@@ -28,9 +28,10 @@ impl Store {
         self.put(&Record::Restart.path(id, fence), encode(&()))?;
         let void_events = events_under(id, 0)..events_under(id, fence);
         let is_void = |path: &&String| {
-            let of_record = Record::parse(path).map(|(_, fence, _)| fence);
-            let of_file = parse_attempt_path(id, path).map(|(fence, _)| fence);
-            of_record.or(of_file).is_some_and(|own| own < fence) || void_events.contains(*path)
+            let record_fence = Record::parse(path).map(|path| path.fence);
+            let file_fence = parse_attempt_path(id, path).map(|(fence, _)| fence);
+            record_fence.or(file_fence).is_some_and(|written_under| written_under < fence)
+                || void_events.contains(*path)
         };
         let paths = [self.list(&state_folder(id))?, self.list(&run_folder(id))?].concat();
         paths.iter().filter(is_void).try_for_each(|path| self.delete(path))
@@ -71,18 +72,18 @@ impl Store {
             let mut runs = latest.stored.experiment.runs();
             runs.retain(|run| !shared.contains(run.id));
             let keys = latest.stored.experiment.varied_keys();
-            let busy = |run: &Row<'_>| {
+            let busy_error = |run: &Row<'_>| {
                 let label = run.label(&keys);
                 BadInput(format!("{label} is being trained: stop or cancel that first"))
             };
             let survey = self.survey()?;
             for run in &runs {
                 if matches!(survey.state(run.id)?, RunState::Running(_)) {
-                    return Err(busy(run).into());
+                    return Err(busy_error(run).into());
                 }
             }
             for run in &runs {
-                let _lock = self.try_lock(run.id)?.ok_or_else(|| busy(run))?;
+                let _lock = self.try_lock(run.id)?.ok_or_else(|| busy_error(run))?;
                 self.discard(run.id)?;
             }
             if self.add_revision(&latest.followed_by(remaining, build))? {

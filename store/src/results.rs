@@ -1,16 +1,16 @@
-//! `results.csv`, derived from the runs' own results.
+//! Writes `results.csv`, which is derived from the runs' own results.
 
 use brink_experiment::{Experiment, Point, Row};
 
 use crate::{RunResult, Store, StoreError, Survey, tables};
 
 pub(crate) const RESULTS: &str = "results.csv";
-const MOST_WRITES: usize = 3;
+const MAX_WRITES: usize = 3;
 
 impl Store {
     /// Brings `results.csv` up to date. It looks again after writing, in case it has overwritten
     /// a newer table, but not for ever: whoever keeps finishing runs will write after it.
-    /// Returns what it saw last.
+    /// It returns its last survey.
     pub fn refresh_results(&self) -> Result<Survey<'_>, StoreError> {
         let mut writes = 0;
         loop {
@@ -22,7 +22,7 @@ impl Store {
             }
             self.put(RESULTS, table)?;
             writes += 1;
-            if writes == MOST_WRITES {
+            if writes == MAX_WRITES {
                 return Ok(survey);
             }
         }
@@ -30,7 +30,7 @@ impl Store {
 }
 
 impl Survey<'_> {
-    /// How many of the point's seeds have failed.
+    /// Returns how many of the point's seeds have failed.
     pub fn failed_seeds(&self, point: &Point) -> usize {
         point.runs.iter().filter(|(_, id)| self.has_failed(id)).count()
     }
@@ -55,6 +55,7 @@ impl Survey<'_> {
                 Vec::from_iter(keys.iter().map(|key| row.method.text_at(row.point, key)))
             };
             let metrics = experiment.figures.iter().map(|name| result.figures.get(name).copied());
+            // The CSV writer flattens these tuples, so their nesting only groups related columns.
             (
                 (row.method.name.clone(), row.seed, texts(&swept)),
                 (Vec::from_iter(metrics), (result.train_s * 1e3).round() / 1e3),

@@ -1,4 +1,5 @@
-//! Where runs stand, from one listing. An unfinished run's state is that of its highest claim.
+//! Reads the state of runs from one listing. An unfinished run's state is that of its highest
+//! claim.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -11,14 +12,14 @@ use crate::records::{Claim, Failure, RunResult, Stamped, unix_seconds};
 use crate::{Build, Store, StoreError};
 
 const FOLDER: &str = "state";
-/// A writer without an OS lock counts as alive for this long after its last word.
-const SILENCE_S: u64 = 60;
+/// A writer without an OS lock counts as alive for this long after its last write.
+const LIVENESS_TIMEOUT_S: u64 = 60;
 
-/// In the order that an attempt writes them.
+/// The kinds of state record, in the order in which an attempt writes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Record {
     Claim,
-    /// Voids every earlier attempt, so that the run starts afresh. Its attempt does nothing else.
+    /// It voids every earlier attempt, so the run starts afresh. Its attempt does nothing else.
     Restart,
     Progress,
     Failure,
@@ -38,11 +39,29 @@ impl Record {
         format!("{}/{fence:06}.{}", state_folder(id), self.suffix())
     }
 
-    pub fn parse(path: &str) -> Option<(&str, u32, Self)> {
+    pub fn parse(path: &str) -> Option<RecordPath<'_>> {
         let (id, name) = path.strip_prefix(FOLDER)?.strip_prefix('/')?.split_once('/')?;
         let (fence, suffix) = name.split_once('.')?;
-        Some((id, fence.parse().ok()?, *Self::ALL.iter().find(|record| record.suffix() == suffix)?))
+        let record = *Self::ALL.iter().find(|record| record.suffix() == suffix)?;
+        Some(RecordPath { id, fence: fence.parse().ok()?, record })
     }
+}
+
+/// The parts of a state record's path.
+#[derive(Clone, Copy)]
+pub(crate) struct RecordPath<'a> {
+    id: &'a str,
+    pub fence: u32,
+    record: Record,
+}
+
+/// The record that decides a run's state. The fields are compared in order, and the greatest wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct LatestRecord {
+    /// A result stands even if a writer that was held up claims the run afterwards.
+    is_result: bool,
+    fence: u32,
+    record: Record,
 }
 
 pub(crate) fn state_folder(id: &RunId) -> String {
@@ -53,7 +72,7 @@ pub(crate) fn state_folder(id: &RunId) -> String {
 pub enum RunState {
     Waiting,
     Running(Progress),
-    /// Begun, and nobody is at work on it.
+    /// It has begun, and nobody is at work on it.
     Interrupted(Progress),
     Finished(RunResult),
     Failed(Failure),
@@ -63,7 +82,7 @@ pub enum RunState {
 
 pub struct Survey<'a> {
     pub(crate) store: &'a Store,
-    latest: HashMap<String, (u32, Record)>,
+    latest: HashMap<String, LatestRecord>,
     /// The fence of each run's last restart.
     restarts: HashMap<String, u32>,
 }
@@ -73,7 +92,7 @@ impl Store {
         self.survey_below(FOLDER)
     }
 
-    /// A survey of one run.
+    /// Surveys only one run.
     pub fn survey_of(&self, id: &RunId) -> Result<Survey<'_>, StoreError> {
         self.survey_below(&state_folder(id))
     }
@@ -82,31 +101,32 @@ impl Store {
         let paths = self.list(folder)?;
         let records = paths.iter().filter_map(|path| Record::parse(path));
         let mut restarts = HashMap::<String, u32>::new();
-        for (id, fence, _) in records.clone().filter(|&(.., record)| record == Record::Restart) {
+        for RecordPath { id, fence, .. } in
+            records.clone().filter(|path| path.record == Record::Restart)
+        {
             let last = restarts.entry(id.to_string()).or_default();
             *last = fence.max(*last);
         }
         let mut latest = HashMap::new();
-        for (id, fence, record) in records {
+        for RecordPath { id, fence, record } in records {
             if restarts.get(id).is_some_and(|&restart| fence < restart) {
                 continue;
             }
-            let entry = latest.entry(id.to_string()).or_insert((fence, record));
-            // A result stands even if a writer that was held up claims the run afterwards.
-            let rank = |&(fence, record): &(u32, Record)| (record == Record::Result, fence, record);
-            *entry = std::cmp::max_by_key((fence, record), *entry, rank);
+            let candidate = LatestRecord { is_result: record == Record::Result, fence, record };
+            let entry = latest.entry(id.to_string()).or_insert(candidate);
+            *entry = candidate.max(*entry);
         }
         Ok(Survey { store: self, latest, restarts })
     }
 }
 
 impl Survey<'_> {
-    /// The highest fence: how often the run has been claimed.
+    /// Returns the highest fence, which is how often the run has been claimed.
     pub fn attempts(&self, id: &RunId) -> u32 {
-        self.latest.get(id.as_str()).map_or(0, |&(fence, _)| fence)
+        self.latest.get(id.as_str()).map_or(0, |latest| latest.fence)
     }
 
-    /// The fences of the attempts that count, which are those since the last restart.
+    /// Returns the fences of the attempts that count, which are those since the last restart.
     pub(crate) fn fences(&self, id: &RunId) -> RangeInclusive<u32> {
         self.restarts.get(id.as_str()).map_or(1, |restart| restart + 1)..=self.attempts(id)
     }
@@ -120,7 +140,7 @@ impl Survey<'_> {
         }
     }
 
-    /// The rows that every table has.
+    /// Returns the rows that every table has.
     pub fn shown(&self, stored: &StoredExperiment) -> Experiment {
         stored.shown(|id| self.completion(id))
     }
@@ -133,12 +153,12 @@ impl Survey<'_> {
         self.last_record(id) == Some(Record::Failure)
     }
 
-    /// `None` also for a damaged one, which [`Self::state`] names.
+    /// Returns `None` for a damaged result too, which [`Self::state`] names.
     pub fn result(&self, id: &RunId) -> Result<Option<RunResult>, StoreError> {
         unless_damaged(self.checked_result(id))
     }
 
-    /// The builds that have worked on the run, in order.
+    /// Returns the builds that have worked on the run, in order.
     pub fn builds(&self, id: &RunId) -> Result<Vec<Build>, StoreError> {
         if let Some(result) = self.result(id)? {
             return Ok(result.builds);
@@ -171,28 +191,28 @@ impl Survey<'_> {
             return Ok(RunState::Waiting);
         };
         // Progress is written without `fsync`, so a power cut may leave it unreadable.
-        let (last_word, progress) = match self.read::<Progress>(id, Record::Progress) {
+        let (last_write_unix_s, progress) = match self.read::<Progress>(id, Record::Progress) {
             Ok(Some(progress)) => (progress.written_unix_s, progress.record),
             Ok(None) | Err(StoreError::Damaged(_)) => (claim.written_unix_s, Progress::default()),
             Err(error) => return Err(error),
         };
         let is_alive = match claim.record.locked {
             true => self.store.is_locked(id),
-            false => unix_seconds() < last_word + SILENCE_S,
+            false => unix_seconds() < last_write_unix_s + LIVENESS_TIMEOUT_S,
         };
         if is_alive && !progress.stopped {
             return Ok(RunState::Running(progress));
         }
         // The run may have ended, and let go of its lock, since it was listed.
-        let again = self.store.survey_of(id)?;
-        match again.last_record(id) > Some(Record::Progress) {
-            true => again.state(id),
+        let newer_survey = self.store.survey_of(id)?;
+        match newer_survey.last_record(id) > Some(Record::Progress) {
+            true => newer_survey.state(id),
             false => Ok(RunState::Interrupted(Progress { seconds_left: None, ..progress })),
         }
     }
 
     fn last_record(&self, id: &RunId) -> Option<Record> {
-        self.latest.get(id.as_str()).map(|&(_, record)| record)
+        self.latest.get(id.as_str()).map(|latest| latest.record)
     }
 
     pub(crate) fn read<T: DeserializeOwned>(
@@ -201,7 +221,9 @@ impl Survey<'_> {
         record: Record,
     ) -> Result<Option<Stamped<T>>, StoreError> {
         match self.latest.get(id.as_str()) {
-            Some(&(fence, last)) if last >= record => self.store.read(&record.path(id, fence)),
+            Some(latest) if latest.record >= record => {
+                self.store.read(&record.path(id, latest.fence))
+            }
             _ => Ok(None),
         }
     }

@@ -1,9 +1,11 @@
+//! Damaged checkpoints, failed writes and diverged runs harm nothing else.
+
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::folder::{Folder, Ran, SMALL, undisturbed};
 
-/// A run that has its last two checkpoints and no result.
+/// Returns a folder whose run has its last two checkpoints and no result.
 fn unfinished() -> Folder {
     let folder = Folder::with(SMALL);
     folder.ok("train x.toml --checkpoint-every 0");

@@ -1,5 +1,5 @@
-//! A property: whatever edits, interruptions and upgrades a folder goes through, each row equals that
-//! of a fresh run of its settings, and the closing table, the CSV file and the report agree.
+//! A property: whatever edits, interruptions and upgrades a folder goes through, each row equals
+//! that of a fresh run of its settings, and the closing table, the CSV file and the report agree.
 
 mod releases;
 
@@ -21,7 +21,7 @@ use tempfile::TempDir;
 use crate::folder::{Record, number};
 use releases::{Release, releases};
 
-const EDITS_A_CASE: usize = 14;
+const EDITS_PER_CASE: usize = 14;
 
 /// The experiment as its author has it at one moment.
 #[derive(Clone, Debug)]
@@ -31,7 +31,9 @@ struct File {
     methods: BTreeMap<usize, String>,
     devices: BTreeSet<usize>,
     episodes: usize,
-    evaluation: [usize; 3],
+    test_episodes: usize,
+    periodic_episodes: usize,
+    every_episodes: usize,
     selects_best: bool,
     gamma: f64,
 }
@@ -45,8 +47,9 @@ const METHODS: [&str; 5] = [
     "algorithm = 'random'",
 ];
 
-fn toggle(set: &mut BTreeSet<usize>, item: usize, least: usize) {
-    if !set.insert(item) && set.len() > least {
+/// Adds the item, or removes it if more than `min_len` items are there.
+fn toggle(set: &mut BTreeSet<usize>, item: usize, min_len: usize) {
+    if !set.insert(item) && set.len() > min_len {
         set.remove(&item);
     }
 }
@@ -63,21 +66,23 @@ impl File {
             4 => toggle(&mut self.devices, 2 + rng.below(3), 0),
             5 => self.episodes += 1 + rng.below(7),
             6 => self.episodes = 4 + rng.below(12),
-            7 => {
-                let key = rng.below(3);
-                self.evaluation[key] = [[2, 3], [1, 2], [0, 4]][key][rng.below(2)];
-            }
+            7 => match rng.below(3) {
+                0 => self.test_episodes = [2, 3][rng.below(2)],
+                1 => self.periodic_episodes = [1, 2][rng.below(2)],
+                _ => self.every_episodes = [0, 4][rng.below(2)],
+            },
             8 => self.selects_best ^= true,
             _ => self.gamma = [0.9, 0.5][rng.below(2)],
         }
     }
 
     fn text(&self) -> String {
-        let Self { episodes, gamma, evaluation: [tested, validated, every], .. } = self;
+        let Self { episodes, gamma, test_episodes, periodic_episodes, every_episodes, .. } = self;
         let select = if self.selects_best { "best" } else { "last" };
         let mut text = format!(
             "seeds = {:?}\n[scenario]\nkind = 'own'\ndevices = 3\nslots = 4\n[evaluation]\n\
-             episodes = {tested}\nperiodic_episodes = {validated}\nevery_episodes = {every}\n",
+             episodes = {test_episodes}\nperiodic_episodes = {periodic_episodes}\n\
+             every_episodes = {every_episodes}\n",
             Vec::from_iter(&self.seeds)
         );
         for (&index, name) in &self.methods {
@@ -95,7 +100,7 @@ impl File {
     }
 }
 
-/// Asks for a stop after so many orders.
+/// Requests a stop after a given number of rollout orders.
 struct Interrupter {
     orders_left: AtomicUsize,
     stop: Stop,
@@ -117,7 +122,7 @@ struct Folder {
 
 impl Folder {
     fn new() -> Self {
-        // In memory, since every run has the store sync a dozen files.
+        // The folder is in memory, since every run has the store sync a dozen files.
         let directory = TempDir::new_in("/dev/shm").unwrap();
         Self { store: Store::open(directory.path().to_str().unwrap()).unwrap(), directory }
     }
@@ -154,19 +159,19 @@ impl Folder {
     }
 }
 
-/// What a row must have in common with a fresh run's.
-fn essence(row: &Record) -> [String; 4] {
+/// Returns the cells that a row must have in common with a fresh run's.
+fn reproducible_cells(row: &Record) -> [String; 4] {
     ["cost", "reward", "weights_sha256", "validation_cost"].map(|column| row[column].clone())
 }
 
-/// A method, its number of seeds and its mean cost.
+/// Formats a method's number of seeds and its mean cost, so that tables can be compared.
 fn line(method: &str, seeds: usize, cost: f64) -> String {
     format!("{method}: {seeds} seeds, {cost:.8}")
 }
 
 /// What has happened in all cases together, which shows that they reach what they are meant to.
 #[derive(Debug, Default)]
-struct Reached {
+struct Coverage {
     refusals: usize,
     interruptions: usize,
     failures: usize,
@@ -177,16 +182,16 @@ struct Reached {
 
 struct Checker {
     releases: Vec<Release>,
-    /// By release and experiment file.
+    /// The cells of each fresh run so far, by its release and its experiment file.
     fresh: HashMap<(usize, String), [String; 4]>,
-    reached: Reached,
+    coverage: Coverage,
 }
 
 impl Checker {
     fn check_rows(&mut self, folder: &Folder, current: usize) {
         let stored = folder.store.revision().unwrap().stored;
         let survey = folder.store.survey().unwrap();
-        self.reached.carried_on += stored.origins.len();
+        self.coverage.carried_on += stored.origins.len();
         for row in folder.csv("results.csv").iter().filter(|row| row["mixed"] == "false") {
             let id = RunId::try_from(row["run"].clone()).unwrap();
             let spec = stored.experiment.rows().find(|row| *row.id == id).unwrap().spec();
@@ -203,32 +208,32 @@ impl Checker {
             let release = (0..=current)
                 .rfind(|&index| self.releases[index].build.agrees_with(&made_by))
                 .unwrap();
-            self.reached.rows_of_other_builds += usize::from(release != current);
-            self.reached.unlisted_rows += usize::from(!stored.is_listed(&id));
+            self.coverage.rows_of_other_builds += usize::from(release != current);
+            self.coverage.unlisted_rows += usize::from(!stored.is_listed(&id));
             let fresh =
                 self.fresh.entry((release, spec.to_toml())).or_insert_with_key(|(_, text)| {
                     let fresh = Folder::new();
                     fresh
                         .train(&self.releases[release], Some(text), &Choices::default(), usize::MAX)
                         .unwrap();
-                    essence(&fresh.csv("results.csv")[0])
+                    reproducible_cells(&fresh.csv("results.csv")[0])
                 });
-            assert_eq!(essence(row), *fresh, "{id}");
+            assert_eq!(reproducible_cells(row), *fresh, "{id}");
         }
     }
 
     fn check_agreement(&mut self, folder: &Folder, closing: &Value, current: usize) {
         let summary = closing["summary"].as_array().unwrap().iter();
-        let closed: BTreeSet<String> = summary
-            .map(|it| {
+        let closing_lines: BTreeSet<String> = summary
+            .map(|row| {
                 line(
-                    it["method"].as_str().unwrap(),
-                    it["seeds"].as_u64().unwrap() as usize,
-                    it["figures"]["cost"]["mean"].as_f64().unwrap(),
+                    row["method"].as_str().unwrap(),
+                    row["seeds"].as_u64().unwrap() as usize,
+                    row["figures"]["cost"]["mean"].as_f64().unwrap(),
                 )
             })
             .collect();
-        self.reached.failures += closing["failed"].as_array().unwrap().len();
+        self.coverage.failures += closing["failed"].as_array().unwrap().len();
 
         let mut points = BTreeMap::<_, Vec<f64>>::new();
         for mut row in folder.csv("results.csv") {
@@ -239,7 +244,7 @@ impl Checker {
         let mean = |costs: &[f64]| costs.iter().sum::<f64>() / costs.len() as f64;
         let grouped =
             points.iter().map(|(point, costs)| line(&point["method"], costs.len(), mean(costs)));
-        assert_eq!(BTreeSet::from_iter(grouped), closed, "results.csv");
+        assert_eq!(BTreeSet::from_iter(grouped), closing_lines, "results.csv");
 
         brink_report::refresh(&folder.store, &self.releases[current].catalog).unwrap();
         let tables = ["summary", "by-devices", "other-points"]
@@ -251,7 +256,7 @@ impl Checker {
                 number(row, "value"),
             )
         });
-        assert_eq!(BTreeSet::from_iter(reported), closed, "the report");
+        assert_eq!(BTreeSet::from_iter(reported), closing_lines, "the report");
     }
 
     fn run_case(&mut self, seed: u64) {
@@ -261,13 +266,15 @@ impl Checker {
             methods: [rng.below(4), 4].map(|index| (index, format!("method {index}.0"))).into(),
             devices: BTreeSet::new(),
             episodes: 7,
-            evaluation: [2, 2, [0, 4][rng.below(2)]],
+            test_episodes: 2,
+            periodic_episodes: 2,
+            every_episodes: [0, 4][rng.below(2)],
             selects_best: false,
             gamma: 0.9,
         };
         let folder = Folder::new();
         let mut current = 0;
-        for step in 0..EDITS_A_CASE {
+        for step in 0..EDITS_PER_CASE {
             let before = file.clone();
             file.edit(rng);
             current = (current + usize::from(rng.below(5) == 0)).min(self.releases.len() - 1);
@@ -283,7 +290,7 @@ impl Checker {
             if let Err(refusal) = &closing {
                 assert!(matches!(refusal, StoreError::Refused(_)), "{refusal}");
                 assert_eq!(folder.store.revision_number().unwrap(), revision);
-                self.reached.refusals += 1;
+                self.coverage.refusals += 1;
                 let keep = text.is_none() || rng.below(2) == 0;
                 let rerun = file.methods.values().filter(|_| !keep).cloned().collect();
                 println!("{refusal}; keep: {keep}");
@@ -301,7 +308,7 @@ impl Checker {
             };
             let ended = closing["finished"].as_u64().unwrap()
                 + closing["failed"].as_array().unwrap().len() as u64;
-            self.reached.interruptions += usize::from(closing["runs"] != ended);
+            self.coverage.interruptions += usize::from(closing["runs"] != ended);
             self.check_rows(&folder, current);
             self.check_agreement(&folder, &closing, current);
         }
@@ -312,17 +319,17 @@ impl Checker {
 fn no_history_of_edits_interruptions_and_upgrades_leaves_a_wrong_table() {
     let cases = std::env::var("BRINK_EDIT_CASES").map_or(16, |cases| cases.parse().unwrap());
     let mut checker =
-        Checker { releases: releases(), fresh: HashMap::new(), reached: Reached::default() };
+        Checker { releases: releases(), fresh: HashMap::new(), coverage: Coverage::default() };
     (0..cases).for_each(|seed| checker.run_case(seed));
-    let Reached {
+    let Coverage {
         refusals,
         interruptions,
         failures,
         carried_on,
         unlisted_rows,
         rows_of_other_builds,
-    } = checker.reached;
+    } = checker.coverage;
     let counts =
         [refusals, interruptions, failures, carried_on, unlisted_rows, rows_of_other_builds];
-    assert!(counts.iter().all(|&count| count > 0), "{:?}", checker.reached);
+    assert!(counts.iter().all(|&count| count > 0), "{:?}", checker.coverage);
 }

@@ -2,7 +2,7 @@
 
 use crate::folder::Folder;
 
-/// The scenario, the algorithm, a setting, and another that leaves it without effect.
+/// Each case has the scenario, the algorithm, a setting, and another that leaves it without effect.
 const CASES: [[&str; 4]; 16] = [
     ["noma", "mappo", "method.episodes_per_world = 8", "method.episodes_per_update=1"],
     ["noma", "mappo", "method.gae_lambda = 0.5", "method.gamma=0"],
@@ -28,7 +28,9 @@ fn file(kind: &str, algorithm: &str, settings: &[&str]) -> String {
             settings.iter().filter_map(|setting| setting.strip_prefix(name)?.strip_prefix('.'));
         own.map(|line| format!("{line}\n")).collect::<String>()
     };
-    let [scenario, method, evaluation] = ["scenario", "method", "evaluation"].map(section);
+    let scenario = section("scenario");
+    let method = section("method");
+    let evaluation = section("evaluation");
     format!(
         "seeds = [1]\n[scenario]\nkind = '{kind}'\nslots = 5\n{scenario}[evaluation]\nepisodes = 2\n{evaluation}\
          [[method]]\nalgorithm = '{algorithm}'\nepisodes = 8\nactor_hidden = [4]\n{method}"

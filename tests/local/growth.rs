@@ -1,3 +1,5 @@
+//! An experiment grows by new runs only, and never reuses the runs of another build unasked.
+
 use crate::folder::{Folder, SMALL, undisturbed};
 use crate::records::attribute_to_another_build;
 
@@ -44,7 +46,7 @@ fn a_changed_setting_or_another_experiment_is_refused_and_nothing_written() {
     assert_eq!(folder.read("results.csv"), "mine");
 }
 
-/// Two finished runs and an unfinished one, all with another fingerprint on record.
+/// Returns a folder with two finished runs and an unfinished one, all of another fingerprint.
 fn made_by_another_build() -> Folder {
     let folder = Folder::with(&format!(
         "{SMALL}[[method]]\nalgorithm = 'random'\n[[method]]\nalgorithm = 'mappo'\nepisodes = 5"

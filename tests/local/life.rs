@@ -14,6 +14,7 @@ fn experiment(method: &str, evaluation: &str) -> String {
     )
 }
 
+/// Trains the experiment in a new folder.
 fn fresh(text: &str, flags: &str) -> Folder {
     let folder = Folder::with(text);
     folder.ok(&format!("train x.toml {flags}"));
@@ -25,7 +26,7 @@ fn without_periodic_curve(mut outcome: Vec<Record>) -> Vec<Record> {
     outcome
 }
 
-/// A file beside the first run's policy.
+/// Returns the path of a file beside the first run's policy.
 fn beside_policy(folder: &Folder, name: &str) -> String {
     let policy = Path::new("out/x").join(&folder.results()[0]["policy"]);
     policy.with_file_name(name).display().to_string()
@@ -49,8 +50,8 @@ fn a_larger_budget_costs_only_the_added_updates_and_gives_a_fresh_runs_bits() {
         assert!(log.contains(&format!("resuming at update {resumed_at}\n")), "{method}: {log}");
         let expected = fresh(&text, "--set method.episodes=47");
         assert!(folder.outcome() == expected.outcome(), "{method}");
-        let best = |it: &Folder| {
-            std::fs::read(it.path(beside_policy(it, "policy-best.safetensors"))).unwrap()
+        let best = |folder: &Folder| {
+            std::fs::read(folder.path(beside_policy(folder, "policy-best.safetensors"))).unwrap()
         };
         assert!(best(&folder) == best(&expected), "{method}");
 
@@ -210,9 +211,10 @@ fn remove_lists_the_runs_and_deletes_them_with_consent() {
 
     let run_folders = || folder.path("out/x/runs").read_dir().unwrap().count();
     folder.ok("remove out/x --yes --method twin");
-    assert_eq!((folder.results().len(), run_folders()), (8, 8), "`random` shares its runs");
+    assert_eq!(folder.results().len(), 8);
+    assert_eq!(run_folders(), 8, "`random` shares its runs");
     folder.ok("remove out/x --yes --method mr-mappo --where edge_cpu_ghz=5.0 --where episodes=40");
-    assert_eq!((folder.results().len(), folder.runs().len(), run_folders()), (6, 6, 6));
+    assert_eq!([folder.results().len(), folder.runs().len(), run_folders()], [6; 3]);
     assert!(!folder.read("out/x/report.html").contains("twin"));
     assert_eq!(folder.ok("resume out/x").stderr, "");
 

@@ -144,8 +144,8 @@ fn share_of_optimum(algorithm: &str, is_discrete: bool, gamma: f64, device: Devi
     }
     let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
     let job = Arc::new(Catalog::default().with(&KIND).job(&spec).unwrap());
-    let (mut training, stop) =
-        (Training::new(&job, job.learning().unwrap(), device), &Stop::default());
+    let mut training = Training::new(&job, job.learning().unwrap(), device);
+    let stop = &Stop::default();
     rayon::scope(|_| {
         while !training.is_done() {
             training.advance(&LocalRollouts, stop).unwrap();

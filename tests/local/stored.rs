@@ -55,7 +55,7 @@ fn a_releases_runs_carry_on_with_no_question_asked() {
 #[test]
 fn a_releases_folder_grows_as_a_new_one_does() {
     let folder = samples();
-    let essence = |name: &str| {
+    let reproducible_rows = |name: &str| {
         let mut rows = folder.csv(format!("{name}/results.csv"));
         rows.retain(|row| row["method"] != "threshold");
         let kept = ["method", "seed", "reward", "weights_sha256", "run", "mixed"];
@@ -77,7 +77,7 @@ fn a_releases_folder_grows_as_a_new_one_does() {
             assert_eq!(log.contains("seed 1: carrying on from"), count == 4, "{flags}: {log}");
             let fresh = format!("fresh-{sample}-{count}");
             folder.ok(&format!("train {sample}.toml --out {fresh} {flags}"));
-            assert_eq!(essence(sample), essence(&fresh), "{sample} {flags}");
+            assert_eq!(reproducible_rows(sample), reproducible_rows(&fresh), "{sample} {flags}");
         }
     }
     assert!(!folder.ok("report own-data fresh-own-data-4").stderr.contains("Mixed"));

@@ -67,8 +67,8 @@ fn removed_seeds_and_a_new_name_leave_one_answer() {
     assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["method"])), ["renamed"; 3]);
     let mean = rows.iter().map(|row| number(row, "cost")).sum::<f64>() / 3.0;
     let reported = number(&folder.csv("out/x/figures/cost.csv")[0], "value");
-    let closed = closing["summary"][0]["figures"]["cost"]["mean"].as_f64().unwrap();
-    assert!((reported - mean).abs() < 1e-9 && (closed - mean).abs() < 1e-9, "{closing}");
+    let closing_mean = closing["summary"][0]["figures"]["cost"]["mean"].as_f64().unwrap();
+    assert!((reported - mean).abs() < 1e-9 && (closing_mean - mean).abs() < 1e-9, "{closing}");
 }
 
 #[test]

@@ -1,3 +1,6 @@
+//! `brink remove`, which deletes chosen runs from an experiment.
+
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
@@ -26,9 +29,9 @@ pub struct Remove {
     yes: bool,
 }
 
-/// One `--where`.
+/// The key and the value of one `--where` flag.
 struct Condition<'a> {
-    /// A dotted key, or `seed`.
+    /// This is a dotted key, or `seed`.
     key: &'a str,
     value: &'a str,
 }
@@ -45,8 +48,7 @@ impl Remove {
             return Err(BadInput("nothing was deleted: pass --yes to go ahead".into()).into());
         }
         // Only what was listed is deleted, whatever has joined the experiment since.
-        let listed: std::collections::HashSet<_> =
-            chosen.rows().map(|row| (&row.method.name, row.id)).collect();
+        let listed: HashSet<_> = chosen.rows().map(|row| (&row.method.name, row.id)).collect();
         store.remove(|row| listed.contains(&(&row.method.name, row.id)), &this_build(catalog)?)?;
         let survey = store.refresh_results()?;
         if survey.shown(&store.revision()?.stored).methods.is_empty() {
@@ -83,9 +85,9 @@ impl<'a> Condition<'a> {
         let malformed = || BadInput(format!("--where {text:?}: write KEY=VALUE"));
         let (key, value) = text.split_once('=').ok_or_else(malformed)?;
         let keys: Vec<&str> = keys.iter().rev().copied().chain(["seed"]).collect();
-        let short: Vec<&str> = keys.iter().map(|key| short_key(key)).collect();
+        let short_keys: Vec<&str> = keys.iter().map(|key| short_key(key)).collect();
         let key = key.trim();
-        let index = pick(key, if key.contains('.') { &keys } else { &short });
+        let index = pick(key, if key.contains('.') { &keys } else { &short_keys });
         let index = index.map_err(|reason| BadInput(format!("--where {reason}")))?;
         Ok(Self { key: keys[index], value: value.trim() })
     }
@@ -98,7 +100,7 @@ impl<'a> Condition<'a> {
     }
 }
 
-/// Only a person at a terminal can give it.
+/// Asks for consent, which only a person at a terminal can give.
 fn has_consent(question: &str) -> std::io::Result<bool> {
     if !std::io::stdin().is_terminal() {
         return Ok(false);

@@ -1,3 +1,5 @@
+//! `brink status`, which lists the runs of an experiment with their states.
+
 use std::collections::{BTreeMap, HashSet};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -43,11 +45,12 @@ impl Status {
 #[derive(Serialize)]
 pub struct Listing<'a> {
     name: &'a str,
-    /// What each run's `figure` is.
+    /// The name of the metric that is given for each run.
     headline: &'a str,
     counts: BTreeMap<&'static str, usize>,
     runs: Vec<RunStatus<'a>>,
-    /// Runs that have files and are in no table: replaced, or unfinished and no longer listed.
+    /// The number of runs that have files and are in no table, because they have been replaced or
+    /// have left the file unfinished.
     set_aside: usize,
     #[serde(skip)]
     keys: Vec<&'a str>,
@@ -65,7 +68,8 @@ struct RunStatus<'a> {
     episodes_done: u64,
     episodes: u64,
     resumed_at_update: u64,
-    figure: Option<f64>,
+    #[serde(rename = "figure")]
+    metric: Option<f64>,
     seconds_left: Option<f64>,
     mixed: bool,
     cause: Option<String>,
@@ -74,29 +78,36 @@ struct RunStatus<'a> {
 }
 
 impl<'a> Listing<'a> {
-    /// `keys` get a column each.
+    /// Each of `keys` gets a column.
     pub fn new(
         experiment: &'a Experiment,
         keys: Vec<&'a str>,
         survey: &Survey<'_>,
     ) -> Result<Self, StoreError> {
         let headline = experiment.headline();
-        let (mut counts, mut runs) = (BTreeMap::new(), Vec::new());
+        let mut counts = BTreeMap::new();
+        let mut runs = Vec::new();
         for row in experiment.rows() {
             let state = survey.state(row.id)?;
             let attempts = survey.attempts(row.id);
-            let (episodes, none) = (row.episodes(), Progress::default());
-            let (state, progress, cause) = match state {
-                RunState::Waiting => ("waiting", none, None),
-                RunState::Running(progress) => ("running", progress, None),
-                RunState::Interrupted(progress) => ("interrupted", progress, None),
-                RunState::Failed(failure) => ("failed", none, Some(failure.cause)),
-                RunState::Damaged(damage) => ("damaged", none, Some(damage)),
-                RunState::Finished(result) => {
-                    let (figure, mixed) =
-                        (result.figures.get(headline).copied(), result.is_mixed());
-                    ("finished", Progress { episodes_done: episodes, figure, mixed, ..none }, None)
-                }
+            let episodes = row.episodes();
+            let progress = match &state {
+                RunState::Running(progress) | RunState::Interrupted(progress) => progress.clone(),
+                RunState::Finished(result) => Progress {
+                    episodes_done: episodes,
+                    figure: result.figures.get(headline).copied(),
+                    mixed: result.is_mixed(),
+                    ..Progress::default()
+                },
+                _ => Progress::default(),
+            };
+            let (state, cause) = match state {
+                RunState::Waiting => ("waiting", None),
+                RunState::Running(_) => ("running", None),
+                RunState::Interrupted(_) => ("interrupted", None),
+                RunState::Failed(failure) => ("failed", Some(failure.cause)),
+                RunState::Damaged(damage) => ("damaged", Some(damage)),
+                RunState::Finished(_) => ("finished", None),
             };
             *counts.entry(state).or_default() += 1;
             runs.push(RunStatus {
@@ -109,7 +120,7 @@ impl<'a> Listing<'a> {
                 episodes_done: progress.episodes_done,
                 episodes,
                 resumed_at_update: progress.resumed_at,
-                figure: progress.figure,
+                metric: progress.figure,
                 seconds_left: progress.seconds_left,
                 mixed: progress.mixed,
                 cause,
@@ -122,14 +133,15 @@ impl<'a> Listing<'a> {
     pub fn text(&self) -> String {
         let cells = |run: &RunStatus<'_>| {
             let settings = self.keys.iter().map(|key| run.row.method.text_at(run.row.point, key));
-            let left =
-                run.seconds_left.map(|s| indicatif::HumanDuration(Duration::from_secs(s as u64)));
+            let left = run
+                .seconds_left
+                .map(|seconds| indicatif::HumanDuration(Duration::from_secs(seconds as u64)));
             let mixed = run.mixed.then(|| "mixed builds".to_string());
             let rest = [
                 run.seed.to_string(),
                 run.state.to_string(),
                 format!("{}/{}", run.episodes_done, run.episodes),
-                run.figure.map(|figure| Estimate::of(&[figure]).to_string()).unwrap_or_default(),
+                run.metric.map(|metric| Estimate::of(&[metric]).to_string()).unwrap_or_default(),
                 left.map(|left| format!("{left:#}")).unwrap_or_default(),
                 run.cause.clone().or(mixed).unwrap_or_default(),
             ];

@@ -1,3 +1,5 @@
+//! `brink train` and `brink resume`, which run an experiment in this process.
+
 use std::process::ExitCode;
 
 use brink_actor::{BackgroundRollouts, LocalRollouts};
@@ -49,18 +51,18 @@ impl Train {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
         let file = self.experiment.resolve(catalog)?;
         let out = self.out.unwrap_or_else(|| format!("out/{}", file.experiment.name));
-        self.options.carry_on(catalog, &Store::open(&out)?, Some(&file), output)
+        self.options.run(catalog, &Store::open(&out)?, Some(&file), output)
     }
 }
 
 impl Resume {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
-        self.options.carry_on(catalog, &Store::open(&self.dir)?, None, output)
+        self.options.run(catalog, &Store::open(&self.dir)?, None, output)
     }
 }
 
 impl Options {
-    fn carry_on(
+    fn run(
         self,
         catalog: &Catalog,
         store: &Store,
@@ -73,9 +75,9 @@ impl Options {
         if self.dry_run {
             let plan = planner.plan(file)?;
             plan.notes.iter().for_each(|note| say!("{note}"));
-            let mine = self.shard.part_of(&plan.requested);
+            let own_part = self.shard.part_of(&plan.requested);
             let listing =
-                Listing::new(&mine, plan.requested.table_keys(catalog), &store.survey()?)?;
+                Listing::new(&own_part, plan.requested.table_keys(catalog), &store.survey()?)?;
             output.print(&listing, || listing.text())?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -95,7 +97,8 @@ impl Options {
         let interruption = Interruption::watch(store.location())?;
         let trained = training.run(&interruption.stop)?;
         let Trained { closing, has_failed, .. } = &trained;
-        // The report is written even if the table cannot be printed, as when the terminal has closed.
+        // The report is written even if the table cannot be printed, as when the terminal has
+        // closed.
         let printed = output.print(closing, || closing.text());
         let report = trained.write_report(store, catalog);
         let signalled = interruption.exit_code().filter(|_| !closing.is_complete());

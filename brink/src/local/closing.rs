@@ -13,8 +13,8 @@ use serde::{Serialize, Serializer};
 
 use crate::output::{no_runs_text, table};
 
-/// More rows than this are for `results.csv`, not for a terminal.
-const MOST_LINES: usize = 100;
+/// Any more rows than this are for `results.csv`, not for a terminal.
+const MAX_LINES: usize = 100;
 
 #[derive(Serialize)]
 pub struct Closing<'a> {
@@ -23,26 +23,27 @@ pub struct Closing<'a> {
     runs: usize,
     finished: usize,
     failed: Vec<Fault>,
-    /// Finished runs whose record or files are not as they were stored.
+    /// The finished runs whose record or files are not as they were stored.
     damaged: Vec<Fault>,
-    summary: Lines<'a>,
+    summary: SummaryRows<'a>,
     /// The scenario's keys in which methods differ without meeting other episodes. They get no
     /// column, since most presets set some.
     #[serde(skip)]
     differing_design_keys: Vec<String>,
 }
 
+/// A run that has failed or is damaged.
 #[derive(Serialize)]
 struct Fault {
     run: RunId,
     label: String,
     cause: String,
-    /// False if the file no longer asks for the run.
+    /// This is false if the file no longer asks for the run.
     listed: bool,
 }
 
-/// Read from the store while it is printed.
-struct Lines<'a> {
+/// The table's rows, which are read from the store while they are printed.
+struct SummaryRows<'a> {
     store: &'a Store,
     experiment: Experiment,
     /// The keys that get a column.
@@ -51,29 +52,30 @@ struct Lines<'a> {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct SummaryRow<'a> {
     method: &'a str,
     point: BTreeMap<&'a str, &'a Value>,
     seeds: usize,
     failed_seeds: usize,
-    figures: BTreeMap<&'a str, Estimate>,
+    #[serde(rename = "figures")]
+    metrics: BTreeMap<&'a str, Estimate>,
     train_s: f64,
     mixed: bool,
 }
 
-impl Serialize for Lines<'_> {
+impl Serialize for SummaryRows<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut lines = serializer.serialize_seq(None)?;
         let keys: Vec<&str> = self.keys.iter().map(String::as_str).collect();
         for summary in summarise(&self.experiment, &self.survey) {
             let summary = summary.map_err(S::Error::custom)?;
             let names = self.experiment.figures.iter();
-            lines.serialize_element(&Line {
+            lines.serialize_element(&SummaryRow {
                 method: &summary.method.name,
                 point: summary.method.values_at(summary.point, &keys),
                 seeds: summary.results.len(),
                 failed_seeds: self.survey.failed_seeds(summary.point),
-                figures: names
+                metrics: names
                     .filter_map(|name| Some((&name[..], summary.metric(name)?)))
                     .collect(),
                 train_s: summary.mean_train_s(),
@@ -117,7 +119,7 @@ impl<'a> Closing<'a> {
             failed,
             damaged,
             differing_design_keys,
-            summary: Lines {
+            summary: SummaryRows {
                 keys: keys.into_iter().map(String::from).collect(),
                 store,
                 experiment,
@@ -135,7 +137,7 @@ impl<'a> Closing<'a> {
     }
 
     pub fn text(&self) -> String {
-        let Lines { store, experiment, keys, survey } = &self.summary;
+        let SummaryRows { store, experiment, keys, survey } = &self.summary;
         if self.is_empty() {
             return no_runs_text(store);
         }
@@ -144,22 +146,22 @@ impl<'a> Closing<'a> {
             let mut cells = vec![format!("{}{mixed}", summary.method.name)];
             cells.extend(keys.iter().map(|key| summary.method.text_at(summary.point, key)));
             cells.push(seeds_text(summary.results.len(), survey.failed_seeds(summary.point)));
-            let figures = experiment.main_figures.iter().map(|name| summary.metric(name));
-            cells.extend(figures.map(|figure| figure.map(|f| f.to_string()).unwrap_or_default()));
+            let metrics = experiment.main_figures.iter().map(|name| summary.metric(name));
+            cells.extend(metrics.map(|mean| mean.map(|mean| mean.to_string()).unwrap_or_default()));
             let is_learned = summary.results[0].policy.is_some();
             cells.extend(is_learned.then(|| format!("{:.1}", summary.mean_train_s())));
             cells
         };
         let mut summaries = summarise(experiment, survey).flatten();
-        let lines: Vec<_> = summaries.by_ref().take(MOST_LINES).map(cells).collect();
+        let lines: Vec<_> = summaries.by_ref().take(MAX_LINES).map(cells).collect();
         let mut text = String::new();
         if !lines.is_empty() {
             let header = (["method"].into_iter().chain(keys.iter().map(|key| shown_key(key))))
                 .chain(["seeds"])
                 .chain(experiment.main_figures.iter().map(String::as_str))
                 .chain(["train_s"]);
-            let cut = if summaries.next().is_some() { "…\n" } else { "" };
-            text = format!("\n{}{cut}\n", table(header, lines));
+            let ellipsis = if summaries.next().is_some() { "…\n" } else { "" };
+            text = format!("\n{}{ellipsis}\n", table(header, lines));
             text +=
                 "Means over seeds, ± the 95% confidence interval where there are two or more.\n";
             if !self.differing_design_keys.is_empty() {
@@ -170,7 +172,7 @@ impl<'a> Closing<'a> {
             text += &format!("Every run and its policy file: {}\n", self.results);
         }
         for (heading, faults) in [("Failed", &self.failed), ("Damaged", &self.damaged)] {
-            for Fault { label, cause, .. } in faults.iter().take(MOST_LINES) {
+            for Fault { label, cause, .. } in faults.iter().take(MAX_LINES) {
                 text += &format!("{heading}: {label}: {cause}\n");
             }
         }

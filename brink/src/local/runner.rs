@@ -40,7 +40,8 @@ impl Runner<'_> {
             let run_queue = || {
                 let mut locked = Vec::new();
                 while let Some(run) = next_run().filter(|_| !self.stop.is_requested()) {
-                    // The list is read after locking, since `remove` holds the lock while it deletes.
+                    // The list is read after locking, since `remove` holds the lock while it
+                    // deletes.
                     let lock = store.try_lock(run.id)?;
                     match lock {
                         _ if !listed_runs.contains(run.id)? => {

@@ -22,7 +22,7 @@ pub struct LocalTraining<'a> {
     pub rollouts: &'a dyn Rollouts,
     pub device: Device,
     pub checkpoint_every: Duration,
-    /// On standard error.
+    /// Whether progress is shown on standard error.
     pub shows_progress: bool,
 }
 
@@ -31,7 +31,7 @@ pub struct Trained<'a> {
     /// Whether a run that this call took up has failed.
     pub has_failed: bool,
     /// Whether the folder's report is out of date.
-    pub has_news: bool,
+    pub is_report_stale: bool,
 }
 
 impl<'a> LocalTraining<'a> {
@@ -41,7 +41,7 @@ impl<'a> LocalTraining<'a> {
         let plan = self.planner.adopt(self.file)?;
         plan.notes.iter().for_each(|note| say!("{note}"));
 
-        // Shards must agree on whose each run is, whenever they start, so runs are dealt out before
+        // Shards must agree on who owns each run, whenever they start, so runs are assigned before
         // their state is looked at. `--rerun` may reach runs that the file no longer lists.
         let requested: HashSet<_> = plan.requested.rows().map(|row| row.id).collect();
         let mut runs = self.shard.runs_of(&plan.requested);
@@ -63,14 +63,14 @@ impl<'a> LocalTraining<'a> {
         let has_failed =
             runs.iter().any(|run| latest.is_listed(run.id) && survey.has_failed(run.id));
         let closing = Closing::new(store, catalog, &latest, survey)?;
-        Ok(Trained { closing, has_failed, has_news: plan.is_new || !runs.is_empty() })
+        Ok(Trained { closing, has_failed, is_report_stale: plan.is_new || !runs.is_empty() })
     }
 }
 
 impl Trained<'_> {
-    /// With nothing new to tell, a report that is there is left as it is, whatever flags made it.
+    /// Writes the report unless nothing has changed, so that one made with other flags is kept.
     pub fn write_report(&self, store: &Store, catalog: &Catalog) -> Option<Report> {
-        let is_due = self.has_news || !matches!(store.get(brink_report::PAGE), Ok(Some(_)));
+        let is_due = self.is_report_stale || !matches!(store.get(brink_report::PAGE), Ok(Some(_)));
         (is_due && !self.closing.is_empty()).then(|| refresh_report(store, catalog)).flatten()
     }
 }

@@ -136,7 +136,8 @@ impl Block {
         Ok(job)
     }
 
-    /// A value with no line or flag of its own comes from a stored run, by [`Draft::from_scenario`].
+    /// A value with no line or flag of its own comes from a stored run, by
+    /// [`Draft::from_scenario`].
     fn is_inherited(&self, origin: &str) -> bool {
         origin == self.origin
     }

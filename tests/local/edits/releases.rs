@@ -54,6 +54,10 @@ pub fn releases() -> Vec<Release> {
         release::<WithNewKey>(other_default),
         release::<WithOtherReward>(other_default),
     ];
-    assert!(all.iter().map(|it| it.build.agrees_with(&all[0].build)).eq([true, true, true, false]));
+    assert!(
+        all.iter()
+            .map(|release| release.build.agrees_with(&all[0].build))
+            .eq([true, true, true, false])
+    );
     all
 }
