@@ -21,10 +21,11 @@ fn main() -> anyhow::Result<()> {
 
     let (mut environment, mut slots, start) = (job.environment(), 0.0, ProcessTime::now());
     for episode in 0..episodes.parse()? {
-        let agents = environment.reset(seeding::world(0, Purpose::Evaluation, episode));
-        let rng = &mut seeding::acting(0, Purpose::Evaluation, episode);
+        let agents = environment.reset(seeding::environment(0, Purpose::Evaluation, episode));
+        let rng = &mut seeding::action_sampling(0, Purpose::Evaluation, episode);
         let [observations, actions, rewards] =
-            &mut [job.shapes.observation, job.shapes.action(), 1].map(|n| vec![0.0; agents * n]);
+            &mut [job.env_spec.observation(), job.env_spec.action(), 1]
+                .map(|n| vec![0.0; agents * n]);
         let (active, mut ending) = (&mut vec![false; agents], None);
         loop {
             environment.observe(View { observations, state: &mut [], active });

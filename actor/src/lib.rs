@@ -1,11 +1,9 @@
 //! Rollouts: episodes played by a policy, with the master's guidance where it is due.
 
 mod background;
-mod decision;
 mod local;
 mod player;
 
 pub use background::BackgroundRollouts;
-pub use decision::Decider;
 pub use local::{LocalRollouts, play_in_turn};
 pub use player::{Player, TraceSink};

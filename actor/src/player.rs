@@ -2,14 +2,11 @@
 
 use brink_common::picture::Picture;
 use brink_common::random::Rng;
-use brink_common::seeding;
-use brink_common::{
-    Ending, Environment, Episode, Guidance, Purpose, TraceRecord, Trajectory, View,
-};
+use brink_common::{Ending, Environment, Episode, Guidance, Purpose, TraceRecord, Trajectory};
+use brink_common::{View, seeding};
 use brink_rl::Assignment;
+use brink_rl::distribution::Sampler;
 use brink_rl::method::{MasterRole, Method};
-
-use crate::decision::Decider;
 
 /// Receives each slot's number and record.
 pub type TraceSink<'a> = &'a mut dyn FnMut(usize, TraceRecord);
@@ -17,7 +14,7 @@ pub type TraceSink<'a> = &'a mut dyn FnMut(usize, TraceRecord);
 pub struct Player<'a> {
     assignment: &'a Assignment,
     environment: Box<dyn Environment>,
-    decider: Option<Decider<'a>>,
+    sampler: Option<Sampler<'a>>,
 }
 
 /// Grows `values` by `count` defaults and returns those.
@@ -30,45 +27,51 @@ fn appended<T: Clone + Default>(values: &mut Vec<T>, count: usize) -> &mut [T] {
 impl<'a> Player<'a> {
     /// A policy must come with the assignment unless its job names a fixed one.
     pub fn new(assignment: &'a Assignment) -> Self {
-        let decider = assignment.policy.as_deref().map(Decider::new);
+        let env_spec = &assignment.job.env_spec;
+        let sampler = assignment.policy.as_deref().map(|policy| Sampler::new(policy, env_spec));
         let mut environment = assignment.job.environment();
         environment.set_split(assignment.purpose.split());
-        Self { assignment, environment, decider }
+        Self { assignment, environment, sampler }
     }
 
     /// The result depends on the assignment and `index` alone. Training episodes leave no trace.
     pub fn play(&mut self, index: u64, trace: Option<TraceSink<'_>>) -> Episode {
-        let (seed, purpose) = (self.assignment.job.spec.seed, self.assignment.purpose);
+        let seed = self.assignment.job.spec.seed;
+        let purpose = self.assignment.purpose;
         let learning = self.assignment.job.learning().filter(|_| purpose == Purpose::Training);
         let world = learning.map_or(index, |learning| learning.world_of(index));
-        let agents = self.environment.reset(seeding::world(seed, purpose, world));
-        let rng = &mut seeding::acting(seed, purpose, index);
+        let agents = self.environment.reset(seeding::environment(seed, purpose, world));
+        let rng = &mut seeding::action_sampling(seed, purpose, index);
         let trajectory = match purpose {
-            Purpose::Training => Some(self.explore(index, agents, rng)),
+            Purpose::Training => Some(self.roll_out(index, agents, rng)),
             Purpose::Validation | Purpose::Evaluation => {
-                self.perform(agents, rng, trace);
+                self.evaluate(agents, rng, trace);
                 None
             }
         };
-        Episode { index, figures: self.environment.figures(), trajectory }
+        Episode { index, metrics: self.environment.figures(), trajectory }
     }
 
-    /// Of the episode played last, from the trace of its first slots.
+    /// Describes the episode that was played last, from the trace of its first slots.
     pub fn picture(&self, trace: &[TraceRecord]) -> Option<Picture> {
         self.environment.picture(trace)
     }
 
-    fn perform(&mut self, agents: usize, rng: &mut Rng, mut trace: Option<TraceSink<'_>>) {
+    fn evaluate(&mut self, agents: usize, rng: &mut Rng, mut trace: Option<TraceSink<'_>>) {
         let job = &*self.assignment.job;
-        let observations = &mut vec![0.0; agents * job.shapes.observation];
-        let actions = &mut vec![0.0; agents * job.shapes.action()];
-        let (active, rewards) = (&mut vec![false; agents], &mut vec![0.0; agents]);
-        for slot in 0..job.shapes.slots {
-            match (&mut self.decider, &job.method) {
-                (Some(decider), _) => {
+        let env_spec = &job.env_spec;
+        let observations = &mut vec![0.0; agents * env_spec.observation()];
+        let masks = &mut vec![true; agents * env_spec.mask()];
+        let actions = &mut vec![0.0; agents * env_spec.action()];
+        let active = &mut vec![false; agents];
+        let rewards = &mut vec![0.0; agents];
+        for slot in 0..env_spec.slots {
+            match (&mut self.sampler, &job.method) {
+                (Some(sampler), _) => {
                     self.environment.observe(View { observations, state: &mut [], active });
-                    decider.look(observations, active);
-                    decider.choose(None, actions);
+                    env_spec.observe_masks(&*self.environment, masks);
+                    sampler.forward(observations, active, masks);
+                    sampler.mode(actions);
                 }
                 (None, Method::Fixed(policy)) => self.environment.act(*policy, rng, actions),
                 (None, Method::Learned(_)) => panic!("a learned method needs its weights"),
@@ -84,60 +87,72 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn explore(&mut self, index: u64, agents: usize, rng: &mut Rng) -> Trajectory {
+    fn roll_out(&mut self, index: u64, agents: usize, rng: &mut Rng) -> Trajectory {
         let job = &*self.assignment.job;
-        let decider = self.decider.as_mut().expect("training needs a policy");
-        let master = job.learning().and_then(|learning| learning.master.as_ref());
-        let master = master.map(|master| (master, master.probability(index)));
-        let exploration = job.learning().and_then(|learning| {
-            Some(learning.off_policy()?.exploration(&learning.schedule, index))
-        });
+        let env_spec = &job.env_spec;
+        let learning = job.learning().expect("only an algorithm trains");
+        let sampler = self.sampler.as_mut().expect("training needs a policy");
+        let guidance = learning.guidance.as_ref().map(|it| (it, it.probability(index)));
+        let exploration = learning.exploration(index);
         let mut gate = seeding::gate(job.spec.seed, index);
-        let (slots, seen) = (job.shapes.slots, agents * job.shapes.observation);
-        let mut path = Trajectory {
+        let slots = env_spec.slots;
+        let state_width = job.state_width();
+        let joint_observation = agents * env_spec.observation();
+        let joint_mask = agents * env_spec.mask();
+        let joint_action = agents * env_spec.action();
+        let mut trajectory = Trajectory {
             agents,
-            observations: Vec::with_capacity((slots + 1) * seen),
-            states: Vec::with_capacity((slots + 1) * job.state_width()),
+            observations: Vec::with_capacity((slots + 1) * joint_observation),
+            states: Vec::with_capacity((slots + 1) * state_width),
             active: Vec::with_capacity((slots + 1) * agents),
-            actions: Vec::with_capacity(slots * agents * job.shapes.action()),
-            log_probabilities: Vec::with_capacity(slots * agents),
+            action_masks: Vec::with_capacity((slots + 1) * joint_mask),
+            actions: Vec::with_capacity(slots * joint_action),
             rewards: Vec::with_capacity(slots * agents),
             ..Trajectory::default()
         };
         let mut ending = None;
         loop {
-            let observations = appended(&mut path.observations, seen);
-            let state = appended(&mut path.states, job.state_width());
-            let active = appended(&mut path.active, agents);
+            let observations = appended(&mut trajectory.observations, joint_observation);
+            let state = appended(&mut trajectory.states, state_width);
+            let active = appended(&mut trajectory.active, agents);
+            let masks = appended(&mut trajectory.action_masks, joint_mask);
             self.environment.observe(View { observations, state, active });
-            if ending.is_some() || path.slots == slots {
-                let terminated = ending == Some(Ending::Terminated);
-                return Trajectory { terminated, lives: self.environment.lives(), ..path };
+            env_spec.observe_masks(&*self.environment, masks);
+            if ending.is_some() || trajectory.slots == slots {
+                break;
             }
-            let actions = appended(&mut path.actions, agents * job.shapes.action());
-            decider.look(observations, active);
+            let actions = appended(&mut trajectory.actions, joint_action);
+            sampler.forward(observations, active, masks);
             match exploration {
-                Some(exploration) => decider.explore(exploration, rng, actions),
-                None => decider.choose(Some(rng), actions),
+                Some(exploration) => sampler.explore(exploration, rng, actions),
+                None => {
+                    sampler.sample(rng, actions);
+                    sampler.record();
+                }
             }
-            path.guidance.push(match master {
-                Some((master, beta)) if gate.unit() < beta => {
-                    let lesson = appended(&mut path.teacher_actions, actions.len());
-                    lesson.copy_from_slice(actions);
-                    let chosen = self.environment.refine(&master.candidates, lesson);
-                    if master.keys.master_role == MasterRole::Refiner {
-                        actions.copy_from_slice(lesson);
+            trajectory.guidance.push(match guidance {
+                Some((guidance, probability)) if gate.unit() < probability => {
+                    let teacher_actions = appended(&mut trajectory.teacher_actions, joint_action);
+                    teacher_actions.copy_from_slice(actions);
+                    let chosen = self.environment.refine(&guidance.candidates, teacher_actions);
+                    sampler.replace_forbidden(teacher_actions, actions);
+                    if guidance.keys.master_role == MasterRole::Refiner {
+                        actions.copy_from_slice(teacher_actions);
                     }
                     chosen.map_or(Guidance::KeptPolicy, |index| Guidance::Chose(index as u8))
                 }
                 _ => Guidance::NotAsked,
             });
-            let log_probabilities = appended(&mut path.log_probabilities, agents);
-            if exploration.is_none() {
-                decider.score(actions, log_probabilities);
-            }
-            ending = self.environment.step(actions, appended(&mut path.rewards, agents), None);
-            path.slots += 1;
+            let rewards = appended(&mut trajectory.rewards, agents);
+            ending = self.environment.step(actions, rewards, None);
+            trajectory.slots += 1;
         }
+        trajectory.terminated = ending == Some(Ending::Terminated);
+        trajectory.lives = self.environment.lives();
+        trajectory.log_probs = match exploration {
+            Some(_) => vec![0.0; trajectory.rewards.len()],
+            None => sampler.log_probs(&trajectory),
+        };
+        trajectory
     }
 }

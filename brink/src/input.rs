@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use brink_common::{BadInput, Settings};
-use brink_experiment::file::{Draft, LARGEST_FILE_BYTES};
+use brink_experiment::file::{Draft, MAX_FILE_BYTES};
 use brink_experiment::{Catalog, PolicyFile, Submission, shown_notes};
 use brink_store::Choices;
 use clap::Args;
@@ -110,10 +110,10 @@ pub fn read_draft(path: &Path) -> Result<Draft, BadInput> {
     let name = path.display().to_string();
     let mut text = String::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(LARGEST_FILE_BYTES + 1).read_to_string(&mut text))
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
         .map_err(|error| BadInput(format!("cannot read {name}: {error}")))?;
-    if text.len() as u64 > LARGEST_FILE_BYTES {
-        return Err(BadInput(format!("{name} is over the limit of {LARGEST_FILE_BYTES} bytes")));
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err(BadInput(format!("{name} is over the limit of {MAX_FILE_BYTES} bytes")));
     }
     Draft::parse(&text, &name, &path.file_stem().unwrap_or_default().to_string_lossy())
 }
@@ -136,7 +136,7 @@ impl Threads {
 
 /// How a process trains, none of which changes a result on the native back end.
 #[derive(Args)]
-pub struct Computing {
+pub struct ComputeFlags {
     #[command(flatten)]
     pub threads: Threads,
     /// Where updates are computed: cpu, or in a build with torch, torch-cpu, cuda[:N] or cuda-tf32[:N]

@@ -1,5 +1,5 @@
-//! Wires Brink's crates into its commands. A program with scenarios of its own gets the whole
-//! command line by calling [`main`] with a larger [`Catalog`]. One that has its own way
+//! Wires Brink's crates into its commands. A program with scenarios or algorithms of its own gets
+//! the whole command line by calling [`main`] with a larger [`Catalog`]. One that has its own way
 //! of talking to the user, such as the Python package, calls [`LocalTraining`] and [`External`].
 
 #![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a closed stream")]
@@ -23,4 +23,11 @@ pub use local::{Closing, External, LocalTraining, Shard, Trained, Trial, refresh
 pub mod sim {
     pub use brink_experiment::Catalog;
     pub use brink_sim::*;
+}
+
+/// All that an algorithm is written with: distributions, batches, arrays and their gradients.
+pub mod rl {
+    pub use brink_common::{Halt, Trajectory};
+    pub use brink_nn::{Adam, Array, Backend, Ensemble, Var};
+    pub use brink_rl::*;
 }

@@ -32,7 +32,7 @@ impl Redis {
             return Ok(dataset);
         }
         let dataset = self.fetch(name, |name, csv| data::restore(name, &csv)).await?;
-        data::forget_unused();
+        data::evict_unused();
         Ok(dataset)
     }
 

@@ -38,7 +38,7 @@ impl Redis {
         sha256: &str,
         layout: PolicyLayout,
     ) -> Result<Option<Policy>, RedisError> {
-        let size = layout.architecture.parameters() * layout.networks * size_of::<f32>();
+        let size = layout.parameter_count() * size_of::<f32>();
         let key = self.weights_key(run, sha256);
         let (bytes,): (Option<Vec<u8>>,) = self.query(redis::pipe().get(key), size).await?;
         let policy = bytes.and_then(|bytes| Policy::from_parameter_bytes(layout, &bytes).ok());

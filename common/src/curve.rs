@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Curve {
+pub struct LearningCurve {
     pub names: Vec<String>,
     /// For each row, the updates and the training episodes done by its end.
     pub marks: Vec<(u64, u64)>,
@@ -15,14 +15,14 @@ pub struct Curve {
     pub values: Vec<f32>,
 }
 
-impl Curve {
+impl LearningCurve {
     pub fn new(names: Vec<String>) -> Self {
         Self { names, ..Self::default() }
     }
 
     /// Selects this curve's columns from a row with these names. A curve lacks any metric that a
     /// user's scenario has gained since the run began.
-    pub fn columns_of(&self, names: &[String], row: Vec<f64>) -> Vec<f64> {
+    pub fn select_columns(&self, names: &[String], row: Vec<f64>) -> Vec<f64> {
         if self.names.len() == names.len() {
             return row;
         }
@@ -47,7 +47,7 @@ impl Curve {
 
     /// Makes each row the mean of `updates_per_row` updates, as if they had been recorded so. That
     /// is exact for a curve that had a row for each update.
-    pub fn regroup(&mut self, updates_per_row: u64) {
+    pub fn downsample(&mut self, updates_per_row: u64) {
         let mut regrouped = Self::new(self.names.clone());
         let mut last_group = None;
         let mut count = 0;

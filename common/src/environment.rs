@@ -2,8 +2,10 @@
 
 use std::any::Any;
 
+use crate::env_spec::EnvSpec;
 use crate::keys::{InertKey, Table};
 use crate::legend::Legend;
+use crate::lockstep::Lockstep;
 use crate::picture::{Breakdown, Picture};
 use crate::random::Rng;
 use crate::shapes::Shapes;
@@ -11,15 +13,30 @@ use crate::shapes::Shapes;
 /// One line of a trace, less its `episode` and `slot`.
 pub type TraceRecord = serde_json::Map<String, serde_json::Value>;
 
-/// How agents relate to each other. It may change what they observe and how they are rewarded,
-/// never the world or an episode's metrics.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Stance {
-    /// Every agent gets the team's reward.
-    Cooperative,
-    /// Each agent gets its own reward.
-    Independent,
+crate::choices! {
+    /// How agents relate to each other. It may change what they observe and how they are rewarded,
+    /// never the world or an episode's metrics.
+    #[derive(serde::Serialize, serde::Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Stance {
+        /// Every agent gets the team's reward.
+        Cooperative = "cooperative",
+        /// Each agent gets its own reward.
+        Independent = "independent",
+    }
+}
+
+/// The stance under which agents observe, and the one under which they are rewarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stances {
+    pub observation: Stance,
+    pub reward: Stance,
+}
+
+impl From<Stance> for Stances {
+    fn from(stance: Stance) -> Self {
+        Self { observation: stance, reward: stance }
+    }
 }
 
 /// The part of a recorded trace that an episode is cut from.
@@ -43,8 +60,15 @@ pub trait Scenario: Send + Sync {
     }
 
     /// The keys that the other keys leave without effect. A user who sets one is told so.
+    /// `stance` is the reward's.
     fn inert_keys(&self, _stance: Stance) -> Vec<InertKey> {
         Vec::new()
+    }
+
+    /// The keys that change nothing but the global state, and so have no effect on a method whose
+    /// critics do not see it.
+    fn state_keys(&self) -> &[&'static str] {
+        &[]
     }
 
     /// The keys that change how agents observe, act, earn or are served, and not what an episode
@@ -59,14 +83,39 @@ pub trait Scenario: Send + Sync {
         None
     }
 
-    fn shapes(&self, stance: Stance) -> Shapes;
+    /// Describes agents that are all alike and have no action masks. A scenario implements either
+    /// this or [`Self::env_spec`], which is the one that Brink calls.
+    fn shapes(&self, _stance: Stance) -> Shapes {
+        panic!("a scenario must implement `shapes` or `env_spec`")
+    }
+
+    /// Describes the groups of agents, as they observe under `stance`.
+    fn env_spec(&self, stance: Stance) -> EnvSpec {
+        self.shapes(stance).into()
+    }
 
     /// `run_seed` fixes whatever all of a run's episodes share, such as a layout.
     fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment>;
 
-    /// What an observation's and an action's numbers mean.
+    /// Makes an environment whose observations and rewards may follow different stances. By
+    /// default that takes two environments, so a scenario that needs only one should override it.
+    fn mixed_environment(&self, run_seed: u64, stances: Stances) -> Box<dyn Environment> {
+        let rewarded = self.environment(run_seed, stances.reward);
+        if stances.observation == stances.reward {
+            return rewarded;
+        }
+        Box::new(Lockstep { observed: self.environment(run_seed, stances.observation), rewarded })
+    }
+
+    /// Says what the numbers of the first group's observation and action mean.
     fn legend(&self, stance: Stance) -> Legend {
-        Legend::plain(&self.shapes(stance))
+        Legend::plain(&self.env_spec(stance).groups[0])
+    }
+
+    /// Returns a legend for each group. By default the later groups' numbers stand for themselves.
+    fn legends(&self, stance: Stance) -> Vec<Legend> {
+        let groups = self.env_spec(stance).groups;
+        [self.legend(stance)].into_iter().chain(groups[1..].iter().map(Legend::plain)).collect()
     }
 
     /// The metrics that replace [`crate::ScenarioKind::main_figures`], where the keys call for
@@ -93,7 +142,7 @@ pub trait Scenario: Send + Sync {
 }
 
 /// The buffers into which an environment writes the observations at a slot's start. Every element
-/// is overwritten.
+/// but the padding of a narrower group is overwritten.
 pub struct View<'a> {
     /// The agents' observations, as `[agents, observation]`.
     pub observations: &'a mut [f32],
@@ -136,6 +185,11 @@ pub trait Environment: Any + Send {
     /// Writes the current observations. After the last step it gives the final ones.
     fn observe(&self, view: View<'_>);
 
+    /// Forbids choices in the current slot, by clearing their flags in `masks`. That is
+    /// `[agents, mask]` (see [`crate::AgentGroup::mask`]) and starts with every flag set. It is
+    /// called only if a group is masked. A head that is left with no choice keeps them all.
+    fn action_masks(&self, _masks: &mut [bool]) {}
+
     /// Plays the slot, writes a reward for every agent and begins the next slot.
     fn step(
         &mut self,
@@ -153,7 +207,9 @@ pub trait Environment: Any + Send {
     }
 
     /// Writes the action of a fixed policy, an index into [`crate::ScenarioKind::fixed_policies`].
-    fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]);
+    fn act(&mut self, _policy: usize, _rng: &mut Rng, _actions: &mut [f32]) {
+        panic!("a scenario that lists a fixed policy must implement `act`")
+    }
 
     /// Runs the master refiner. If one of `candidates` (ascending indices into
     /// [`crate::ScenarioKind::candidates`]) is strictly better for the team in this slot than

@@ -2,14 +2,16 @@
 
 use crate::{Life, Split};
 
-/// Each purpose has episodes of its own. The numbers seed them: never change one.
+/// What an episode is played for. Each purpose has episodes of its own, which these numbers seed,
+/// so none may ever change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
-    /// Sampled actions, the master's guidance, and a trajectory.
+    /// Actions are sampled, the master may guide them, and the trajectory is kept.
     Training = 0,
-    /// The periodic evaluation during training: the likeliest action, figures only.
+    /// This is the periodic evaluation during training. It plays the likeliest action and keeps
+    /// only the metrics.
     Validation = 1,
-    /// The final evaluation, played in the same way.
+    /// This is the final evaluation, which is played in the same way.
     Evaluation = 2,
 }
 
@@ -22,9 +24,9 @@ impl Purpose {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Episode {
     pub index: u64,
-    /// In the order of the scenario's figure names.
-    pub figures: Vec<f64>,
-    /// Training episodes only.
+    /// The metrics are in the order of the scenario's names for them.
+    pub metrics: Vec<f64>,
+    /// Only training episodes have one.
     pub trajectory: Option<Trajectory>,
 }
 
@@ -33,30 +35,32 @@ pub struct Episode {
 pub enum Guidance {
     NotAsked,
     KeptPolicy,
-    /// An index into the scenario's candidates.
+    /// It chose the scenario's candidate of this index.
     Chose(u8),
 }
 
-/// Row-major arrays. Those with `slots + 1` rows end with the view after the last step.
-/// A head's mask follows from the action, by [`crate::Head::is_used`].
+/// What happened in an episode, as row-major arrays whose widths [`crate::EnvSpec`] gives. Those
+/// with `slots + 1` rows end with the view after the last step.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trajectory {
     pub agents: usize,
     pub slots: usize,
-    /// False if a time limit cut the episode short.
+    /// This is false if a time limit cut the episode short.
     pub terminated: bool,
     /// `[agents]`, or empty if all take part throughout: see [`Self::life`].
     pub lives: Vec<Life>,
     /// `[slots + 1, agents, observation]`
     pub observations: Vec<f32>,
-    /// `[slots + 1, state]`, or empty if the method has no central critic.
+    /// `[slots + 1, state]`, or empty if no critic sees the state.
     pub states: Vec<f32>,
     /// `[slots + 1, agents]`
     pub active: Vec<bool>,
+    /// `[slots + 1, agents, mask]`, true for the allowed choices. It is empty without masks.
+    pub action_masks: Vec<bool>,
     /// `[slots, agents, action]`, as executed.
     pub actions: Vec<f32>,
-    /// `[slots, agents]`: of the executed action, under the policy that played; 0 off-policy.
-    pub log_probabilities: Vec<f32>,
+    /// `[slots, agents]`, of the executed action under the policy that played. Off-policy it is 0.
+    pub log_probs: Vec<f32>,
     /// `[slots, agents]`
     pub rewards: Vec<f32>,
     /// `[slots]`
@@ -73,18 +77,24 @@ impl Episode {
 
 impl Trajectory {
     pub fn life(&self, agent: usize) -> Life {
-        self.lives.get(agent).cloned().unwrap_or_else(|| self.whole())
+        self.lives.get(agent).cloned().unwrap_or_else(|| self.team_life())
     }
 
-    /// The team's life.
-    pub fn whole(&self) -> Life {
+    /// Returns the mean of all agents' rewards in a slot.
+    pub fn team_reward(&self, slot: usize) -> f64 {
+        let rewards = &self.rewards[slot * self.agents..][..self.agents];
+        rewards.iter().copied().map(f64::from).sum::<f64>() / self.agents as f64
+    }
+
+    pub fn team_life(&self) -> Life {
         Life { slots: 0..self.slots, terminated: self.terminated }
     }
 }
 
-/// The mean of each column, summed in the order of the rows.
+/// Returns the mean of each column, summed in the order of the rows.
 pub fn mean_rows<'a>(rows: impl IntoIterator<Item = &'a [f64]>) -> Vec<f64> {
-    let (mut totals, mut count) = (Vec::new(), 0.0);
+    let mut totals = Vec::new();
+    let mut count = 0.0;
     for row in rows {
         totals.resize(row.len(), 0.0);
         totals.iter_mut().zip(row).for_each(|(total, value)| *total += value);

@@ -11,7 +11,7 @@ pub type Build = dyn Fn(&Table) -> Result<Arc<dyn Scenario>, KeyError> + Sync;
 /// A kind of scenario, which the key `scenario.kind` names.
 pub struct ScenarioKind {
     pub name: &'static str,
-    /// The figures of an episode. `reward` is always among them.
+    /// The metrics of an episode. `reward` is always among them.
     pub figures: &'static [&'static str],
     /// Those of `figures` that tables show, the headline first.
     pub main_figures: &'static [&'static str],
@@ -19,8 +19,8 @@ pub struct ScenarioKind {
     /// The master's candidates; empty if there is no master.
     pub candidates: &'static [&'static str],
     /// Defaults of method keys that suit this scenario, in place of the algorithm's own. A table
-    /// under an algorithm's name holds those for that algorithm alone, and under `scenario` in
-    /// that, the defaults that it gives to scenario keys.
+    /// under an algorithm's name holds those for that algorithm alone, and a table under
+    /// `scenario`, at either level, the defaults that learned methods give to scenario keys.
     pub method_defaults: fn() -> Table,
     pub keys: fn() -> Vec<KeyDoc>,
     pub build: &'static Build,

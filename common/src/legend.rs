@@ -5,7 +5,8 @@ use std::mem::discriminant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::shapes::{Distribution, Shapes};
+use crate::env_spec::AgentGroup;
+use crate::shapes::Distribution;
 
 /// The names, units and scaling of a scenario's observation and action.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +69,7 @@ pub enum Decoding {
 #[serde(rename_all = "kebab-case")]
 pub enum Bound {
     Fixed(f64),
-    /// A quantity of the agent's own_entry, which need not be among those observed.
+    /// A quantity of the agent's own, which need not be among those observed.
     Own {
         name: String,
         unit: String,
@@ -98,7 +99,7 @@ impl Input {
     }
 
     /// Converts `number` from the scaling of `other`, which has the same curve, to this input's.
-    pub fn reread(&self, other: &Self, number: f32) -> f32 {
+    pub fn rescale_from(&self, other: &Self, number: f32) -> f32 {
         if other.scale == 0.0 {
             return number;
         }
@@ -169,9 +170,9 @@ impl Legend {
     }
 
     /// The identity legend, in which every number stands for itself.
-    pub fn plain(shapes: &Shapes) -> Self {
+    pub fn plain(group: &AgentGroup) -> Self {
         let input = |index| Input::new(format!("observation_{index}"), "", Curve::Linear, 1.0);
-        let decodings = shapes.heads.iter().flat_map(|head| match head.distribution {
+        let decodings = group.heads.iter().flat_map(|head| match head.distribution {
             Distribution::Gaussian { size } => {
                 vec![Decoding::Range { low: -1.0, high: Bound::Fixed(1.0) }; size]
             }
@@ -179,7 +180,7 @@ impl Legend {
         });
         let output = |(index, decoding)| Output::new(format!("action_{index}"), "", decoding);
         Self {
-            inputs: (0..shapes.observation).map(input).collect(),
+            inputs: (0..group.observation).map(input).collect(),
             outputs: decodings.enumerate().map(output).collect(),
         }
     }

@@ -2,11 +2,13 @@
 //! It does no I/O.
 
 mod curve;
+mod env_spec;
 mod environment;
 mod episode;
 pub mod keys;
 mod kind;
 pub mod legend;
+mod lockstep;
 pub mod picture;
 mod progress;
 pub mod random;
@@ -15,8 +17,10 @@ mod shapes;
 mod spec;
 mod stop;
 
-pub use curve::Curve;
-pub use environment::{Ending, Environment, Life, Scenario, Split, Stance, TraceRecord, View};
+pub use curve::LearningCurve;
+pub use env_spec::{AgentGroup, EnvSpec};
+pub use environment::{Ending, Environment, Life, Scenario, Split, TraceRecord, View};
+pub use environment::{Stance, Stances};
 pub use episode::{Episode, Guidance, Purpose, Trajectory, mean_rows};
 pub use kind::ScenarioKind;
 pub use progress::Progress;

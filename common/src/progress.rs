@@ -10,7 +10,8 @@ pub struct Progress {
     /// The update that this attempt started from.
     pub resumed_at: u64,
     /// The headline metric of the latest periodic evaluation, or else of the training episodes.
-    pub figure: Option<f64>,
+    #[serde(rename = "figure")]
+    pub metric: Option<f64>,
     pub seconds_left: Option<f64>,
     /// Whether more than one build has trained it.
     pub mixed: bool,

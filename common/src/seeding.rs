@@ -14,12 +14,12 @@ enum Stream {
 }
 
 /// Returns the seed of an episode's environment, which is the same for every method.
-pub fn world(seed: u64, purpose: Purpose, episode: u64) -> u64 {
+pub fn environment(seed: u64, purpose: Purpose, episode: u64) -> u64 {
     derive_seed(&[seed, Stream::World as u64, purpose as u64, episode])
 }
 
 /// Returns the stream from which a policy samples its actions in an episode.
-pub fn acting(seed: u64, purpose: Purpose, episode: u64) -> Rng {
+pub fn action_sampling(seed: u64, purpose: Purpose, episode: u64) -> Rng {
     Rng::new(&[seed, Stream::Acting as u64, purpose as u64, episode])
 }
 

@@ -1,7 +1,8 @@
-//! The sizes and action heads of a scenario: all that an algorithm knows of it.
+//! Action heads, and the sizes of a scenario whose agents are all alike.
 
 use serde::{Deserialize, Serialize};
 
+/// The short form of an [`crate::EnvSpec`] with one group of agents and no action masks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shapes {
     /// The most agents that an episode has.
@@ -26,12 +27,16 @@ impl Shapes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
     pub distribution: Distribution,
-    /// The head's mask: where the condition fails the environment ignores this part, so it is
-    /// left out of log-probabilities and losses.
+    /// Where this condition fails the environment ignores the head's part, so it is left out
+    /// of log-probabilities and losses.
     pub used_when: Option<Condition>,
 }
 
 impl Head {
+    pub fn is_continuous(&self) -> bool {
+        matches!(self.distribution, Distribution::Gaussian { .. })
+    }
+
     pub fn is_used(&self, action: &[f32]) -> bool {
         self.used_when.is_none_or(|when| (action[when.column] == 0.0) == when.is_zero)
     }
@@ -51,6 +56,14 @@ impl Distribution {
         match self {
             Self::Gaussian { size } => size,
             Self::Categorical { .. } => 1,
+        }
+    }
+
+    /// The number of flags that the head has in an action mask.
+    pub fn mask_width(self) -> usize {
+        match self {
+            Self::Gaussian { .. } => 0,
+            Self::Categorical { choices } => choices,
         }
     }
 

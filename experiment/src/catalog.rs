@@ -1,9 +1,10 @@
-//! The scenarios that a program knows, and the jobs that settings describe in them.
+//! The scenarios and algorithms that a program knows, and the jobs that settings describe.
 
 use brink_common::keys::{KeyError, Setting, pick};
 use brink_common::{RunSpec, ScenarioKind, Settings, section};
-use brink_rl::method::Choice;
-use brink_rl::{Job, Preset};
+use brink_rl::algorithm::BUILT_IN;
+use brink_rl::method::MethodKind;
+use brink_rl::{AlgorithmKind, Job, Preset};
 use brink_sim::{Base, Variant, noma, ucmec, variant_kind};
 
 use crate::presets::{self, preset};
@@ -11,10 +12,11 @@ use crate::presets::{self, preset};
 static NOMA: ScenarioKind = ScenarioKind { method_defaults: presets::NOMA, ..noma::KIND };
 static UCMEC: ScenarioKind = ScenarioKind { method_defaults: presets::UCMEC, ..ucmec::KIND };
 
-/// The kinds of scenario that a program knows.
+/// The kinds of scenario and the algorithms that a program knows.
 #[derive(Clone, Debug)]
 pub struct Catalog {
     kinds: Vec<&'static ScenarioKind>,
+    algorithms: Vec<&'static AlgorithmKind>,
     source: String,
 }
 
@@ -25,8 +27,9 @@ impl Default for Catalog {
 }
 
 impl Catalog {
+    /// Makes a catalog of one kind of scenario and the built-in algorithms.
     pub fn only(kind: &'static ScenarioKind) -> Self {
-        Self { kinds: vec![kind], source: String::new() }
+        Self { kinds: vec![kind], algorithms: BUILT_IN.iter().collect(), source: String::new() }
     }
 
     #[must_use]
@@ -44,6 +47,17 @@ impl Catalog {
         self.with(Box::leak(Box::new(kind)))
     }
 
+    /// Adds an algorithm, which can then learn every kind of scenario that meets its needs.
+    #[must_use]
+    pub fn with_algorithm(mut self, algorithm: &'static AlgorithmKind) -> Self {
+        let name = algorithm.name;
+        assert!(self.algorithm(name).is_none(), "two algorithms are called {name}");
+        assert!(crate::names::check_label(name).is_ok(), "{name:?} cannot name an algorithm");
+        presets::check(algorithm);
+        self.algorithms.push(algorithm);
+        self
+    }
+
     /// Adds a program's own source text to what tells its builds apart.
     #[must_use]
     pub fn with_source(mut self, text: &str) -> Self {
@@ -59,6 +73,23 @@ impl Catalog {
         &self.kinds
     }
 
+    pub fn algorithms(&self) -> &[&'static AlgorithmKind] {
+        &self.algorithms
+    }
+
+    pub fn algorithm(&self, name: &str) -> Option<&'static AlgorithmKind> {
+        self.algorithms.iter().copied().find(|algorithm| algorithm.name == name)
+    }
+
+    /// Lists the keys that any of its algorithms has.
+    pub fn method_keys(&self) -> Vec<&'static str> {
+        let keys = self.algorithms.iter().flat_map(|algorithm| algorithm.declared_keys());
+        let mut names: Vec<_> = keys.map(|key| key.name).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
     pub fn find(&self, name: &str) -> Result<&'static ScenarioKind, KeyError> {
         let names: Vec<_> = self.kinds.iter().map(|kind| kind.name).collect();
         let index = pick(name, &names).map_err(|reason| KeyError::new("kind", reason))?;
@@ -68,30 +99,31 @@ impl Catalog {
     /// Resolves settings as a user gives them. Errors name dotted keys.
     pub fn job(&self, spec: &RunSpec) -> Result<Job, KeyError> {
         let kind = self.kind_in(&spec.settings)?;
-        let choice = self.choice_in(&spec.settings, kind)?;
-        Job::new(kind, choice, preset(kind, choice), spec)
+        let method_kind = self.method_kind_in(&spec.settings, kind)?;
+        Job::new(kind, method_kind, preset(kind, method_kind), spec)
     }
 
     /// Takes back settings that this build or an earlier one has resolved. A key that they lack did
     /// not exist then, so it gets its declared default, whatever a preset now prefers.
     pub fn restore(&self, spec: &RunSpec) -> Result<Job, KeyError> {
         let kind = self.kind_in(&spec.settings)?;
-        Job::new(kind, self.choice_in(&spec.settings, kind)?, Preset::default(), spec)
+        Job::new(kind, self.method_kind_in(&spec.settings, kind)?, Preset::default(), spec)
     }
 
-    /// The kind that `scenario.kind` names, or else the first.
+    /// Returns the kind that `scenario.kind` names, or else the first.
     pub(crate) fn kind_in(&self, settings: &Settings) -> Result<&'static ScenarioKind, KeyError> {
         let Some(name) = settings.get("scenario.kind") else { return Ok(self.kinds[0]) };
         let name = String::read(name).map_err(|reason| KeyError::new("kind", reason));
         name.and_then(|name| self.find(&name)).map_err(|error| error.inside("scenario"))
     }
 
-    /// What `method.algorithm` names.
-    pub(crate) fn choice_in(
+    /// Returns what `method.algorithm` names.
+    pub(crate) fn method_kind_in(
         &self,
         settings: &Settings,
         kind: &ScenarioKind,
-    ) -> Result<Choice, KeyError> {
-        Choice::read(&section(settings, "method"), kind).map_err(|error| error.inside("method"))
+    ) -> Result<MethodKind, KeyError> {
+        MethodKind::read(&section(settings, "method"), &self.algorithms, kind)
+            .map_err(|error| error.inside("method"))
     }
 }

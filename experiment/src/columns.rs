@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use brink_common::Settings;
 use brink_common::keys::{Table, Value};
 
-use crate::data::Sort;
+use crate::data::DataKind;
 use crate::{ALGORITHM_KEY, Catalog, DIGEST_KEY, EVALUATION_EPISODES_KEY, Experiment, MethodPlan};
 use crate::{InitialPolicy, Point, changes, data, short_key};
 
@@ -88,7 +88,7 @@ impl Experiment {
         let algorithms: BTreeSet<_> = having.filter_map(|(method, _)| method.algorithm()).collect();
         self.points().filter(|point| !has_key(point)).any(|(method, point)| {
             match key.starts_with("scenario.") {
-                true => Sort::of_key(key).is_some() || !method.has_data_at(point),
+                true => DataKind::of_key(key).is_some() || !method.has_data_at(point),
                 false => method.algorithm().is_some_and(|name| algorithms.contains(name)),
             }
         })
@@ -107,7 +107,7 @@ impl MethodPlan {
 
 /// Returns whether the key names a policy or a data file, which only the user sets.
 fn names_file(key: &str) -> bool {
-    key == InitialPolicy::KEY || Sort::of_key(key).is_some()
+    key == InitialPolicy::KEY || DataKind::of_key(key).is_some()
 }
 
 fn decides_episodes(key: &str, design_keys: &[&str]) -> bool {

@@ -6,7 +6,7 @@ use brink_common::keys::Value;
 use brink_common::{BadInput, Settings};
 use brink_rl::Job;
 
-use crate::data::Sort;
+use crate::data::DataKind;
 use crate::{ALGORITHM_KEY, Experiment, MethodPlan, Point, changes};
 
 /// One method of a file, indexed so that many stored points can be compared with it.
@@ -97,7 +97,7 @@ impl<'a> MethodComparison<'a> {
         let mut extended = lacking.clone();
         extended.insert(key.to_string(), value.clone());
         // A data file displaces other keys, so it would fail the trial although it is optional.
-        let is_optional = Sort::of_key(key).is_some()
+        let is_optional = DataKind::of_key(key).is_some()
             || (self.restore)(&extended).is_ok_and(|job| job.spec.settings == extended);
         !is_optional
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::InitialPolicy;
 
-pub const MOST_RUNS: usize = 100_000;
+pub const MAX_RUNS: usize = 100_000;
 pub const ALGORITHM_KEY: &str = "method.algorithm";
 pub const EPISODES_KEY: &str = "method.episodes";
 pub const EVALUATION_EPISODES_KEY: &str = "evaluation.episodes";
@@ -16,7 +16,7 @@ pub const EVALUATION_EPISODES_KEY: &str = "evaluation.episodes";
 pub const EXTERNAL: &str = "external";
 /// Stands for such a policy in its runs' settings.
 pub const DIGEST_KEY: &str = "method.digest";
-const MOST_NOTES: usize = 20;
+const MAX_NOTES: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Experiment {
@@ -25,9 +25,11 @@ pub struct Experiment {
     /// Each sweep's dotted keys, by the sweep's name.
     pub sweeps: BTreeMap<String, Vec<String>>,
     pub methods: Vec<MethodPlan>,
-    /// The scenario's figures, and those of them that tables show, the headline first.
-    pub figures: Vec<String>,
-    pub main_figures: Vec<String>,
+    /// The scenario's metrics, and those of them that tables show, the headline first.
+    #[serde(rename = "figures")]
+    pub metrics: Vec<String>,
+    #[serde(rename = "main_figures")]
+    pub main_metrics: Vec<String>,
     /// From [`brink_common::Scenario::notes`], each once.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub notes: BTreeSet<String>,
@@ -129,8 +131,8 @@ impl Experiment {
             name: self.name.clone(),
             sweeps: self.sweeps.clone(),
             methods,
-            figures: self.figures.clone(),
-            main_figures: self.main_figures.clone(),
+            metrics: self.metrics.clone(),
+            main_metrics: self.main_metrics.clone(),
             notes: self.notes.clone(),
         }
     }
@@ -141,9 +143,9 @@ impl Experiment {
         self.sweeps.retain(|name, _| in_use.contains(name));
     }
 
-    /// The figure that stands for a run where there is room for only one.
+    /// The metric that stands for a run where there is room for only one.
     pub fn headline(&self) -> &str {
-        self.main_figures.first().map_or("", String::as_str)
+        self.main_metrics.first().map_or("", String::as_str)
     }
 
     pub fn scenario_kind(&self) -> Option<&str> {
@@ -288,9 +290,9 @@ pub fn changes(base: &Settings, other: &Settings) -> Settings {
 
 /// The first of a scenario's notes, and how many more there are.
 pub fn shown_notes<'a>(notes: impl ExactSizeIterator<Item = &'a String>) -> Vec<String> {
-    let more = notes.len().saturating_sub(MOST_NOTES);
+    let more = notes.len().saturating_sub(MAX_NOTES);
     notes
-        .take(MOST_NOTES)
+        .take(MAX_NOTES)
         .cloned()
         .chain((more > 0).then(|| format!("and {more} more such")))
         .collect()

@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use brink_common::Settings;
-use brink_nn::Weights;
 use brink_rl::Job;
 use sha2::{Digest, Sha256};
 
-use crate::policy_file::LARGEST_BYTES;
-use crate::{PolicyFile, bytes_of};
+use crate::policy_file::MAX_POLICY_BYTES;
+use crate::{PolicyFile, read_limited};
 
 const PREFIX: &str = "policy-";
 /// Hexadecimal digits of the hash in a name.
@@ -29,7 +28,7 @@ impl InitialPolicy {
 
     /// The error reads on from the file's name.
     pub fn read(path: &Path) -> Result<Self, String> {
-        Self::from_bytes(&path.display().to_string(), bytes_of(path, LARGEST_BYTES)?)
+        Self::from_bytes(&path.display().to_string(), read_limited(path, MAX_POLICY_BYTES)?)
     }
 
     /// Takes back the bytes of the policy with this name.
@@ -43,7 +42,7 @@ impl InitialPolicy {
 
     fn from_bytes(origin: &str, bytes: Vec<u8>) -> Result<Self, String> {
         let file = PolicyFile::from_bytes(origin, &bytes).map_err(|error| error.to_string())?;
-        let architecture = &file.policy.layout.architecture;
+        let architecture = &file.policy.layout.actors[0].architecture;
         let network = (&architecture.hidden, architecture.activation, file.policy.sha256());
         let hash = Sha256::digest(serde_json::to_vec(&network).expect("this is plain data"));
         Ok(Self { name: format!("{PREFIX}{}", hex::encode(&hash[..DIGITS / 2])), file, bytes })
@@ -64,35 +63,23 @@ impl InitialPolicy {
         format!("{}/{name}.safetensors", Self::FOLDER)
     }
 
-    /// Why the job cannot start from it.
+    /// Checks that the job can start from it.
     pub fn check_fit(&self, job: &Job) -> Result<(), String> {
         let learning = job.learning().ok_or("a fixed policy has no weights")?;
         self.file.check_fit(job)?;
-        let own = &self.file.policy.layout;
-        let wanted = job.policy_layout(learning);
-        if own.architecture.hidden != wanted.architecture.hidden {
-            let widths = &own.architecture.hidden;
-            return Err(format!("its `actor_hidden` is {widths:?}: leave that key out"));
-        }
-        if own.architecture.activation != wanted.architecture.activation {
-            return Err("it has another `activation`: leave that key out".to_string());
-        }
-        if own.networks > wanted.networks {
-            return Err("it has an actor for each agent: leave `actor` out".to_string());
+        let wanted = learning.policy_layout(&job.env_spec);
+        for (own, wanted) in self.file.policy.layout.actors.iter().zip(&wanted.actors) {
+            if own.architecture.hidden != wanted.architecture.hidden {
+                let widths = &own.architecture.hidden;
+                return Err(format!("its `actor_hidden` is {widths:?}: leave that key out"));
+            }
+            if own.architecture.activation != wanted.architecture.activation {
+                return Err("it has another `activation`: leave that key out".to_string());
+            }
+            if own.networks > wanted.networks {
+                return Err("it has an actor for each agent: leave `actor` out".to_string());
+            }
         }
         self.file.check_held_out(job).map_err(|refusal| refusal.to_string())
-    }
-
-    /// Writes its weights over those of an untrained actor that it fits. A shared actor is copied to
-    /// every agent. A `log_std` is carried over where both have one.
-    pub fn copy_into(&self, actor: &mut Weights) {
-        let policy = &self.file.policy;
-        for network in 0..actor.networks() {
-            let source = policy.weights().parameters(policy.layout.network_of(network));
-            let target = actor.parameters_mut(network);
-            // The `log_std` comes last, so the parameters before it line up.
-            let shared = source.len().min(target.len());
-            target[..shared].copy_from_slice(&source[..shared]);
-        }
     }
 }

@@ -3,75 +3,106 @@
 use std::path::Path;
 
 use brink_common::legend::Legend;
-use brink_common::{BadInput, RunSpec};
+use brink_common::{BadInput, RunSpec, Stance};
 use brink_rl::tensors::{Format, ReadError, Tensors};
-use brink_rl::{Job, Policy, PolicyLayout};
+use brink_rl::{ActorLayout, InputRescaling, Job, Policy, PolicyLayout};
 use brink_sim::data::{Content, Timeline};
 use serde::{Deserialize, Serialize};
 
-use crate::data::Sort;
+use crate::data::DataKind;
 use crate::file::Draft;
-use crate::{Catalog, bytes_of, data};
+use crate::{Catalog, data, read_limited};
 
-const FORMAT: Format = Format { kind: "policy", version: 1 };
-/// Twice the largest actor that can be trained.
-pub(crate) const LARGEST_BYTES: u64 = 1 << 30;
+/// Format 2 adds groups of agents and action masks. A policy with neither is written in format 1,
+/// which every release reads.
+const FORMAT: Format = Format { kind: "policy", version: 2 };
+const PLAIN_FORMAT: Format = Format { version: 1, ..FORMAT };
+/// This is twice the largest actor that can be trained.
+pub(crate) const MAX_POLICY_BYTES: u64 = 1 << 30;
 
 pub struct PolicyFile {
     /// Its path, as the user gave it.
     pub name: String,
     pub policy: Policy,
     pub trained: RunSpec,
-    /// Of the scenario that it was trained in.
-    pub legend: Legend,
+    /// There is one for each group, from the scenario that it was trained in.
+    pub legends: Vec<Legend>,
+}
+
+/// The first group is described at the top, as the only one is in format 1.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    layout: FirstLayout,
+    trained: RunSpec,
+    legend: Legend,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    later_groups: Vec<GroupHeader>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Header {
-    layout: PolicyLayout,
-    trained: RunSpec,
+struct FirstLayout {
+    #[serde(flatten)]
+    actor: ActorLayout,
+    stance: Stance,
+}
+
+#[derive(Serialize, Deserialize)]
+struct GroupHeader {
+    layout: ActorLayout,
     legend: Legend,
 }
 
 impl PolicyFile {
     pub fn to_bytes(policy: &Policy, job: &Job) -> Vec<u8> {
         let mut tensors = Tensors::default();
-        tensors.insert_weights("actor", policy.weights());
-        let layout = policy.layout.clone();
-        let legend = job.scenario.legend(job.stance);
-        tensors.to_bytes(FORMAT, &Header { layout, trained: job.spec.clone(), legend })
+        policy.write(&mut tensors, "actor");
+        let PolicyLayout { actors, stance } = policy.layout.clone();
+        let groups = actors.into_iter().zip(job.scenario.legends(job.stance));
+        let mut later_groups: Vec<_> =
+            groups.map(|(layout, legend)| GroupHeader { layout, legend }).collect();
+        let GroupHeader { layout: actor, legend } = later_groups.remove(0);
+        let format =
+            if later_groups.is_empty() && !actor.is_masked { PLAIN_FORMAT } else { FORMAT };
+        let layout = FirstLayout { actor, stance };
+        tensors
+            .to_bytes(format, &Header { layout, trained: job.spec.clone(), legend, later_groups })
     }
 
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self, ReadError> {
-        let (Header { layout, trained, legend }, tensors) = Tensors::from_bytes(FORMAT, bytes)?;
+        let (header, tensors) = Tensors::from_bytes(FORMAT, bytes)?;
+        let Header { layout: FirstLayout { actor, stance }, trained, legend, later_groups } =
+            header;
+        let groups = [GroupHeader { layout: actor, legend }].into_iter().chain(later_groups);
+        let (actors, legends): (Vec<_>, _) = groups.map(|it| (it.layout, it.legend)).unzip();
         let damaged = |reason: &str| Err(ReadError::Damaged(reason.to_string()));
-        if !layout.is_sound() {
+        if !actors.iter().all(ActorLayout::is_valid) {
             return damaged("its network has an impossible shape");
         }
         // A file from elsewhere must not make Brink open other files.
-        let mut data_keys = trained.settings.iter().filter(|(key, _)| Sort::of_key(key).is_some());
-        if data_keys.any(|(_, value)| value.as_str().and_then(Sort::of_name).is_none()) {
+        let mut data_keys =
+            trained.settings.iter().filter(|(key, _)| DataKind::of_key(key).is_some());
+        if data_keys.any(|(_, value)| value.as_str().and_then(DataKind::of_name).is_none()) {
             return damaged("it names its data by a path");
         }
-        let weights = tensors.weights("actor", &layout.architecture, layout.networks)?;
-        Ok(Self { name: name.to_string(), policy: Policy::new(layout, weights), trained, legend })
+        let policy = Policy::read(&PolicyLayout { actors, stance }, &tensors, "actor")?;
+        Ok(Self { name: name.to_string(), policy, trained, legends })
     }
 
     pub fn read(path: &Path) -> Result<Self, BadInput> {
         let name = path.display().to_string();
         let read = |bytes: Vec<u8>| Self::from_bytes(&name, &bytes).map_err(|why| why.to_string());
-        bytes_of(path, LARGEST_BYTES)
+        read_limited(path, MAX_POLICY_BYTES)
             .and_then(read)
             .map_err(|why| BadInput(format!("{name} {why}")))
     }
 
-    /// The scenario that it was trained in.
+    /// Returns the scenario that it was trained in.
     pub fn draft(&self) -> Draft {
         Draft::from_scenario(&self.trained.settings, &self.name)
     }
 
-    /// The job of playing it in the draft's scenario, which it must fit. The episodes and the
-    /// seed are those of its own evaluation unless given.
+    /// Makes the job of playing it in the draft's scenario, which it must fit. The episodes and
+    /// the seed are those of its own evaluation unless given.
     pub fn job(
         &self,
         catalog: &Catalog,
@@ -84,6 +115,7 @@ impl PolicyFile {
         };
         let episodes = episodes.map(|count| ("evaluation.episodes", count.into(), "--episodes"));
         let mut more = Vec::from_iter(own("method.algorithm"));
+        more.extend(own("method.observation_stance"));
         more.extend(episodes.or(own("evaluation.episodes")));
         // Nothing is trained here, so the limits on an update's size should not bind.
         for (key, least) in [("method.episodes", 1.into()), ("method.critic_hidden", [1].into())] {
@@ -104,19 +136,26 @@ impl PolicyFile {
         Ok(job)
     }
 
-    /// The scales under which it plays the job. They follow a scenario's keys, but not a change of
-    /// data: one odd row of a file can move a scale a thousandfold.
-    pub fn legend_for(&self, job: &Job) -> Legend {
-        let given = job.scenario.legend(job.stance);
-        let has_same_data =
-            data::named_in(&self.trained.settings).eq(data::named_in(&job.spec.settings));
-        if has_same_data { given } else { Legend { inputs: self.legend.inputs.clone(), ..given } }
+    /// Returns the scales under which it plays the job. They follow a scenario's keys, but not a
+    /// change of data: one odd row of a file can move a scale a thousandfold.
+    pub fn legends_for(&self, job: &Job) -> Vec<Legend> {
+        let mut legends = job.scenario.legends(job.stance);
+        if !data::named_in(&self.trained.settings).eq(data::named_in(&job.spec.settings)) {
+            for (legend, own) in legends.iter_mut().zip(&self.legends) {
+                legend.inputs.clone_from(&own.inputs);
+            }
+        }
+        legends
     }
 
     pub fn into_policy_for(mut self, job: &Job) -> Policy {
-        let (own, given) = (self.legend_for(job).inputs, job.scenario.legend(job.stance).inputs);
-        if own != given {
-            self.policy.rereading = own.into_iter().zip(given).map(<[_; 2]>::from).collect();
+        let legends = self.legends_for(job).into_iter().zip(job.scenario.legends(job.stance));
+        for (rescalings, (own, given)) in self.policy.rescalings.iter_mut().zip(legends) {
+            if own.inputs != given.inputs {
+                let inputs = own.inputs.into_iter().zip(given.inputs);
+                *rescalings =
+                    inputs.map(|(trained, given)| InputRescaling { trained, given }).collect();
+            }
         }
         self.policy
     }
@@ -127,7 +166,8 @@ impl PolicyFile {
             let number = |key| spec.settings.get(key)?.as_f64();
             let dataset = data::find(spec.text("scenario.tasks_file")?)?;
             let Content::Tasks(tasks) = &dataset.content else { return None };
-            let (slots, slot_s) = (number("scenario.slots")?, number("scenario.slot_s")?);
+            let slots = number("scenario.slots")?;
+            let slot_s = number("scenario.slot_s")?;
             let cut =
                 Timeline::new(tasks, slots as u64, slot_s, number("scenario.held_out_share")?);
             Some((dataset.name.clone(), cut.0))
@@ -151,13 +191,13 @@ impl PolicyFile {
 
     /// Equal sizes are not enough: each number must also mean what it did in training.
     pub fn check_fit(&self, job: &Job) -> Result<(), String> {
-        self.policy.layout.check_fit(&job.shapes)?;
-        let own = &self.legend;
+        self.policy.layout.check_fit(&job.env_spec)?;
         let kind = self.trained.text("scenario.kind").unwrap_or_default();
         // Numbers without names mean the same only within one kind of scenario.
-        if kind != job.kind.name && *own == Legend::plain(&job.shapes) {
+        if kind != job.kind.name && self.legends[0] == Legend::plain(&job.env_spec.groups[0]) {
             return Err(format!("it was trained in {kind:?}, not in {:?}", job.kind.name));
         }
-        own.check_same_meaning(&job.scenario.legend(job.stance))
+        let mut legends = self.legends.iter().zip(job.scenario.legends(job.stance));
+        legends.try_for_each(|(own, given)| own.check_same_meaning(&given))
     }
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// Looks for a file of an experiment from `folder` upwards, since a run's own files lie below it.
-pub fn stored_near(stored_path: &str, folder: &Path) -> Result<PathBuf, String> {
+pub fn find_in_ancestors(stored_path: &str, folder: &Path) -> Result<PathBuf, String> {
     let folder = Path::new(".").join(folder).canonicalize();
     let ancestors = folder.iter().flat_map(|folder| folder.ancestors());
     ancestors.map(|ancestor| ancestor.join(stored_path)).find(|path| path.is_file()).ok_or_else(|| {
@@ -15,7 +15,7 @@ pub fn stored_near(stored_path: &str, folder: &Path) -> Result<PathBuf, String> 
 }
 
 /// Reads a file of at most `max_bytes`. The error is worded to follow the file's name.
-pub fn bytes_of(path: &Path, max_bytes: u64) -> Result<Vec<u8>, String> {
+pub fn read_limited(path: &Path, max_bytes: u64) -> Result<Vec<u8>, String> {
     let too_large = || format!("is over the limit of {} MiB", max_bytes >> 20);
     let unreadable = |error| format!("cannot be read: {error}");
     let file = std::fs::File::open(path).map_err(unreadable)?;

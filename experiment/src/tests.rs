@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use brink_common::keys;
 use brink_common::keys::{Keys, Table, any};
-use brink_common::{Environment, RunId, RunSpec, Scenario, ScenarioKind, Settings, Shapes, Stance};
+use brink_common::{
+    EnvSpec, Environment, RunId, RunSpec, Scenario, ScenarioKind, Settings, Stance,
+};
 use brink_sim::noma;
 
 use super::*;
@@ -184,8 +186,8 @@ impl Scenario for LaterScenario {
         self.base.keys().into_iter().chain(self.new_keys.clone()).collect()
     }
 
-    fn shapes(&self, stance: Stance) -> Shapes {
-        self.base.shapes(stance)
+    fn env_spec(&self, stance: Stance) -> EnvSpec {
+        self.base.env_spec(stance)
     }
 
     fn environment(&self, seed: u64, stance: Stance) -> Box<dyn Environment> {

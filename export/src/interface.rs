@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use brink_common::Distribution;
 use brink_common::legend::{Bound, Decoding, Legend};
-use brink_rl::PolicyLayout;
+use brink_rl::ActorLayout;
 use serde::Serialize;
 
 use crate::graph::INTERNAL_PREFIX;
 use crate::onnx::ElementType;
-use crate::{AGENT, OBSERVATION};
+use crate::{ACTION_MASK, AGENT, OBSERVATION};
 
 #[derive(Debug, Serialize)]
 pub struct Interface {
@@ -18,6 +18,10 @@ pub struct Interface {
     /// The number of agents, if each has its own network. The input `agent` then picks one for each
     /// row.
     pub agents: Option<usize>,
+    /// The columns of the input `action_mask`, if the policy was trained with masks. It has 1 for
+    /// each allowed choice of each categorical output, in order, and 0 for the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action_mask: Option<usize>,
     pub outputs: Vec<ActionOutput>,
     #[serde(skip)]
     columns: HashMap<String, usize>,
@@ -44,7 +48,7 @@ pub struct ActionOutput {
 
 impl Interface {
     /// Fails unless the legend explains this layout's numbers.
-    pub(crate) fn new(layout: &PolicyLayout, legend: &Legend) -> Result<Self, String> {
+    pub(crate) fn new(layout: &ActorLayout, legend: &Legend) -> Result<Self, String> {
         let widths = layout.heads.iter().map(|head| (head, head.distribution.action_width()));
         let heads: Vec<_> = widths.flat_map(|(head, width)| vec![head; width]).collect();
         if legend.inputs.len() != layout.architecture.inputs || legend.outputs.len() != heads.len()
@@ -52,10 +56,11 @@ impl Interface {
             return Err("its legend has other numbers than its network".to_string());
         }
         let agents = Some(layout.networks).filter(|&networks| networks > 1);
+        let action_mask = layout.is_masked.then(|| layout.agent_group(1).mask());
         let mut interface =
-            Self { inputs: vec![], agents, outputs: vec![], columns: HashMap::new() };
+            Self { inputs: vec![], agents, action_mask, outputs: vec![], columns: HashMap::new() };
         legend.inputs.iter().for_each(|input| interface.add_input(&input.name, &input.unit));
-        let mut used_names = HashSet::from(["", OBSERVATION, AGENT]);
+        let mut used_names = HashSet::from(["", OBSERVATION, AGENT, ACTION_MASK]);
         for (output, head) in legend.outputs.iter().zip(heads) {
             let name = &output.name;
             let element = match (&output.decoding, head.distribution) {

@@ -19,23 +19,29 @@ const OPSET: i64 = 13;
 
 const OBSERVATION: &str = "observation";
 const AGENT: &str = "agent";
+const ACTION_MASK: &str = "action_mask";
 
-/// Returns the model's bytes and its interface. `legend` describes the scenario that the model is
-/// for, and `trained` is only recorded in the metadata.
+/// Returns the bytes and the interface of one group's model. `legend` describes that group in the
+/// scenario that the model is for, and `trained` is only recorded in the metadata.
 pub fn to_onnx(
     policy: &Policy,
+    group: usize,
     legend: &Legend,
     trained: &RunSpec,
 ) -> Result<(Vec<u8>, Interface), String> {
-    let interface = Interface::new(&policy.layout, legend)?;
+    let layout = &policy.layout.actors[group];
+    let interface = Interface::new(layout, legend)?;
     let mut graph = Graph { name: "actor".to_string(), ..Graph::default() };
     graph.add_input(OBSERVATION, ElementType::Float32, Some(interface.inputs.len()));
     if interface.agents.is_some() {
         graph.add_input(AGENT, ElementType::Int64, None);
     }
+    if let Some(flags) = interface.action_mask {
+        graph.add_input(ACTION_MASK, ElementType::Float32, Some(flags));
+    }
     let inputs = stages::scale_inputs(&mut graph, &legend.inputs, &interface);
-    let outputs = stages::forward(&mut graph, policy, inputs);
-    stages::decode_actions(&mut graph, policy, legend, &interface, &outputs);
+    let outputs = stages::forward(&mut graph, &policy.weights()[group], inputs);
+    stages::decode_actions(&mut graph, layout, legend, &interface, &outputs);
 
     let metadata = [
         ("inputs", json!(interface.inputs).to_string()),

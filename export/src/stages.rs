@@ -4,11 +4,12 @@ use std::f64::consts::LOG10_E;
 use std::mem::discriminant;
 
 use brink_common::legend::{Bound, Curve, Decoding, Input, Legend};
-use brink_nn::{Activation, TensorSpec};
-use brink_rl::Policy;
+use brink_nn::{Activation, TensorSpec, Weights};
+use brink_rl::distribution::FORBIDDEN_LOGIT;
+use brink_rl::{ActorLayout, HeadColumns};
 
 use crate::onnx::{ElementType, Graph};
-use crate::{AGENT, Interface, OBSERVATION};
+use crate::{ACTION_MASK, AGENT, Interface, OBSERVATION};
 
 /// Turns physical quantities into the network's inputs. Those with the same curve go through it
 /// together.
@@ -67,13 +68,13 @@ pub fn scale_inputs(graph: &mut Graph, inputs: &[Input], interface: &Interface) 
 
 /// Adds the network, whose outputs are the means before tanh, and the logits. With a network for
 /// each agent, every row is a batch of its own.
-pub fn forward(graph: &mut Graph, policy: &Policy, mut value: String) -> String {
-    let architecture = &policy.layout.architecture;
-    let networks = policy.layout.networks;
+pub fn forward(graph: &mut Graph, weights: &Weights, mut value: String) -> String {
+    let architecture = weights.architecture();
+    let networks = weights.networks();
     let parameters =
         |graph: &mut Graph, shape: [usize; 2], source_index: &dyn Fn(usize) -> usize| {
             let of_network = |network| {
-                let all = policy.weights().parameters(network);
+                let all = weights.parameters(network);
                 (0..shape[0] * shape[1]).map(move |index| all[source_index(index)])
             };
             let values = (0..networks).flat_map(of_network);
@@ -108,21 +109,36 @@ pub fn forward(graph: &mut Graph, policy: &Policy, mut value: String) -> String 
     row_axis.map_or(value.clone(), |axis| graph.apply("Squeeze", &[&value, &axis]))
 }
 
+/// Lowers the logits of a head's forbidden choices. If it allows none, it keeps them all.
+fn mask_logits(graph: &mut Graph, logits: &str, head: &HeadColumns) -> String {
+    let flags = graph.columns(ACTION_MASK, head.mask.clone());
+    let choices = head.mask.len();
+    let ones = graph.float_constant(&[choices, 1], std::iter::repeat_n(1.0, choices));
+    let allowed = graph.apply("MatMul", &[&flags, &ones]);
+    let allows_any = graph.apply_with_constant("Min", &allowed, &[1.0]);
+    let is_forbidden = graph.apply("Sub", &[&allows_any, &flags]);
+    let offsets = graph.apply_with_constant("Mul", &is_forbidden, &[FORBIDDEN_LOGIT.into()]);
+    graph.apply("Add", &[logits, &offsets])
+}
+
 /// Adds the outputs: the mode of each head's distribution, in physical units.
 pub fn decode_actions(
     graph: &mut Graph,
-    policy: &Policy,
+    layout: &ActorLayout,
     legend: &Legend,
     interface: &Interface,
     outputs: &str,
 ) {
-    for head in policy.layout.places() {
+    for head in layout.head_columns() {
         for (component, column) in head.action.clone().zip(head.output.clone()) {
-            let mode = if head.is_continuous() {
+            let mode = if head.head.is_continuous() {
                 let mean = graph.column(outputs, column);
                 graph.apply("Tanh", &[&mean])
             } else {
-                let logits = graph.columns(outputs, head.output.clone());
+                let mut logits = graph.columns(outputs, head.output.clone());
+                if layout.is_masked {
+                    logits = mask_logits(graph, &logits, &head);
+                }
                 graph.apply_with_attributes("ArgMax", &[&logits], &[("axis", 1), ("keepdims", 0)])
             };
             let output = &legend.outputs[component];

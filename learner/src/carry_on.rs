@@ -6,7 +6,7 @@ use brink_experiment::{EPISODES_KEY, Origin};
 use brink_rl::method::Learning;
 
 use crate::Training;
-use crate::training::MOST_CURVE_ROWS;
+use crate::training::MAX_CURVE_ROWS;
 
 /// Returns whether the origin's checkpoint after so many updates is also one of this run's.
 pub(crate) fn is_shared(learning: &Learning, origin: &Origin, updates: u64) -> bool {
@@ -17,8 +17,8 @@ pub(crate) fn is_shared(learning: &Learning, origin: &Origin, updates: u64) -> b
 impl Training {
     /// Makes the origin's history this run's own, as far as its evaluations allow.
     pub(crate) fn take_over(&mut self, origin: &Origin) {
-        let updates_per_row = self.learning.schedule.updates().div_ceil(MOST_CURVE_ROWS);
-        self.history.curve.regroup(updates_per_row);
+        let updates_per_row = self.learning.schedule.updates().div_ceil(MAX_CURVE_ROWS);
+        self.history.curve.downsample(updates_per_row);
         let updates = self.history.updates;
         if self.job.evaluation.periodic_episodes == 0 {
             self.history.periodic.retain(|_| false);

@@ -3,13 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use brink_common::{Curve, Halt, RunId};
-use brink_rl::Job;
+use brink_common::{Halt, LearningCurve, RunId};
 use brink_rl::method::Learning;
 use brink_rl::tensors::{Format, ReadError, Tensors};
+use brink_rl::{Job, StateDict};
 use serde::{Deserialize, Serialize};
 
-use crate::trainer::Saved;
 use crate::training::History;
 use crate::{Device, Training};
 
@@ -25,7 +24,7 @@ struct Header<H> {
     replay: Vec<Range<u64>>,
 }
 
-fn shape(curve: &Curve) -> Vec<usize> {
+fn shape(curve: &LearningCurve) -> Vec<usize> {
     vec![curve.marks.len(), curve.names.len()]
 }
 
@@ -36,7 +35,8 @@ impl Training {
         run: &RunId,
         replay: Vec<Range<u64>>,
     ) -> Result<Vec<u8>, Halt> {
-        let Saved { mut tensors, steps } = self.trainer.as_ref().ok_or(Halt::Stopped)?.save();
+        let StateDict { mut tensors, steps } =
+            self.trainer.as_ref().ok_or(Halt::Stopped)?.state_dict();
         self.save_policies(&mut tensors);
         let history = &self.history;
         for (name, curve) in [("curve", &history.curve), ("periodic", &history.periodic)] {
@@ -51,7 +51,8 @@ impl Training {
 
     /// Also returns the replay segments that it lists, which are still to be read.
     pub(crate) fn from_checkpoint(
-        (job, learning): (&Arc<Job>, &Learning),
+        job: &Arc<Job>,
+        learning: &Learning,
         run: &RunId,
         device: Device,
         bytes: &[u8],
@@ -64,12 +65,12 @@ impl Training {
         for (name, curve) in [("curve", &mut history.curve), ("periodic", &mut history.periodic)] {
             curve.values = tensors.get(name, &shape(curve))?.to_vec();
         }
-        let saved = Saved { tensors, steps: header.steps };
-        let training = Self::load(job, learning, device, history, &saved)?;
-        let (History { updates, curve, periodic, .. }, all) =
-            (&training.history, &training.columns);
-        let takes = |curve: &Curve, names: &[String]| {
-            curve.columns_of(names, vec![0.0; names.len()]).len() == curve.names.len()
+        let state = StateDict { tensors, steps: header.steps };
+        let training = Self::load(job, learning, device, history, &state)?;
+        let History { updates, curve, periodic, .. } = &training.history;
+        let all = &training.columns;
+        let takes = |curve: &LearningCurve, names: &[String]| {
+            curve.select_columns(names, vec![0.0; names.len()]).len() == curve.names.len()
         };
         let is_begun = *updates == 0 || !curve.marks.is_empty();
         if !(is_begun && takes(curve, all) && takes(periodic, &all[..job.kind.figures.len()])) {

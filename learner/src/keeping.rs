@@ -4,13 +4,13 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use brink_common::{BadInput, Halt};
-use brink_rl::method::{Learning, Selected};
+use brink_rl::StateDict;
+use brink_rl::method::{Learning, PolicySelection};
+use brink_rl::replay::ReplayBuffer;
 use brink_rl::tensors::ReadError;
 use brink_store::{CheckpointName, RunFiles, SegmentName, StoreError};
 
-use crate::replay::Replay;
 use crate::session::Abort;
-use crate::training::initial_state;
 use crate::{Session, Training, carry_on};
 
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -67,7 +67,7 @@ impl Session<'_> {
         let previous = previous.filter(|saved| saved.segments.is_empty() || !buffered.is_empty());
         let updates = training.history.updates;
         let name = attempt.write_checkpoint(updates, bytes, previous.map(|saved| saved.name))?;
-        if job.learning().and_then(Learning::off_policy).is_some() {
+        if job.learning().is_some_and(|learning| learning.replay.is_some()) {
             attempt.prune_segments(
                 previous.iter().flat_map(|saved| &saved.segments).chain(&segments),
             )?;
@@ -99,7 +99,8 @@ impl Session<'_> {
                 continue;
             };
             training.take_over(origin);
-            if learning.policies.select == Selected::Best && !training.history.is_best_exact {
+            if learning.policies.select == PolicySelection::Best && !training.history.is_best_exact
+            {
                 obstacle = Some(
                     "the earlier run's periodic evaluations cannot tell this run's best policy",
                 );
@@ -125,8 +126,9 @@ impl Session<'_> {
         let job = self.job.clone();
         let (sender, receiver) = channel();
         std::thread::spawn(move || {
-            let saved =
-                job.learning().map(|learning| initial_state(&job, learning, policy.as_ref()));
+            let saved = job.learning().map(|learning| {
+                StateDict::untrained(&job, learning, policy.as_ref().map(|it| &it.file.policy))
+            });
             saved.map(|saved| sender.send(saved).is_ok())
         });
         loop {
@@ -180,7 +182,7 @@ impl Session<'_> {
         let unreadable =
             |error| LoadError::Unreadable { path: files.describe_checkpoint(name), error };
         let (mut training, listed) =
-            Training::from_checkpoint((job, learning), files.id, self.device, &bytes)
+            Training::from_checkpoint(job, learning, files.id, self.device, &bytes)
                 .map_err(unreadable)?;
         let segments: Vec<_> = listed
             .into_iter()
@@ -189,7 +191,7 @@ impl Session<'_> {
         for segment in &segments {
             let added = match files.read_segment(segment)? {
                 Some(bytes) => {
-                    training.replay.add_segment((job, files.id), &segment.episodes, &bytes)
+                    training.replay.add_segment(job, files.id, &segment.episodes, &bytes)
                 }
                 // Segments are pruned after the checkpoints that list them.
                 None if !files.checkpoints()?.contains(&name) => return Err(LoadError::Pruned),
@@ -203,7 +205,8 @@ impl Session<'_> {
         let updates = training.history.updates;
         // Release 0.1.0 left no replay with a last checkpoint, which only further updates need.
         let needs_no_replay = segments.is_empty() && updates == learning.schedule.updates();
-        if training.replay.episodes() != Replay::needed(learning, updates) && !needs_no_replay {
+        if training.replay.episodes() != ReplayBuffer::needed(learning, updates) && !needs_no_replay
+        {
             if segments.is_empty() && *files.id != self.attempt.id {
                 return Err(LoadError::NoReplay);
             }

@@ -38,7 +38,7 @@ pub struct Session<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum SessionOutcome {
     Finished(RunResult),
     /// The cause has been stored.
     Failed(String),
@@ -66,19 +66,19 @@ impl From<StoreError> for Abort {
 impl Session<'_> {
     /// Blocks until the run ends or is stopped. After a store's error the run is as its last
     /// checkpoint left it, and can be tried again.
-    pub fn run(&self) -> Result<Outcome, StoreError> {
+    pub fn run(&self) -> Result<SessionOutcome, StoreError> {
         let mut reporter = Reporter::new(self);
         let ended = catch_unwind(AssertUnwindSafe(|| self.complete(&mut reporter)));
         let ended = ended.unwrap_or_else(|panic| Err(self.device.halt_from(panic).into()));
         match ended {
-            Ok(result) => Ok(Outcome::Finished(result)),
+            Ok(result) => Ok(SessionOutcome::Finished(result)),
             Err(Abort::Store(error)) => Err(error),
             Err(Abort::Halt(Halt::Failed(cause))) => {
-                self.attempt.fail(&cause).map(|()| Outcome::Failed(cause))
+                self.attempt.fail(&cause).map(|()| SessionOutcome::Failed(cause))
             }
             Err(Abort::Halt(Halt::Stopped)) => {
                 self.attempt.report(&Progress { stopped: true, ..reporter.progress })?;
-                Ok(Outcome::Stopped)
+                Ok(SessionOutcome::Stopped)
             }
         }
     }
@@ -93,19 +93,27 @@ impl Session<'_> {
             );
         }
         let policy = training.as_ref().map(|training| training.selected().0);
-        let episodes = (Purpose::Evaluation, job.evaluation.episodes);
-        let metrics = evaluate(self.rollouts, (job, policy), episodes, self.stop, |played| {
-            if training.is_some() {
-                self.observer.evaluated(played);
-            }
-            reporter.update(training.as_ref().map_or(played, Training::episodes_done));
-        })?;
+        let episodes = job.evaluation.episodes;
+        let metrics = evaluate(
+            self.rollouts,
+            job,
+            policy,
+            Purpose::Evaluation,
+            episodes,
+            self.stop,
+            |played| {
+                if training.is_some() {
+                    self.observer.evaluated(played);
+                }
+                reporter.update(training.as_ref().map_or(played, Training::episodes_done));
+            },
+        )?;
         let history = training.as_ref().map(|training| &training.history);
         Ok(self.attempt.finish(Artifacts {
             spec: &job.spec,
             policies: training.as_ref().map(Training::policies),
-            figure_names: job.kind.figures,
-            figures: &metrics,
+            metric_names: job.kind.figures,
+            metrics: &metrics,
             train_s: history.map_or(0.0, |history| history.train_s),
             builds: history
                 .map_or(vec![self.attempt.build.clone()], |history| history.builds.clone()),
@@ -122,7 +130,7 @@ impl Session<'_> {
         }
         reporter.begin(&training)?;
         let mut saved_at = Instant::now();
-        let headline = self.job.main_figures()[0];
+        let headline = self.job.main_metrics()[0];
         loop {
             let advanced = match training.is_done() {
                 true => Ok(()),
@@ -130,7 +138,7 @@ impl Session<'_> {
                 false => training.advance(self.rollouts, self.stop),
             };
             let history = &training.history;
-            reporter.progress.figure =
+            reporter.progress.metric =
                 history.periodic.latest(headline).or(history.curve.latest(headline));
             reporter.update(training.episodes_done());
             if let Err(failure @ Halt::Failed(_)) = advanced {

@@ -4,22 +4,19 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use brink_common::{Curve, Guidance, Halt, Purpose, Stop, Trajectory, mean_rows};
-use brink_experiment::InitialPolicy;
-use brink_rl::method::{Family, Learning};
+use brink_common::{Guidance, Halt, LearningCurve, Purpose, Stop, Trajectory, mean_rows};
+use brink_rl::method::Learning;
+use brink_rl::replay::ReplayBuffer;
 use brink_rl::tensors::{ReadError, Tensors};
-use brink_rl::{Assignment, Delivery, Job, Policy, Rollouts};
+use brink_rl::{Assignment, Delivery, Device, Job, Policy, Rollouts, StateDict, Trainer};
 use brink_store::Build;
 use serde::{Deserialize, Serialize};
 use tracing::{Span, debug_span};
 
-use crate::replay::Replay;
-use crate::trainer::{Saved, Trainer};
 use crate::validation::Best;
-use crate::{Device, off_policy, ppo};
 
 /// Past this many updates a row is the mean of several, so memory and checkpoints stay bounded.
-pub(crate) const MOST_CURVE_ROWS: u64 = 4096;
+pub(crate) const MAX_CURVE_ROWS: u64 = 4096;
 /// The best policy's name in a checkpoint.
 const BEST: &str = "best";
 
@@ -27,8 +24,8 @@ const BEST: &str = "best";
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
     pub updates: u64,
-    pub curve: Curve,
-    pub periodic: Curve,
+    pub curve: LearningCurve,
+    pub periodic: LearningCurve,
     /// The best of the scheduled periodic evaluations so far.
     #[serde(default)]
     pub best: Option<Best>,
@@ -38,7 +35,7 @@ pub struct History {
     pub is_best_exact: bool,
     pub train_s: f64,
     pub builds: Vec<Build>,
-    /// Where the updates were computed, in order of first use.
+    /// These say where the updates were computed, in order of first use.
     pub devices: Vec<String>,
 }
 
@@ -46,37 +43,38 @@ pub struct Training {
     pub(crate) job: Arc<Job>,
     pub(crate) learning: Learning,
     device: Device,
-    /// `None` once an update has been broken off.
+    /// This is `None` once an update has been broken off.
     pub(crate) trainer: Option<Box<dyn Trainer>>,
-    /// The newest weights last, after the `policy_lag` versions that still have to play.
+    /// The newest weights come last, after the `policy_lag` versions that still have to play.
     pub(crate) versions: VecDeque<Arc<Policy>>,
     /// The policy that `history.best` is of.
     pub(crate) best_policy: Option<Arc<Policy>>,
-    pub(crate) replay: Replay,
+    pub(crate) replay: ReplayBuffer,
     /// The coming updates, in order: the trace of each, and its episodes.
     orders: VecDeque<(Span, Box<dyn Delivery>)>,
-    /// What an update yields for the curve, the scenario's figures first.
+    /// These name what an update yields for the curve, the scenario's metrics first.
     pub(crate) columns: Vec<String>,
     pub history: History,
 }
 
 impl Training {
     pub fn new(job: &Arc<Job>, learning: &Learning, device: Device) -> Self {
-        Self::starting_from(job, learning, device, &initial_state(job, learning, None))
+        Self::starting_from(job, learning, device, &StateDict::untrained(job, learning, None))
     }
 
-    /// `saved` is from [`initial_state`].
+    /// `state` is from [`StateDict::untrained`].
     pub(crate) fn starting_from(
         job: &Arc<Job>,
         learning: &Learning,
         device: Device,
-        saved: &Saved,
+        state: &StateDict,
     ) -> Self {
         let history = History { is_best_exact: true, ..History::default() };
-        let mut training = Self::load(job, learning, device, history, saved)
+        let mut training = Self::load(job, learning, device, history, state)
             .expect("fresh tensors fit their own job");
-        training.history.curve = Curve::new(training.columns.clone());
-        training.history.periodic = Curve::new(training.columns[..job.kind.figures.len()].into());
+        training.history.curve = LearningCurve::new(training.columns.clone());
+        training.history.periodic =
+            LearningCurve::new(training.columns[..job.kind.figures.len()].into());
         training
     }
 
@@ -86,36 +84,29 @@ impl Training {
         learning: &Learning,
         device: Device,
         history: History,
-        saved: &Saved,
+        state: &StateDict,
     ) -> Result<Self, ReadError> {
-        let trainer = device.trainer(job, learning, saved)?;
-        let layout = job.policy_layout(learning);
-        let mut versions = VecDeque::new();
-        for age in (1..=learning.schedule.policy_lag.min(history.updates)).rev() {
-            let weights =
-                saved.tensors.weights(&lagged(age), &layout.architecture, layout.networks)?;
-            versions.push_back(Arc::new(Policy::new(layout.clone(), weights)));
-        }
-        let best_policy = history
-            .best
-            .as_ref()
-            .map(|_| saved.tensors.weights(BEST, &layout.architecture, layout.networks));
-        let best_policy =
-            best_policy.transpose()?.map(|weights| Arc::new(Policy::new(layout.clone(), weights)));
-        versions.push_back(Arc::new(Policy::new(layout, trainer.actor())));
-        let replay = Replay::starting_at(Replay::needed(learning, history.updates).start);
+        let trainer = device.trainer(job, state)?;
+        let layout = learning.policy_layout(&job.env_spec);
+        let read = |name: &str| Policy::read(&layout, &state.tensors, name).map(Arc::new);
+        let ages = (1..=learning.schedule.policy_lag.min(history.updates)).rev();
+        let mut versions =
+            ages.map(|age| read(&lagged(age))).collect::<Result<VecDeque<_>, _>>()?;
+        let best_policy = history.best.as_ref().map(|_| read(BEST)).transpose()?;
+        versions.push_back(Arc::new(Policy::new(layout, trainer.actors())));
+        let replay =
+            ReplayBuffer::starting_at(ReplayBuffer::needed(learning, history.updates).start);
         let choices = ["asked", "policy"].iter().chain(job.kind.candidates);
-        let choices = choices.filter(|_| learning.master.is_some());
-        let columns = (job.kind.figures.iter().chain(trainer.statistics()))
+        let choices = choices.filter(|_| learning.guidance.is_some());
+        let columns = (job.kind.figures.iter().chain(learning.kind.metrics))
             .map(|name| name.to_string())
             .chain(choices.map(|choice| format!("master_{choice}")))
             .collect();
-        let (job, learning, trainer) = (job.clone(), learning.clone(), Some(trainer));
         Ok(Self {
-            job,
-            learning,
+            job: job.clone(),
+            learning: learning.clone(),
             device,
-            trainer,
+            trainer: Some(trainer),
             versions,
             best_policy,
             replay,
@@ -125,13 +116,13 @@ impl Training {
         })
     }
 
-    /// The actors besides the newest: the best, and those that still have to play.
+    /// Writes the policies besides the newest: the best, and those that still have to play.
     pub(crate) fn save_policies(&self, tensors: &mut Tensors) {
         if let Some(policy) = &self.best_policy {
-            tensors.insert_weights(BEST, policy.weights());
+            policy.write(tensors, BEST);
         }
         for (age, policy) in self.versions.iter().rev().enumerate().skip(1) {
-            tensors.insert_weights(&lagged(age as u64), policy.weights());
+            policy.write(tensors, &lagged(age as u64));
         }
     }
 
@@ -147,7 +138,7 @@ impl Training {
         self.history.updates == self.learning.schedule.updates() && !self.is_evaluation_due()
     }
 
-    /// One update, or the periodic evaluation that is due before it.
+    /// Makes one update, or the periodic evaluation that is due before it.
     pub fn advance(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
         let updates = self.history.updates;
         let advanced = match self.is_evaluation_due() {
@@ -161,8 +152,9 @@ impl Training {
     }
 
     fn update(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
-        let (schedule, index, start) =
-            (&self.learning.schedule, self.history.updates, Instant::now());
+        let schedule = &self.learning.schedule;
+        let index = self.history.updates;
+        let start = Instant::now();
         let oldest = schedule.version_for(index);
         let playable = schedule.updates().min(index + schedule.policy_lag + 1);
         for update in index + self.orders.len() as u64..playable {
@@ -181,38 +173,40 @@ impl Training {
         let (span, delivery) =
             self.orders.pop_front().expect("this update's episodes were ordered");
         let episodes = delivery.collect(stop).inspect_err(|_| self.orders.clear())?;
-        let mut row = mean_rows(episodes.iter().map(|episode| &episode.figures[..]));
-        let paths: Vec<_> = episodes.into_iter().filter_map(|episode| episode.trajectory).collect();
+        let mut row = mean_rows(episodes.iter().map(|episode| &episode.metrics[..]));
+        let trajectories: Vec<_> =
+            episodes.into_iter().filter_map(|episode| episode.trajectory).collect();
 
         let mut trainer = self.trainer.take().ok_or(Halt::Stopped)?;
-        // Taken like the trainer, so that a broken update leaves no replay to be stored.
+        // It is taken like the trainer, so that a broken update leaves no replay to be stored.
         let mut replay = std::mem::take(&mut self.replay);
-        let paths = match self.learning.off_policy() {
-            Some(method) => replay.add(paths, method.keys.replay_episodes),
-            None => &paths,
+        let trajectories = match &self.learning.replay {
+            Some(keys) => replay.add(trajectories, keys.replay_episodes),
+            None => &trajectories,
         };
-        let statistics =
-            debug_span!(parent: &span, "learn").in_scope(|| trainer.update(index, paths, stop))?;
-        let actor = trainer.actor();
-        let mut named = trainer.statistics().iter().zip(&statistics);
-        let culprit = named.find(|(_, value)| !value.is_finite()).map(|(name, _)| *name);
-        if let Some(name) = culprit.or((!actor.is_finite()).then_some("a weight of the actor")) {
+        let metrics = debug_span!(parent: &span, "learn")
+            .in_scope(|| trainer.update(index, trajectories, stop))?;
+        let actors = trainer.actors();
+        let is_finite = actors.iter().all(|weights| weights.is_finite());
+        let mut named = self.learning.kind.metrics.iter().zip(&metrics);
+        let non_finite = named.find(|(_, value)| !value.is_finite()).map(|(name, _)| *name);
+        if let Some(name) = non_finite.or((!is_finite).then_some("a weight of the actor")) {
             return Err(Halt::Failed(format!("{name} is not finite: try lower learning rates")));
         }
         self.trainer = Some(trainer);
-        self.versions.push_back(Arc::new(Policy::new(self.policy().layout.clone(), actor)));
+        self.versions.push_back(Arc::new(Policy::new(self.policy().layout.clone(), actors)));
         self.versions.drain(..(schedule.version_for(index + 1) - oldest) as usize);
 
-        row.extend(statistics);
-        if self.learning.master.is_some() {
-            row.extend(master_shares(paths, self.job.kind.candidates.len()));
+        row.extend(metrics);
+        if self.learning.guidance.is_some() {
+            row.extend(guidance_fractions(trajectories, self.job.kind.candidates.len()));
         }
-        if !Replay::needed(&self.learning, index + 1).is_empty() {
+        if !ReplayBuffer::needed(&self.learning, index + 1).is_empty() {
             self.replay = replay;
         }
         let mark = (index + 1, schedule.episodes_after(index + 1));
-        let row = self.history.curve.columns_of(&self.columns, row);
-        match index % schedule.updates().div_ceil(MOST_CURVE_ROWS) {
+        let row = self.history.curve.select_columns(&self.columns, row);
+        match index % schedule.updates().div_ceil(MAX_CURVE_ROWS) {
             0 => self.history.curve.push(mark, &row),
             earlier => self.history.curve.average_in(mark, &row, earlier + 1),
         }
@@ -225,37 +219,15 @@ impl Training {
     }
 }
 
-/// The networks before the first update. `policy` must fit the job.
-pub(crate) fn initial_state(
-    job: &Job,
-    learning: &Learning,
-    policy: Option<&InitialPolicy>,
-) -> Saved {
-    let (mut saved, actors) = match &learning.family {
-        Family::Ppo(keys) => (ppo::untrained(job, learning, keys), &["actor"][..]),
-        Family::OffPolicy(_) => {
-            (off_policy::untrained(job, learning), &["actor", "actor.target"][..])
-        }
-    };
-    if let Some(policy) = policy {
-        let layout = job.policy_layout(learning);
-        let untrained = saved.tensors.weights("actor", &layout.architecture, layout.networks);
-        let mut weights = untrained.expect("every algorithm has an actor");
-        policy.copy_into(&mut weights);
-        actors.iter().for_each(|name| saved.tensors.insert_weights(name, &weights));
-    }
-    saved
-}
-
 fn lagged(age: u64) -> String {
     format!("lagged.{age}")
 }
 
-/// The shares of slots in which the master was asked, kept the policy's action, and chose each
-/// candidate.
-fn master_shares(paths: &[Trajectory], candidates: usize) -> Vec<f64> {
+/// Returns the fractions of slots in which the master was asked, kept the policy's action, and chose
+/// each candidate.
+fn guidance_fractions(trajectories: &[Trajectory], candidates: usize) -> Vec<f64> {
     let mut counts = vec![0.0; 2 + candidates];
-    for guidance in paths.iter().flat_map(|path| &path.guidance) {
+    for guidance in trajectories.iter().flat_map(|trajectory| &trajectory.guidance) {
         match *guidance {
             Guidance::NotAsked => continue,
             Guidance::KeptPolicy => counts[1] += 1.0,
@@ -263,6 +235,6 @@ fn master_shares(paths: &[Trajectory], candidates: usize) -> Vec<f64> {
         }
         counts[0] += 1.0;
     }
-    let slots: usize = paths.iter().map(|path| path.slots).sum();
+    let slots: usize = trajectories.iter().map(|trajectory| trajectory.slots).sum();
     counts.into_iter().map(|count| count / slots as f64).collect()
 }

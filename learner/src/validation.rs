@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use brink_common::{Halt, Purpose, Stop, mean_rows};
-use brink_rl::method::Selected;
+use brink_rl::method::PolicySelection;
 use brink_rl::{Policy, Rollouts};
 use brink_store::TrainedPolicies;
 use serde::{Deserialize, Serialize};
@@ -44,11 +44,20 @@ impl Training {
     /// Runs a periodic evaluation of the newest policy, and remembers it if it is the best so far.
     pub(crate) fn validate(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
         let policy = self.policy().clone();
-        let episodes = (Purpose::Validation, self.job.evaluation.periodic_episodes);
-        let metrics = evaluate(rollouts, (&self.job, Some(&policy)), episodes, stop, drop)?;
+        let episodes = self.job.evaluation.periodic_episodes;
+        let metrics = evaluate(
+            rollouts,
+            &self.job,
+            Some(&policy),
+            Purpose::Validation,
+            episodes,
+            stop,
+            drop,
+        )?;
         let updates = self.history.updates;
         let names = &self.columns[..self.job.kind.figures.len()];
-        let row = self.history.periodic.columns_of(names, mean_rows(metrics.chunks(names.len())));
+        let row =
+            self.history.periodic.select_columns(names, mean_rows(metrics.chunks(names.len())));
         self.history.periodic.push((updates, self.episodes_done()), &row);
 
         // A last evaluation that is off the schedule would not take place in a longer run, so it
@@ -95,7 +104,7 @@ impl Training {
 
     /// Returns the policy that `select` names, with its validation metrics, once training is done.
     pub fn selected(&self) -> (&Arc<Policy>, BTreeMap<String, f32>) {
-        let best = self.best().filter(|_| self.learning.policies.select == Selected::Best);
+        let best = self.best().filter(|_| self.learning.policies.select == PolicySelection::Best);
         best.unwrap_or_else(|| (self.policy(), self.history.periodic.last_row()))
     }
 

@@ -57,7 +57,7 @@ impl Architecture {
     }
 
     /// Whether sizes read from outside can be computed with.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         let mut sizes = self.hidden.iter().chain([&self.inputs, &self.outputs]);
         (1..=64).contains(&self.hidden.len())
             && self.constants <= self.outputs
@@ -87,7 +87,8 @@ impl Architecture {
     }
 
     pub(crate) fn layer(&self, index: usize) -> Layer {
-        let (mut inputs, mut start) = (self.inputs, 0);
+        let mut inputs = self.inputs;
+        let mut start = 0;
         for &width in &self.hidden[..index] {
             start += (inputs + 1) * width;
             inputs = width;

@@ -1,11 +1,11 @@
-//! A back end's array, with the arithmetic that losses are written in.
+//! A back end's array and its arithmetic. [`crate::Var`] adds gradients to it.
 
 use std::ops::{Add, Div, Mul, Range, Sub};
 
 use crate::backend::{Backend, Binary, Unary};
 
-/// Rows by columns of `f32`. Operations that take `self` reuse its memory; their right-hand side
-/// may be a single column, which then stands for all.
+/// A matrix of `f32`. Operations that take `self` reuse its memory. Their right-hand side may be a
+/// single column, which is then broadcast.
 pub struct Array<B: Backend>(pub(crate) B::Data);
 
 impl<B: Backend> Array<B> {
@@ -17,12 +17,12 @@ impl<B: Backend> Array<B> {
         B::shape(&self.0).1
     }
 
-    /// Row-major. On a GPU this waits for the device.
+    /// Returns the numbers in row-major order. On a GPU this waits for the device.
     pub fn download(&self) -> Vec<f32> {
         B::download(&self.0)
     }
 
-    /// The rows that `indices[part]` names.
+    /// Returns the rows that `indices[part]` names.
     pub fn gather(&self, indices: &B::Indices, part: Range<usize>) -> Self {
         Self(B::gather(&self.0, indices, part))
     }
@@ -35,13 +35,33 @@ impl<B: Backend> Array<B> {
         Self(B::columns(&self.0, columns))
     }
 
-    /// The same numbers in rows of another length.
+    /// Repeats a single column.
+    pub fn expand(&self, columns: usize) -> Self {
+        Self(B::expand(&self.0, columns))
+    }
+
+    /// Returns the same numbers in rows of another length.
     pub fn reshape(self, columns: usize) -> Self {
         Self(B::reshape(self.0, columns))
     }
 
-    pub fn side_by_side<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        Self(B::side_by_side(&parts.into_iter().map(|part| &part.0).collect::<Vec<_>>()))
+    /// Joins arrays with the same number of rows from left to right.
+    pub fn concat<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        Self(B::concat(&parts.into_iter().map(|part| &part.0).collect::<Vec<_>>()))
+    }
+
+    /// Joins arrays with the same number of columns from top to bottom.
+    pub fn concat_rows(mut parts: Vec<Self>) -> Self {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        let columns = parts[0].column_count();
+        let flatten = |part: Self| {
+            let numbers = part.row_count() * columns;
+            part.reshape(numbers)
+        };
+        let flattened: Vec<_> = parts.into_iter().map(flatten).collect();
+        Self::concat(&flattened).reshape(columns)
     }
 
     pub fn row_sums(&self) -> Self {
@@ -68,12 +88,12 @@ impl<B: Backend> Array<B> {
         self.unary(Unary::Sqrt)
     }
 
-    /// Along each row, from its end: `y[t] = x[t] + factor·y[t + 1]`.
+    /// Sums along each row from its end: `y[t] = x[t] + factor·y[t + 1]`.
     pub fn discounted_sums(self, factor: f32) -> Self {
         self.unary(Unary::DiscountedSums { factor })
     }
 
-    /// `scale·x + shift`
+    /// Computes `scale·x + shift`.
     pub fn affine(self, scale: f32, shift: f32) -> Self {
         self.unary(Unary::Affine { scale, shift })
     }
@@ -82,7 +102,7 @@ impl<B: Backend> Array<B> {
         self.unary(Unary::Clamp { low, high })
     }
 
-    /// Of each row.
+    /// Takes the log-softmax of each row.
     pub fn log_softmax(self) -> Self {
         self.unary(Unary::LogSoftmax)
     }
@@ -95,9 +115,24 @@ impl<B: Backend> Array<B> {
         self.binary(Binary::Max, other)
     }
 
-    /// 1 where `self ≤ other`, else 0.
-    pub fn at_most(self, other: &Self) -> Self {
-        self.binary(Binary::AtMost, other)
+    /// Gives 1 where `self ≤ other`, and 0 elsewhere.
+    pub fn le(self, other: &Self) -> Self {
+        self.binary(Binary::LessOrEqual, other)
+    }
+
+    /// Gives 1 where `self = other`, and 0 elsewhere.
+    pub fn equal(self, other: &Self) -> Self {
+        self.binary(Binary::Equal, other)
+    }
+
+    /// Gives a one-hot row at each row's largest number. Equal numbers share the 1.
+    pub fn argmax_one_hot(self) -> Self {
+        let column = |index| self.columns(index..index + 1);
+        let others = (1..self.column_count()).map(column);
+        let largest = others.fold(column(0), |largest, other| largest.max(&other));
+        let is_largest = self.equal(&largest);
+        let ties = is_largest.row_sums();
+        is_largest / &ties
     }
 
     fn unary(self, operation: Unary) -> Self {

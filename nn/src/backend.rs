@@ -4,32 +4,23 @@ use std::ops::Range;
 
 use crate::adam::AdamStep;
 use crate::array::Array;
-use crate::ensemble::Snapshot;
+use crate::ensemble::TrainingState;
 use crate::weights::Weights;
 
+/// An operation on one array. [`Array`]'s method of the same name defines it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
     Tanh,
     Exp,
     Square,
     Sqrt,
-    /// `scale·x + shift`
-    Affine {
-        scale: f32,
-        shift: f32,
-    },
-    Clamp {
-        low: f32,
-        high: f32,
-    },
-    /// Of each row.
+    Affine { scale: f32, shift: f32 },
+    Clamp { low: f32, high: f32 },
     LogSoftmax,
-    /// Along each row, from its end: `y[t] = x[t] + factor·y[t + 1]`.
-    DiscountedSums {
-        factor: f32,
-    },
+    DiscountedSums { factor: f32 },
 }
 
+/// An element-wise operation on two arrays. A comparison gives 1 where it holds and 0 elsewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binary {
     Add,
@@ -38,11 +29,12 @@ pub enum Binary {
     Divide,
     Min,
     Max,
-    /// 1 where it holds, else 0.
-    AtMost,
+    LessOrEqual,
+    Equal,
 }
 
-/// Operations on two-dimensional arrays of `f32`, wherever they live.
+/// Operations on matrices of `f32`, wherever they live. Those without a comment are defined by
+/// [`Array`]'s method of the same name.
 pub trait Backend: Clone + Send + Sync + 'static {
     type Data: Send + Sync;
     type Indices: Send + Sync;
@@ -51,51 +43,51 @@ pub trait Backend: Clone + Send + Sync + 'static {
     /// Whether an upload takes the vector as it is, and so costs nothing.
     const UPLOADS_ARE_FREE: bool;
 
-    /// How many of `networks` equal networks one [`Network`] should hold.
-    fn group_size(&self, networks: usize) -> usize;
+    /// Returns how many of an ensemble's `networks` one [`Network`] should hold.
+    fn shard_size(&self, networks: usize) -> usize;
 
-    /// The networks of `snapshot`, of which there are at most [`Self::group_size`].
-    fn network(&self, snapshot: Snapshot) -> Self::Network;
+    /// Loads the networks of `state`, of which there are at most [`Self::shard_size`].
+    fn network(&self, state: TrainingState) -> Self::Network;
 
-    /// Runs two independent jobs, side by side if that pays.
+    /// Runs two independent jobs, in parallel if that pays.
     fn join<A: Send, B: Send>(
         &self,
         first: impl FnOnce() -> A + Send,
         second: impl FnOnce() -> B + Send,
     ) -> (A, B);
 
-    /// Runs an independent job on each item, side by side if that pays.
+    /// Runs an independent job on each item, in parallel if that pays.
     fn map<T: Send, R: Send>(&self, items: Vec<T>, job: impl Fn(T) -> R + Send + Sync) -> Vec<R>;
 
-    /// `values` is row-major.
+    /// Makes an array of row-major `values`.
     fn upload(&self, values: Vec<f32>, columns: usize) -> Array<Self>;
     fn upload_indices(&self, indices: Vec<u32>) -> Self::Indices;
     fn download(data: &Self::Data) -> Vec<f32>;
 
     fn zeros(&self, rows: usize, columns: usize) -> Self::Data;
-    /// Writes `rows` over those from `first_row` on. Only a [`crate::Table`] is written to.
+    /// Writes `rows` over those from `first_row` on. Only a [`crate::RowBuffer`] is written to.
     fn overwrite(data: &mut Self::Data, first_row: usize, rows: &Self::Data);
 
-    /// Rows and columns.
+    /// Returns the number of rows and the number of columns.
     fn shape(data: &Self::Data) -> (usize, usize);
     fn copy(data: &Self::Data) -> Self::Data;
-    /// The rows of `data` that `indices[part]` names.
     fn gather(data: &Self::Data, indices: &Self::Indices, part: Range<usize>) -> Self::Data;
     fn rows(data: &Self::Data, rows: Range<usize>) -> Self::Data;
     fn columns(data: &Self::Data, columns: Range<usize>) -> Self::Data;
-    /// The same numbers in rows of another length.
+    fn expand(data: &Self::Data, columns: usize) -> Self::Data;
     fn reshape(data: Self::Data, columns: usize) -> Self::Data;
-    fn side_by_side(parts: &[&Self::Data]) -> Self::Data;
+    fn concat(parts: &[&Self::Data]) -> Self::Data;
 
     fn unary(data: Self::Data, operation: Unary) -> Self::Data;
-    /// `right` has the shape of `left`, or one column that stands for all.
+    /// `right` has the shape of `left`, or one column that is broadcast.
     fn binary(left: Self::Data, operation: Binary, right: &Self::Data) -> Self::Data;
-    /// `[rows, 1]`
+    /// Returns `[rows, 1]`.
     fn row_sums(data: &Self::Data) -> Self::Data;
-    /// `[1, 1]`
+    /// Returns `[1, 1]`.
     fn sum(data: &Self::Data) -> Self::Data;
 }
 
+/// One of the four vectors that a network in training has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Parameters,
@@ -104,40 +96,45 @@ pub enum Part {
     SecondMoment,
 }
 
-/// A stack of equal networks with their gradients and Adam moments. An array's rows are dealt to
-/// the networks in equal consecutive blocks.
+/// A stack of MLPs of one architecture, with their gradients and Adam moments. An array's rows are
+/// partitioned among the networks in equal consecutive blocks.
+///
+/// A `grad_output` is the loss's gradient with respect to the result of the last forward pass.
 pub trait Network<B: Backend>: Send + Sync {
-    /// `[rows, inputs]` to `[rows, width]`.
+    /// Maps `[rows, inputs]` to `[rows, width]`.
     fn predict(&self, inputs: &Array<B>) -> Array<B>;
 
-    /// Like [`Self::predict`], and keeps what the next two methods need.
+    /// Does the same as [`Self::predict`], and keeps the activations for a backward pass.
     fn forward(&mut self, inputs: Array<B>) -> Array<B>;
 
-    /// Sets the parameters' gradient from the loss's gradient by the last forward result.
-    fn backward(&mut self, by_outputs: &Array<B>);
+    /// Sets the parameters' gradient.
+    fn backward(&mut self, grad_output: &Array<B>);
 
     /// Sets the parameters' gradient on a batch of `rows` rows, for a loss that is a sum over them.
-    /// A back end may cut the batch into parts: `inputs_of` gives a part's inputs, and `judge` the
-    /// loss's gradient by its outputs, with a finding. Returns the findings in order.
+    ///
+    /// A back end may cut the batch into blocks, so that each stays in the cache from its forward
+    /// pass to its backward pass. `inputs_of` gives a block's inputs. `loss_fn` turns its outputs
+    /// into its `grad_output` and its metrics, which are returned in the order of the blocks.
     fn differentiate<T: Send>(
         &mut self,
         rows: usize,
         inputs_of: impl Fn(Range<usize>) -> Array<B> + Sync,
-        judge: impl Fn(Range<usize>, Array<B>) -> (Array<B>, T) + Sync,
+        loss_fn: impl Fn(Range<usize>, Array<B>) -> (Array<B>, T) + Sync,
     ) -> Vec<T> {
-        let (by_outputs, finding) = judge(0..rows, self.forward(inputs_of(0..rows)));
-        self.backward(&by_outputs);
-        vec![finding]
+        let (grad_output, metrics) = loss_fn(0..rows, self.forward(inputs_of(0..rows)));
+        self.backward(&grad_output);
+        vec![metrics]
     }
 
-    /// The loss's gradient by the last forward inputs. Leaves the parameters' gradient alone.
-    fn input_gradient(&self, by_outputs: &Array<B>) -> Array<B>;
+    /// Returns the loss's gradient with respect to the last forward pass's inputs. It leaves the
+    /// parameters' gradient alone.
+    fn input_gradient(&self, grad_output: &Array<B>) -> Array<B>;
 
     /// Clips each network's gradient and takes one Adam step.
     fn step(&mut self, step: AdamStep);
 
-    /// Polyak averaging: `θ ← θ + share·(θ_other − θ)`.
-    fn move_toward(&mut self, other: &Self, share: f32);
+    /// Moves the parameters toward those of `other`: `θ ← θ + τ·(θ_other − θ)`.
+    fn polyak_update(&mut self, other: &Self, tau: f32);
 
     fn download(&self, part: Part) -> Weights;
 }

@@ -7,7 +7,11 @@ const LINE: usize = 16;
 /// Buffers of up to 2^(CLASSES - 1) lines (1 MiB) are recycled; beside the work done on larger
 /// ones, allocation costs nothing.
 const CLASSES: usize = 15;
-const SPARES_PER_CLASS: usize = 24;
+
+/// A loss holds dozens of small arrays until its backward pass, and few large ones.
+fn max_spares(class: usize) -> usize {
+    if class < 10 { 96 } else { 24 }
+}
 
 thread_local! {
     static SPARES: RefCell<[Vec<Vec<f32>>; CLASSES]> = const {
@@ -16,7 +20,7 @@ thread_local! {
 }
 
 pub struct Buffer {
-    /// A line longer than its size class, so that the numbers can start on a line.
+    /// This is a line longer than its size class, so that the numbers can start on a line.
     storage: Vec<f32>,
     start: usize,
     len: usize,
@@ -27,7 +31,8 @@ fn class_of(len: usize) -> usize {
 }
 
 impl Buffer {
-    /// Holds whatever its last user left: every element must be written before it is read.
+    /// The buffer holds whatever its last user left, so each element must be written before it is
+    /// read.
     pub fn scratch(len: usize) -> Self {
         let storage = match class_of(len) {
             class @ ..CLASSES => (SPARES.with_borrow_mut(|spares| spares[class].pop()))
@@ -37,6 +42,11 @@ impl Buffer {
         let start =
             storage.as_ptr().addr().wrapping_neg() % size_of::<[f32; LINE]>() / size_of::<f32>();
         Self { storage, start, len }
+    }
+
+    /// A large buffer of zeros takes no memory until it is written to.
+    pub fn zeros(len: usize) -> Self {
+        if class_of(len) < CLASSES { Self::filled(len, 0.0) } else { Self::scratch(len) }
     }
 
     pub fn filled(len: usize, value: f32) -> Self {
@@ -50,11 +60,12 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         // The spares are gone if the thread is ending, and then the storage is simply freed.
         let _ = SPARES.try_with(|spares| {
-            if let Some(class) = spares.borrow_mut().get_mut(class_of(self.len))
-                && class.len() < SPARES_PER_CLASS
+            let class = class_of(self.len);
+            if let Some(spares) = spares.borrow_mut().get_mut(class)
+                && spares.len() < max_spares(class)
                 && self.storage.len() > self.len
             {
-                class.push(std::mem::take(&mut self.storage));
+                spares.push(std::mem::take(&mut self.storage));
             }
         });
     }

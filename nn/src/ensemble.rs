@@ -1,118 +1,171 @@
-//! A stack of networks in training, grouped the way its back end likes.
+//! A stack of networks in training, sharded in the way that suits its back end.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use crate::adam::AdamStep;
+use crate::architecture::Architecture;
 use crate::array::Array;
+use crate::autograd::Var;
 use crate::backend::{Backend, Network, Part};
 use crate::weights::Weights;
 
 /// Everything that training a stack depends on, in host memory.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Snapshot {
+pub struct TrainingState {
     pub weights: Weights,
     pub first_moment: Weights,
     pub second_moment: Weights,
 }
 
-impl Snapshot {
+impl TrainingState {
     pub fn untrained(weights: Weights) -> Self {
         let zeros = Weights::zeros(weights.architecture(), weights.networks());
         Self { weights, first_moment: zeros.clone(), second_moment: zeros }
     }
 }
 
-/// Networks that are computed together: one on the CPU, where each stays in a core's cache for a
-/// whole update, and all of them on a GPU, as one batched product.
-pub struct Group<B: Backend> {
-    /// Their places in the stack.
+/// Networks that are computed together. On the CPU that is one, which stays in a core's cache for a
+/// whole update. On a GPU it is all of them, as one batched product.
+pub struct Shard<B: Backend> {
+    /// The networks' indices in the stack.
     pub members: Range<usize>,
     pub network: B::Network,
 }
 
+/// One or more networks of the same architecture, such as an actor for each agent. An array's rows
+/// are partitioned among them in equal consecutive blocks.
 pub struct Ensemble<B: Backend> {
-    pub groups: Vec<Group<B>>,
+    backend: B,
+    architecture: Architecture,
+    pub shards: Vec<Shard<B>>,
 }
 
 impl<B: Backend> Ensemble<B> {
-    pub fn new(backend: &B, snapshot: &Snapshot) -> Self {
-        let count = snapshot.weights.networks();
-        let size = backend.group_size(count);
-        let group = |first: usize| {
+    pub fn new(backend: &B, state: &TrainingState) -> Self {
+        let count = state.weights.networks();
+        let size = backend.shard_size(count);
+        let shard = |first: usize| {
             let members = first..count.min(first + size);
-            let network = backend.network(Snapshot {
-                weights: snapshot.weights.slice(members.clone()),
-                first_moment: snapshot.first_moment.slice(members.clone()),
-                second_moment: snapshot.second_moment.slice(members.clone()),
+            let network = backend.network(TrainingState {
+                weights: state.weights.slice(members.clone()),
+                first_moment: state.first_moment.slice(members.clone()),
+                second_moment: state.second_moment.slice(members.clone()),
             });
-            Group { members, network }
+            Shard { members, network }
         };
-        Self { groups: (0..count).step_by(size).map(group).collect() }
+        let architecture = state.weights.architecture().clone();
+        Self {
+            backend: backend.clone(),
+            architecture,
+            shards: (0..count).step_by(size).map(shard).collect(),
+        }
+    }
+
+    pub fn architecture(&self) -> &Architecture {
+        &self.architecture
     }
 
     pub fn networks(&self) -> usize {
-        self.groups.last().map_or(0, |group| group.members.end)
+        self.shards.last().map_or(0, |shard| shard.members.end)
     }
 
-    /// As [`Network::predict`], for the whole stack.
-    pub fn predict(&self, backend: &B, inputs: &Array<B>) -> Array<B> {
-        if let [only] = &self.groups[..] {
-            return only.network.predict(inputs);
+    /// Runs the networks without recording anything for a gradient.
+    pub fn predict(&self, inputs: &Array<B>) -> Array<B> {
+        self.map_blocks(inputs, B::Network::predict)
+    }
+
+    /// Runs the networks as one node of a loss. The loss's backward pass sets their gradient, which
+    /// [`Self::step`] then follows.
+    pub fn forward<'n>(&'n mut self, inputs: impl Into<Var<'n, B>>) -> Var<'n, B> {
+        let inputs: Var<'n, B> = inputs.into();
+        let needs_input_gradient = inputs.requires_grad();
+        let (values, parent) = inputs.into_parts();
+        let outputs = self.record_activations(values);
+        let ensemble = RefCell::new(self);
+        Var::with_side_effect(outputs, parent, move |grad_output| {
+            let mut ensemble = ensemble.borrow_mut();
+            ensemble.backward(&grad_output);
+            needs_input_gradient.then(|| ensemble.input_gradient(&grad_output))
+        })
+    }
+
+    /// Runs the networks as one node of a loss that trains only what comes before them, as DDPG's
+    /// actor is trained through its critic.
+    pub fn forward_frozen<'n>(&'n mut self, inputs: Var<'n, B>) -> Var<'n, B> {
+        let (values, parent) = inputs.into_parts();
+        let outputs = self.record_activations(values);
+        Var::from_parent(outputs, parent, move |grad_output| self.input_gradient(&grad_output))
+    }
+
+    /// Takes one Adam step on the gradient of the last backward pass.
+    pub fn step(&mut self, step: AdamStep) {
+        self.backend.map(self.shards.iter_mut().collect(), |shard| shard.network.step(step));
+    }
+
+    /// Moves the parameters toward those of `other`: `θ ← θ + τ·(θ_other − θ)`.
+    pub fn polyak_update(&mut self, other: &Self, tau: f32) {
+        for (own, other) in self.shards.iter_mut().zip(&other.shards) {
+            own.network.polyak_update(&other.network, tau);
         }
-        let jobs = self.groups.iter().zip(self.blocks(inputs)).collect();
-        stacked(backend.map(jobs, |(group, rows)| group.network.predict(&inputs.rows(rows))))
-    }
-
-    /// As [`Network::forward`], for the whole stack.
-    pub fn forward(&mut self, backend: &B, inputs: Array<B>) -> Array<B> {
-        if let [only] = &mut self.groups[..] {
-            return only.network.forward(inputs);
-        }
-        let jobs = self.blocks(&inputs).into_iter().zip(&mut self.groups).collect();
-        stacked(backend.map(jobs, |(rows, group)| group.network.forward(inputs.rows(rows))))
-    }
-
-    /// [`Network::backward`], then [`Network::step`], for the whole stack.
-    pub fn descend(&mut self, backend: &B, by_outputs: &Array<B>, step: AdamStep) {
-        let jobs = self.blocks(by_outputs).into_iter().zip(&mut self.groups).collect();
-        backend.map(jobs, |(rows, group)| {
-            group.network.backward(&by_outputs.rows(rows));
-            group.network.step(step);
-        });
-    }
-
-    /// Each group's rows of an array.
-    fn blocks(&self, array: &Array<B>) -> Vec<Range<usize>> {
-        let each = array.row_count() / self.networks();
-        self.groups
-            .iter()
-            .map(|group| group.members.start * each..group.members.end * each)
-            .collect()
     }
 
     pub fn download(&self, part: Part) -> Weights {
-        let mut whole = self.groups[0].network.download(part);
-        for group in &self.groups[1..] {
-            whole.networks.extend(group.network.download(part).networks);
+        let mut whole = self.shards[0].network.download(part);
+        for shard in &self.shards[1..] {
+            whole.networks.extend(shard.network.download(part).networks);
         }
         whole
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot {
+    pub fn state(&self) -> TrainingState {
+        TrainingState {
             weights: self.download(Part::Parameters),
             first_moment: self.download(Part::FirstMoment),
             second_moment: self.download(Part::SecondMoment),
         }
     }
-}
 
-/// One below another.
-fn stacked<B: Backend>(parts: Vec<Array<B>>) -> Array<B> {
-    let columns = parts[0].column_count();
-    let flat = |part: Array<B>| {
-        let numbers = part.row_count() * columns;
-        part.reshape(numbers)
-    };
-    Array::side_by_side(&parts.into_iter().map(flat).collect::<Vec<_>>()).reshape(columns)
+    fn record_activations(&mut self, inputs: Array<B>) -> Array<B> {
+        if let [only] = &mut self.shards[..] {
+            return only.network.forward(inputs);
+        }
+        let jobs = self.blocks(&inputs).into_iter().zip(&mut self.shards).collect();
+        let outputs =
+            self.backend.map(jobs, |(rows, shard)| shard.network.forward(inputs.rows(rows)));
+        Array::concat_rows(outputs)
+    }
+
+    fn backward(&mut self, grad_output: &Array<B>) {
+        let jobs = self.blocks(grad_output).into_iter().zip(&mut self.shards).collect();
+        self.backend.map(jobs, |(rows, shard)| shard.network.backward(&grad_output.rows(rows)));
+    }
+
+    fn input_gradient(&self, grad_output: &Array<B>) -> Array<B> {
+        self.map_blocks(grad_output, B::Network::input_gradient)
+    }
+
+    /// Applies `function` to each shard and its rows of `array`, and joins the results.
+    fn map_blocks(
+        &self,
+        array: &Array<B>,
+        function: impl Fn(&B::Network, &Array<B>) -> Array<B> + Sync,
+    ) -> Array<B> {
+        if let [only] = &self.shards[..] {
+            return function(&only.network, array);
+        }
+        let jobs = self.shards.iter().zip(self.blocks(array)).collect();
+        let results =
+            self.backend.map(jobs, |(shard, rows)| function(&shard.network, &array.rows(rows)));
+        Array::concat_rows(results)
+    }
+
+    /// Returns each shard's rows of an array.
+    fn blocks(&self, array: &Array<B>) -> Vec<Range<usize>> {
+        let rows_per_network = array.row_count() / self.networks();
+        let rows = |Shard { members, .. }: &Shard<B>| {
+            members.start * rows_per_network..members.end * rows_per_network
+        };
+        self.shards.iter().map(rows).collect()
+    }
 }

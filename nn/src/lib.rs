@@ -1,15 +1,16 @@
-//! Dense networks and Adam behind a small back-end interface, so that each algorithm is written
-//! once for the CPU and the GPU.
+//! Arrays, reverse-mode differentiation, dense networks and Adam, behind a small back-end
+//! interface, so that each algorithm is written once for the CPU and the GPU.
 
 mod adam;
 mod architecture;
 mod array;
+mod autograd;
 mod backend;
 mod buffer;
 mod ensemble;
 mod init;
 mod native;
-mod table;
+mod row_buffer;
 #[cfg(feature = "torch")]
 mod torch;
 mod weights;
@@ -17,10 +18,11 @@ mod weights;
 pub use adam::{Adam, AdamStep};
 pub use architecture::{Activation, Architecture, TensorSpec};
 pub use array::Array;
+pub use autograd::{Var, gradient};
 pub use backend::{Backend, Binary, Network, Part, Unary};
-pub use ensemble::{Ensemble, Group, Snapshot};
+pub use ensemble::{Ensemble, Shard, TrainingState};
 pub use native::{Native, all_finite, exp_all, tanh_all};
-pub use table::Table;
+pub use row_buffer::RowBuffer;
 #[cfg(feature = "torch")]
 pub use torch::{Precision, Stream, Torch, Transfers};
 pub use weights::Weights;

@@ -4,14 +4,15 @@
 
 use brink_common::random::Rng;
 use brink_nn::{Activation, Adam, Architecture, Array, Backend, Ensemble, Native, Network, Part};
-use brink_nn::{Snapshot, Torch, Weights};
+use brink_nn::{Torch, TrainingState, Weights};
 
-type Findings = Vec<(&'static str, Vec<f32>)>;
+type Results = Vec<(&'static str, Vec<f32>)>;
 
-/// Within 1e-4 of each finding's largest number, which TF32's ten bits would not be.
-fn assert_agree(case: &str, native: Findings, on: impl Fn(&Torch) -> Findings) {
+/// Within 1e-4 of each result's largest number, which TF32's ten bits would not be.
+fn assert_agree(case: &str, native: Results, on: impl Fn(&Torch) -> Results) {
     for torch in Torch::all().unwrap() {
-        let (found, mut worst) = (on(&torch), 0.0_f32);
+        let found = on(&torch);
+        let mut worst = 0.0_f32;
         assert_eq!(found, on(&torch), "{case} does not repeat on {torch:?}");
         for ((name, found), (_, wanted)) in found.iter().zip(&native) {
             assert_eq!(found.len(), wanted.len(), "{name}");
@@ -30,10 +31,11 @@ fn normals<B: Backend>(backend: &B, rng: &mut Rng, rows: usize, columns: usize) 
     backend.upload((0..rows * columns).map(|_| rng.normal() as f32).collect(), columns)
 }
 
-fn arithmetic<B: Backend>(backend: &B) -> Findings {
+fn arithmetic<B: Backend>(backend: &B) -> Results {
     let mut rng = Rng::new(&[1]);
     let [table, other, column] = [21, 21, 1].map(|width| normals(backend, &mut rng, 37, width));
-    let (own, indices) = (|| table.clone(), backend.upload_indices(vec![5, 36, 0, 0, 9]));
+    let own = || table.clone();
+    let indices = backend.upload_indices(vec![5, 36, 0, 0, 9]);
     let results = [
         ("tanh", own().tanh()),
         ("exp", own().exp()),
@@ -49,12 +51,13 @@ fn arithmetic<B: Backend>(backend: &B) -> Findings {
         ("add and subtract", own() + &other - &column),
         ("multiply and divide", own() * &other / &column),
         ("min and max", own().min(&other).max(&column)),
-        ("at most", own().at_most(&other) + &own().at_most(&table)),
+        ("equal and expand", own().clamp(-1.0, 1.0).equal(&table) + &column.expand(21)),
+        ("le", own().le(&other) + &own().le(&table)),
         ("row sums", table.columns(2..9).row_sums()),
         ("sum", own().square().sum()),
         ("gather", table.columns(1..4).gather(&indices, 1..4)),
         ("slices", table.rows(3..9).columns(4..8).reshape(3).exp().row_sums()),
-        ("side by side", Array::side_by_side([&column, &table.columns(5..7), &other])),
+        ("concat", Array::concat([&column, &table.columns(5..7), &other])),
         ("the table after all that", own()),
     ];
     results.map(|(name, result)| (name, result.download())).into()
@@ -69,55 +72,56 @@ fn numbers(weights: &Weights) -> Vec<f32> {
     (0..weights.networks()).flat_map(|network| weights.parameters(network).to_vec()).collect()
 }
 
-fn untrained(architecture: &Architecture, networks: usize, rng: &mut Rng) -> Snapshot {
+fn untrained(architecture: &Architecture, networks: usize, rng: &mut Rng) -> TrainingState {
     let mut weights = Weights::orthogonal(architecture, networks, 1.0, 0.0, || rng.normal() as f32);
     for network in 0..networks {
         weights.parameters_mut(network).iter_mut().for_each(|x| *x += 0.02 * rng.normal() as f32);
     }
-    Snapshot::untrained(weights)
+    TrainingState::untrained(weights)
 }
 
 /// Regression on noise. Each network's gradient is clipped in its own steps, and not in others.
-fn training<B: Backend>(backend: &B, shape: &Architecture, count: usize, rows: usize) -> Findings {
+fn training<B: Backend>(backend: &B, shape: &Architecture, count: usize, rows: usize) -> Results {
     let mut rng = Rng::new(&[2]);
     let [mut stack, mut trailing] =
         [(); 2].map(|()| Ensemble::new(backend, &untrained(shape, count, &mut rng)));
     let adam =
         Adam { learning_rate: 1e-3, betas: [0.9, 0.999], epsilon: 1e-5, max_gradient_norm: 0.5 };
-    let (mut findings, mut seen) = (Vec::new(), [const { Vec::new() }; 3]);
+    let mut results = Vec::new();
+    let mut seen = [const { Vec::new() }; 3];
     for step in 0..20 {
         let inputs = normals(backend, &mut rng, count * rows, shape.inputs);
         let targets = normals(backend, &mut rng, count * rows, shape.width());
         let scale = |row: usize| [30.0, 0.01, 0.01][(row / rows + step) % 3] / rows as f32;
         let scales = backend.upload((0..count * rows).map(scale).collect(), 1);
-        for (group, follower) in stack.groups.iter_mut().zip(&mut trailing.groups) {
+        for (shard, follower) in stack.shards.iter_mut().zip(&mut trailing.shards) {
             let own =
-                |all: &Array<B>| all.rows(group.members.start * rows..group.members.end * rows);
-            let network = &mut group.network;
+                |all: &Array<B>| all.rows(shard.members.start * rows..shard.members.end * rows);
+            let network = &mut shard.network;
             let outputs = network.forward(own(&inputs));
-            let by_outputs = (outputs.clone() - &own(&targets)) * &own(&scales);
-            network.backward(&by_outputs);
+            let grad_output = (outputs.clone() - &own(&targets)) * &own(&scales);
+            network.backward(&grad_output);
             if step == 0 {
                 seen[0].extend(outputs.download());
                 seen[1].extend(network.predict(&own(&inputs).tanh()).download());
                 seen[2].extend(network.input_gradient(&outputs).download());
             }
             network.step(adam.step(step as u64 + 1));
-            follower.network.move_toward(network, 0.1);
+            follower.network.polyak_update(network, 0.1);
         }
         if step == 0 {
-            findings.push(("gradient", numbers(&stack.download(Part::Gradient))));
+            results.push(("gradient", numbers(&stack.download(Part::Gradient))));
         }
     }
-    findings.extend(["outputs", "predictions", "input gradient"].into_iter().zip(seen));
-    let Snapshot { weights, first_moment, second_moment } = stack.snapshot();
-    findings.extend([
+    results.extend(["outputs", "predictions", "input gradient"].into_iter().zip(seen));
+    let TrainingState { weights, first_moment, second_moment } = stack.state();
+    results.extend([
         ("weights", numbers(&weights)),
         ("first moment", numbers(&first_moment)),
         ("second moment", numbers(&second_moment)),
         ("trailing weights", numbers(&trailing.download(Part::Parameters))),
     ]);
-    findings
+    results
 }
 
 #[test]
@@ -139,15 +143,17 @@ fn outputs_gradients_and_twenty_adam_steps_agree() {
 
 #[test]
 fn a_batch_too_large_to_predict_at_once_keeps_its_order() {
-    fn predictions<B: Backend>(backend: &B) -> Findings {
-        let (mut rng, rows, hidden) = (Rng::new(&[3]), 9000, vec![4096]);
+    fn predictions<B: Backend>(backend: &B) -> Results {
+        let mut rng = Rng::new(&[3]);
+        let rows = 9000;
+        let hidden = vec![4096];
         let activation = Activation::Relu;
         let shape = Architecture { inputs: 2, hidden, activation, outputs: 1, constants: 1 };
         let stack = Ensemble::new(backend, &untrained(&shape, 2, &mut rng));
         let inputs = normals(backend, &mut rng, 2 * rows, 2);
-        let predicted = stack.groups.iter().flat_map(|group| {
-            let own = inputs.rows(group.members.start * rows..group.members.end * rows);
-            group.network.predict(&own).download()
+        let predicted = stack.shards.iter().flat_map(|shard| {
+            let own = inputs.rows(shard.members.start * rows..shard.members.end * rows);
+            shard.network.predict(&own).download()
         });
         vec![("predictions", predicted.collect())]
     }
@@ -194,14 +200,15 @@ fn a_policy_predicts_the_native_bits_on_a_gpu() {
 }
 
 #[test]
-fn a_snapshot_comes_back_bit_for_bit() {
-    let (mut rng, activation) = (Rng::new(&[4]), Activation::Tanh);
+fn a_training_state_comes_back_bit_for_bit() {
+    let mut rng = Rng::new(&[4]);
+    let activation = Activation::Tanh;
     let shape = Architecture { inputs: 5, hidden: vec![7], activation, outputs: 3, constants: 2 };
     let [weights, first_moment, second_moment] =
         [(); 3].map(|()| untrained(&shape, 3, &mut rng).weights);
-    let snapshot = Snapshot { weights, first_moment, second_moment };
+    let state = TrainingState { weights, first_moment, second_moment };
     for torch in Torch::all().unwrap() {
-        assert_eq!(Ensemble::new(&torch, &snapshot).snapshot(), snapshot);
+        assert_eq!(Ensemble::new(&torch, &state).state(), state);
     }
 }
 

@@ -86,12 +86,12 @@ impl Answer {
 
 /// Reassembles the chunks of one stream into answers.
 #[derive(Debug, Default)]
-pub struct Assembler {
+pub struct AnswerAssembler {
     task: u64,
     buffer: BytesMut,
 }
 
-impl Assembler {
+impl AnswerAssembler {
     /// Returns the answer that this chunk completes, if any. `max_bytes` limits the whole of that
     /// answer.
     pub fn add(&mut self, chunk: wire::Chunk, max_bytes: usize) -> Result<Option<Answer>, String> {
@@ -126,13 +126,14 @@ mod tests {
             observations: (0..numbers).map(|n| n as f32 / 7.0).collect(),
             states: vec![1.0],
             active: vec![true, false],
+            action_masks: vec![true, true, false],
             actions: vec![2.0],
-            log_probabilities: vec![3.0],
+            log_probs: vec![3.0],
             rewards: vec![4.0],
             guidance: vec![Guidance::NotAsked, Guidance::KeptPolicy, Guidance::Chose(255)],
             teacher_actions: vec![5.0],
         };
-        let episodes = vec![Episode { index: 9, figures: vec![0.1], trajectory: Some(trajectory) }];
+        let episodes = vec![Episode { index: 9, metrics: vec![0.1], trajectory: Some(trajectory) }];
         Answer::Played { weights_sha256: "abc".to_string(), episodes, seconds: 0.5 }
     }
 
@@ -146,7 +147,7 @@ mod tests {
 
     #[test]
     fn answers_of_one_chunk_and_of_several_arrive_unchanged() {
-        let mut assembler = Assembler::default();
+        let mut assembler = AnswerAssembler::default();
         for (numbers, chunk_count) in [(10, 1), (CHUNK_BYTES, 5), (0, 1)] {
             let sent = chunks(played(numbers), numbers as u64);
             assert_eq!(sent.len(), chunk_count);
@@ -158,7 +159,7 @@ mod tests {
     #[test]
     fn excess_and_mixed_chunks_are_refused_before_the_end() {
         let first = |task| chunks(played(CHUNK_BYTES), task).remove(0);
-        let mut assembler = Assembler::default();
+        let mut assembler = AnswerAssembler::default();
         assert_eq!(assembler.add(first(1), CHUNK_BYTES), Ok(None));
         assert!(assembler.add(first(1), CHUNK_BYTES).unwrap_err().contains("too large"));
         assert!(assembler.add(first(2), usize::MAX).unwrap_err().contains("mixed"));
@@ -167,9 +168,9 @@ mod tests {
     #[test]
     fn too_many_empty_episodes_are_refused_before_decoding() {
         let add = |count| {
-            let episodes = vec![Episode { index: 0, figures: vec![], trajectory: None }; count];
+            let episodes = vec![Episode { index: 0, metrics: vec![], trajectory: None }; count];
             let answer = Answer::Played { weights_sha256: String::new(), episodes, seconds: 0.0 };
-            Assembler::default().add(chunks(answer, 1).remove(0), 4 * FRAMING_BYTES)
+            AnswerAssembler::default().add(chunks(answer, 1).remove(0), 4 * FRAMING_BYTES)
         };
         assert!(add(3).unwrap().is_some());
         assert!(add(1000).unwrap_err().contains("more episodes"));

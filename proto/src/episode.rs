@@ -27,9 +27,21 @@ fn unpack(bytes: &[u8]) -> Result<Vec<f32>, String> {
     }
 }
 
+fn pack_flags(flags: Vec<bool>) -> Bytes {
+    flags.into_iter().map(u8::from).collect::<Vec<_>>().into()
+}
+
+/// `what` names one of the flags in a refusal.
+fn unpack_flags(bytes: &[u8], what: &str) -> Result<Vec<bool>, String> {
+    if bytes.iter().any(|&flag| flag > 1) {
+        return Err(format!("{what} is neither 0 nor 1"));
+    }
+    Ok(bytes.iter().map(|&flag| flag == 1).collect())
+}
+
 impl From<Episode> for wire::Episode {
-    fn from(Episode { index, figures, trajectory }: Episode) -> Self {
-        Self { index, figures, trajectory: trajectory.map(Into::into) }
+    fn from(Episode { index, metrics, trajectory }: Episode) -> Self {
+        Self { index, metrics, trajectory: trajectory.map(Into::into) }
     }
 }
 
@@ -37,8 +49,8 @@ impl TryFrom<wire::Episode> for Episode {
     type Error = String;
 
     fn try_from(episode: wire::Episode) -> Result<Self, String> {
-        let wire::Episode { index, figures, trajectory } = episode;
-        Ok(Self { index, figures, trajectory: trajectory.map(TryInto::try_into).transpose()? })
+        let wire::Episode { index, metrics, trajectory } = episode;
+        Ok(Self { index, metrics, trajectory: trajectory.map(TryInto::try_into).transpose()? })
     }
 }
 
@@ -61,9 +73,10 @@ impl From<Trajectory> for wire::Trajectory {
             terminated: trajectory.terminated,
             observations: pack(trajectory.observations),
             states: pack(trajectory.states),
-            active: trajectory.active.into_iter().map(u8::from).collect::<Vec<_>>().into(),
+            active: pack_flags(trajectory.active),
+            action_masks: pack_flags(trajectory.action_masks),
             actions: pack(trajectory.actions),
-            log_probabilities: pack(trajectory.log_probabilities),
+            log_probs: pack(trajectory.log_probs),
             rewards: pack(trajectory.rewards),
             guidance: trajectory.guidance.into_iter().map(code).collect(),
             teacher_actions: pack(trajectory.teacher_actions),
@@ -80,9 +93,6 @@ impl TryFrom<wire::Trajectory> for Trajectory {
             1 => Ok(Guidance::KeptPolicy),
             _ => u8::try_from(code - 2).map(Guidance::Chose).map_err(|_| "unknown guidance"),
         };
-        if trajectory.active.iter().any(|&flag| flag > 1) {
-            return Err("an active flag is neither 0 nor 1".to_string());
-        }
         let life = |wire::Life { first, end, terminated }| Life {
             slots: first as usize..end as usize,
             terminated,
@@ -94,12 +104,25 @@ impl TryFrom<wire::Trajectory> for Trajectory {
             terminated: trajectory.terminated,
             observations: unpack(&trajectory.observations)?,
             states: unpack(&trajectory.states)?,
-            active: trajectory.active.iter().map(|&flag| flag == 1).collect(),
+            active: unpack_flags(&trajectory.active, "an active flag")?,
+            action_masks: unpack_flags(&trajectory.action_masks, "an action mask's flag")?,
             actions: unpack(&trajectory.actions)?,
-            log_probabilities: unpack(&trajectory.log_probabilities)?,
+            log_probs: unpack(&trajectory.log_probs)?,
             rewards: unpack(&trajectory.rewards)?,
             guidance: trajectory.guidance.into_iter().map(guidance).collect::<Result<_, _>>()?,
             teacher_actions: unpack(&trajectory.teacher_actions)?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mask_flag_other_than_0_or_1_is_refused() {
+        let sent = wire::Trajectory { action_masks: vec![1, 2].into(), ..Default::default() };
+        let refusal = Trajectory::try_from(sent).unwrap_err();
+        assert_eq!(refusal, "an action mask's flag is neither 0 nor 1");
     }
 }

@@ -12,13 +12,13 @@ pub mod wire {
 
 use std::time::Duration;
 
-pub use answer::{Answer, Assembler, CHUNK_BYTES};
+pub use answer::{Answer, AnswerAssembler, CHUNK_BYTES};
 pub use task::Task;
 
 /// The metadata key of the token.
 pub const AUTHORIZATION: &str = "authorization";
 /// Each side pings a quiet peer this often, and hangs up if it stays quiet for twice as long.
-pub const PING_EVERY: Duration = Duration::from_secs(5);
+pub const PING_INTERVAL: Duration = Duration::from_secs(5);
 /// The flow-control window: the bytes that may be on their way to a learner before the actor has to
 /// wait.
 pub const WINDOW_BYTES: u32 = 4 << 20;

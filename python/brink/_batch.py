@@ -79,6 +79,13 @@ class BatchEnv(ScenarioEnv, EzPickle):
         """Returns what the central critic sees, as `[episodes, state]`."""
         return self._batch.state()
 
+    def action_masks(self) -> Flags | None:
+        """Returns which choices are allowed as `[episodes, agents, flags]`, or `None` if unmasked.
+
+        There is a flag for each choice of each categorical head, in order. Padding is all true.
+        """
+        return self._batch.action_masks()
+
     def act(self, policy: str) -> Floats:
         """Returns the actions of one of `fixed_policies` in this slot."""
         return self._batch.act(policy)

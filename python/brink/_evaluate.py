@@ -13,7 +13,7 @@ from brink._adapter import Adapter
 from brink._policy import Policy
 from brink._probe import adapt
 from brink._results import Results
-from brink._values import PathLike, Stance, as_floats, as_json
+from brink._values import Floats, PathLike, Stance, as_floats, as_json
 
 PolicyFunction = Callable[[Any], Any]
 
@@ -35,6 +35,7 @@ def evaluate(
 
     `policy` maps `[agents, observation]` to `[agents, action]`, or with `env` that environment's
     observations to its actions. If it has a `reset()`, that is called before each episode.
+    A `Policy` is also given the scenario's action masks.
     `policy_for(seed, scenario)` gives each seed and point a policy of its own instead.
 
     The scenario is that of the method `like`, by default the one that most methods have, with the
@@ -74,14 +75,20 @@ def _scenario_player(
 ) -> Callable[[int], Any]:
     """Returns a function that plays one episode of a built-in scenario and gives its metrics."""
     if isinstance(policy, Policy):
-        policy._policy.check_scenario(seeded)
+        policy._check_scenario(seeded)
     batch = _native.Batch(seeded, 1)
     action_shape = (seeded.max_agents, seeded.action_size)
+
+    def act(observations: Floats) -> Floats:
+        if not isinstance(policy, Policy):
+            return as_floats(policy(observations))
+        masks = batch.action_masks()
+        return policy._act_in_scenario(observations, None if masks is None else masks[0])
 
     def play(episode: int) -> Any:
         observations, *_ = batch.reset(episode)
         while not batch.is_done():
-            actions = as_floats(policy(observations[0]))
+            actions = act(observations[0])
             if actions.shape != action_shape:
                 raise ValueError(
                     f"the policy must return [agents, action] = {list(action_shape)}, "

@@ -11,7 +11,7 @@ from gymnasium.utils import EzPickle
 from brink import _native
 from brink._scenario import DEFAULT_SEED, ScenarioEnv
 from brink._spaces import Space, action_codec, action_space
-from brink._values import Floats, Split, Stance
+from brink._values import Flags, Floats, Split, Stance
 
 Infos = dict[str, dict[str, Any]]
 
@@ -78,6 +78,14 @@ class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickl
     def state(self) -> Floats:
         """Returns what the central critic sees."""
         return self._episode.state()
+
+    def action_masks(self) -> dict[str, Flags] | None:
+        """Returns which choices each of `agents` is allowed, or `None` if the scenario is unmasked.
+
+        There is a flag for each choice of each categorical head, in order.
+        """
+        masks = self._episode.action_masks()
+        return None if masks is None else dict(zip(self.agents, masks, strict=False))
 
     def render(self) -> None:
         """Draws nothing: `brink simulate --picture` draws an episode."""

@@ -26,6 +26,16 @@ def as_floats(values: ArrayLike) -> Floats:
     return array if array.flags.aligned else array.copy()
 
 
+def as_flags(name: str, values: ArrayLike) -> Flags:
+    """Returns a contiguous bool array of values that are all 0 or 1."""
+    array = np.asarray(values)
+    flags = np.asarray(array != 0, order="C")
+    # An additive mask, of 0 and -inf, would otherwise be read as its opposite.
+    if array.dtype != np.bool_ and not np.array_equal(array, flags):
+        raise ValueError(f"`{name}` must hold only True and False, or 1 and 0")
+    return flags
+
+
 def non_negative_int(name: str, value: int) -> int:
     if not 0 <= (number := operator.index(value)) <= _MAX_INT:
         raise ValueError(f"`{name}` must be between 0 and {_MAX_INT}, not {number}")

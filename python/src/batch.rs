@@ -1,8 +1,8 @@
 //! Many episodes in lockstep, as arrays. The work is done without the GIL.
 
 use brink_common::Ending;
-use brink_rl::check_actions;
-use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
+use brink_rl::{BadAction, check_actions};
+use numpy::{Element, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::input::value_error;
@@ -26,7 +26,7 @@ pub struct Batch {
 impl Batch {
     #[new]
     fn new(scenario: &SeededScenario, episodes: i64) -> PyResult<Self> {
-        let max_episodes = MAX_TOTAL_AGENTS / scenario.job.shapes.agents;
+        let max_episodes = MAX_TOTAL_AGENTS / scenario.job.env_spec.agents();
         if !(1..=max_episodes as i64).contains(&episodes) {
             return Err(value_error(format!(
                 "`episodes` must be between 1 and {max_episodes}, not {episodes}"
@@ -81,8 +81,20 @@ impl Batch {
 
     fn state<'py>(&mut self, py: Python<'py>) -> PyResult<Array<'py, f32>> {
         self.steppers[0].check_started()?;
-        let shape = [self.steppers.len(), self.scenario.job.shapes.state];
+        let shape = [self.steppers.len(), self.scenario.job.env_spec.state];
         Ok(self.fill(py, &shape, vec![0.0; shape[0] * shape[1]], EpisodeStepper::state))
+    }
+
+    /// Returns `[episodes, agents, flags]`, or `None` if the scenario has no masks.
+    fn action_masks<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Array<'py, bool>>> {
+        self.steppers[0].check_started()?;
+        let job = self.scenario.job.clone();
+        let env_spec = &job.env_spec;
+        let shape = [self.steppers.len(), env_spec.agents(), env_spec.mask()];
+        Ok((env_spec.mask() > 0).then(|| {
+            let masks = vec![true; shape.iter().product()];
+            self.fill(py, &shape, masks, |stepper, masks| stepper.action_masks(env_spec, masks))
+        }))
     }
 
     fn metrics<'py>(&mut self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
@@ -107,11 +119,15 @@ impl Batch {
 
 impl Batch {
     fn action_shape(&self) -> [usize; 3] {
-        [self.steppers.len(), self.scenario.job.shapes.agents, self.scenario.job.shapes.action()]
+        [
+            self.steppers.len(),
+            self.scenario.job.env_spec.agents(),
+            self.scenario.job.env_spec.action(),
+        ]
     }
 
     fn joint_action_size(&self) -> usize {
-        self.scenario.job.shapes.agents * self.scenario.job.shapes.action()
+        self.scenario.job.env_spec.agents() * self.scenario.job.env_spec.action()
     }
 
     /// Succeeds if any episode is running.
@@ -130,7 +146,7 @@ impl Batch {
     ) -> PyResult<&'a [f32]> {
         self.check_running()?;
         let expected = self.action_shape();
-        let agents = self.scenario.job.shapes.agents;
+        let agents = self.scenario.job.env_spec.agents();
         let found = actions.shape();
         if found != expected {
             let reason =
@@ -138,8 +154,8 @@ impl Batch {
             return Err(value_error(format!("the actions' shape {reason}")));
         }
         let actions = actions.as_slice()?;
-        py.detach(|| check_actions(actions, &self.scenario.job.shapes)).map_err(
-            |(row, reason)| {
+        py.detach(|| check_actions(actions, agents, &self.scenario.job.env_spec)).map_err(
+            |BadAction { row, reason }| {
                 value_error(format!("actions[{}, {}]: {reason}", row / agents, row % agents))
             },
         )?;
@@ -147,13 +163,13 @@ impl Batch {
     }
 
     /// Lets each episode write its part of `values`.
-    fn fill<'py>(
+    fn fill<'py, T: Element>(
         &mut self,
         py: Python<'py>,
         shape: &[usize],
-        mut values: Vec<f32>,
-        write: impl Fn(&mut EpisodeStepper, &mut [f32]) + Sync,
-    ) -> Array<'py, f32> {
+        mut values: Vec<T>,
+        write: impl Fn(&mut EpisodeStepper, &mut [T]) + Sync,
+    ) -> Array<'py, T> {
         let parts = values.chunks_exact_mut(shape[1..].iter().product());
         py.detach(|| {
             self.steppers.iter_mut().zip(parts).for_each(|(stepper, part)| write(stepper, part))
@@ -171,8 +187,8 @@ impl Batch {
     ) -> Step<'py> {
         let Self { scenario, steppers } = self;
         let count = steppers.len();
-        let agents = scenario.job.shapes.agents;
-        let width = scenario.job.shapes.observation;
+        let agents = scenario.job.env_spec.agents();
+        let width = scenario.job.env_spec.observation();
         let (observations, active, rewards) = py.detach(|| {
             let mut observations = vec![0.0; count * agents * width];
             let mut active = vec![false; count * agents];

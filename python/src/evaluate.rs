@@ -3,7 +3,6 @@
 use brink::{Closing, External};
 use brink_common::Purpose;
 use brink_experiment::Catalog;
-use brink_rl::Job;
 use brink_store::{Choices, Planner, Store};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
@@ -70,7 +69,7 @@ pub fn evaluate(
         brink::refresh_report(store, catalog);
         raw_results(
             store,
-            &Closing::new(store, catalog, &store.revision()?.stored, store.survey()?)?,
+            &Closing::new(store, catalog, &store.revision()?.stored, store.run_index()?)?,
         )
     })
 }

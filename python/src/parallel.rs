@@ -1,7 +1,7 @@
 //! One episode as PettingZoo's dictionaries.
 
 use brink_common::Ending;
-use brink_rl::check_actions;
+use brink_rl::{BadAction, check_actions};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -28,7 +28,7 @@ pub struct Parallel {
 impl Parallel {
     #[new]
     fn new(scenario: &SeededScenario, names: Vec<Py<PyString>>) -> Self {
-        let active = vec![false; scenario.job.shapes.agents];
+        let active = vec![false; scenario.job.env_spec.agents()];
         Self { scenario: scenario.clone(), stepper: EpisodeStepper::new(scenario), names, active }
     }
 
@@ -56,7 +56,7 @@ impl Parallel {
     fn act<'py>(&mut self, py: Python<'py>, policy: &str) -> PyResult<Array<'py, f32>> {
         let policy = self.scenario.fixed_policy(policy)?;
         self.stepper.check_running()?;
-        let shape = [self.stepper.agents, self.scenario.job.shapes.action()];
+        let shape = [self.stepper.agents, self.scenario.job.env_spec.action()];
         let mut actions = vec![0.0; shape[0] * shape[1]];
         py.detach(|| self.stepper.act(policy, &mut actions));
         Ok(array(py, &shape, actions))
@@ -73,15 +73,27 @@ impl Parallel {
         let mut joint_action = self.joint_action(actions)?;
         let is_better = py.detach(|| self.stepper.refine(&candidates, &mut joint_action));
         Ok(is_better.then(|| {
-            array(py, &[self.stepper.agents, self.scenario.job.shapes.action()], joint_action)
+            array(py, &[self.stepper.agents, self.scenario.job.env_spec.action()], joint_action)
         }))
     }
 
     fn state<'py>(&mut self, py: Python<'py>) -> PyResult<Array<'py, f32>> {
         self.stepper.check_started()?;
-        let mut state = vec![0.0; self.scenario.job.shapes.state];
+        let mut state = vec![0.0; self.scenario.job.env_spec.state];
         self.stepper.state(&mut state);
         Ok(array(py, &[state.len()], state))
+    }
+
+    /// Returns `[possible agents, flags]`, or `None` if the scenario has no masks.
+    fn action_masks<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Array<'py, bool>>> {
+        self.stepper.check_started()?;
+        let env_spec = &self.scenario.job.env_spec;
+        let shape = [env_spec.agents(), env_spec.mask()];
+        Ok((env_spec.mask() > 0).then(|| {
+            let mut masks = vec![true; shape[0] * shape[1]];
+            self.stepper.action_masks(env_spec, &mut masks);
+            array(py, &shape, masks)
+        }))
     }
 
     fn metrics(&mut self) -> PyResult<Vec<f64>> {
@@ -107,7 +119,7 @@ impl Parallel {
     }
 
     fn observations_and_infos<'py>(&mut self, py: Python<'py>) -> PyResult<(Dict<'py>, Dict<'py>)> {
-        let width = self.scenario.job.shapes.observation;
+        let width = self.scenario.job.env_spec.observation();
         let mut observations = vec![0.0; self.stepper.agents * width];
         self.stepper.observe(&mut observations, &mut [], &mut self.active);
         let observation =
@@ -123,7 +135,7 @@ impl Parallel {
     fn joint_action(&self, actions: &Dict<'_>) -> PyResult<Vec<f32>> {
         self.stepper.check_running()?;
         let names = &self.names[..self.stepper.agents];
-        let width = self.scenario.job.shapes.action();
+        let width = self.scenario.job.env_spec.action();
         let mut joint_action = Vec::with_capacity(names.len() * width);
         let mut given_count = 0;
         for (agent, name) in names.iter().enumerate() {
@@ -152,9 +164,12 @@ impl Parallel {
                 "{unknown_agent} is not one of this episode's agents"
             )));
         }
-        check_actions(&joint_action, &self.scenario.job.shapes).map_err(|(agent, reason)| {
-            value_error(format!("the action of {}: {reason}", names[agent]))
-        })?;
+        let env_spec = &self.scenario.job.env_spec;
+        check_actions(&joint_action, names.len(), env_spec).map_err(
+            |BadAction { row, reason }| {
+                value_error(format!("the action of {}: {reason}", names[row]))
+            },
+        )?;
         Ok(joint_action)
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use brink_actor::Decider;
-use brink_common::Shapes;
+use brink_common::{AgentGroup, EnvSpec, Shapes};
 use brink_experiment::{Catalog, PolicyFile};
+use brink_rl::ActorLayout;
+use brink_rl::distribution::Sampler;
 use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -20,13 +21,57 @@ impl Policy {
     fn mismatch_error(&self, reason: String) -> PyErr {
         value_error(format!("{} does not fit: {reason}", self.0.name))
     }
+
+    /// Returns the layout of its only group.
+    fn actor(&self) -> &ActorLayout {
+        &self.0.policy.layout.actors[0]
+    }
+
+    /// Checks the masks of observations whose shape is `[rows…, observation]`, and returns a copy
+    /// in which a head that had no allowed choice keeps them all.
+    fn checked_masks(
+        &self,
+        masks: &PyReadonlyArrayDyn<'_, bool>,
+        rows: &[usize],
+    ) -> PyResult<Vec<bool>> {
+        let heads = self.actor().head_columns();
+        let flags = self.mask_size();
+        if flags == 0 {
+            return Err(value_error("`action_masks` needs a policy with a categorical head"));
+        }
+        let expected = [rows, &[flags]].concat();
+        let found = masks.shape();
+        if found != expected {
+            let reason = format!("must be [..., agents, flags] = {expected:?}, not {found:?}");
+            return Err(value_error(format!("the action masks' shape {reason}")));
+        }
+        let mut masks = masks.as_slice()?.to_vec();
+        for row in masks.chunks_exact_mut(flags) {
+            for columns in &heads {
+                let head_flags = &mut row[columns.mask.clone()];
+                if !head_flags.contains(&true) {
+                    head_flags.fill(true);
+                }
+            }
+        }
+        Ok(masks)
+    }
 }
 
 #[pymethods]
 impl Policy {
     #[new]
     fn new(path: PathBuf) -> PyResult<Self> {
-        PolicyFile::read(&path).map(Self).map_err(to_py_err)
+        let file = PolicyFile::read(&path).map_err(to_py_err)?;
+        let groups: Vec<_> = file.policy.layout.actors.iter().map(|actor| &actor.group).collect();
+        if groups.len() > 1 {
+            return Err(value_error(format!(
+                "{} has an actor for each of the groups {groups:?}, and Python plays only a policy \
+                 with one group: `brink export --group` writes each as an ONNX model",
+                file.name
+            )));
+        }
+        Ok(Self(file))
     }
 
     #[getter]
@@ -47,10 +92,21 @@ impl Policy {
         stance_name(self.0.policy.layout.stance)
     }
 
+    #[getter]
+    fn is_masked(&self) -> bool {
+        self.actor().is_masked
+    }
+
+    /// Returns the number of flags in one agent's action mask.
+    #[getter]
+    fn mask_size(&self) -> usize {
+        self.actor().heads.iter().map(|head| head.distribution.mask_width()).sum()
+    }
+
     /// Checks that the policy can play in the scenario. If it was trained on the user's own
     /// environment, only its sizes are known and compared.
     fn check_scenario(&self, scenario: &SeededScenario) -> PyResult<()> {
-        let Shapes { agents, observation, ref heads, .. } = scenario.job.shapes;
+        let AgentGroup { agents, observation, ref heads, .. } = scenario.job.env_spec.groups[0];
         match self.0.trained.text("scenario.kind") == Some(user_env::KIND) {
             true => self.check_sizes(
                 agents,
@@ -60,8 +116,8 @@ impl Policy {
             false => {
                 self.0.check_fit(&scenario.job).map_err(|reason| self.mismatch_error(reason))?;
                 self.0.check_held_out(&scenario.job).map_err(to_py_err)?;
-                if self.0.legend_for(&scenario.job)
-                    == scenario.job.scenario.legend(scenario.job.stance)
+                if self.0.legends_for(&scenario.job)
+                    == scenario.job.scenario.legends(scenario.job.stance)
                 {
                     return Ok(());
                 }
@@ -78,19 +134,21 @@ impl Policy {
         // Spaces do not say when a head is used, and that changes no likeliest action.
         heads
             .iter_mut()
-            .zip(&layout.heads)
+            .zip(&self.actor().heads)
             .for_each(|(head, trained)| head.used_when = trained.used_when);
         let shapes = Shapes { agents, slots: 1, observation, state: 0, heads };
-        layout.check_fit(&shapes).map_err(|reason| self.mismatch_error(reason))
+        layout.check_fit(&shapes.into()).map_err(|reason| self.mismatch_error(reason))
     }
 
-    /// Maps observations `[…, agents, observation]` to the likeliest actions `[…, agents, action]`.
+    /// Maps observations `[…, agents, observation]` to the likeliest actions `[…, agents, action]`
+    /// among those that the masks `[…, agents, flags]` allow.
     fn act<'py>(
         &self,
         py: Python<'py>,
         observations: PyReadonlyArrayDyn<'py, f32>,
+        action_masks: Option<PyReadonlyArrayDyn<'py, bool>>,
     ) -> PyResult<Array<'py, f32>> {
-        let layout = &self.0.policy.layout;
+        let layout = self.actor();
         let shape = observations.shape();
         let &[ref leading @ .., agents @ 1..=usize::MAX, width] = shape else {
             let reason = format!("must be [..., agents, observation], not {shape:?}");
@@ -103,18 +161,31 @@ impl Policy {
             let agent = index / width % agents;
             return Err(value_error(format!("the observation of agent {agent} holds {number}")));
         }
-        let action_size: usize =
-            layout.heads.iter().map(|head| head.distribution.action_width()).sum();
+        let masks = match &action_masks {
+            Some(masks) => self.checked_masks(masks, &shape[..shape.len() - 1])?,
+            None if layout.is_masked => {
+                return Err(value_error(format!(
+                    "{} was trained with action masks: pass `action_masks=env.action_masks()`, \
+                     from an environment with `mask_outages=True`",
+                    self.0.name
+                )));
+            }
+            None => Vec::new(),
+        };
+        let group = AgentGroup { is_masked: action_masks.is_some(), ..layout.agent_group(agents) };
+        let env_spec = EnvSpec { groups: vec![group], state: 0, slots: 1 };
+        let action_size = env_spec.action();
+        let joint_mask_size = agents * env_spec.mask();
         let mut actions = vec![0.0; observations.len() / width * action_size];
         py.detach(|| {
-            let mut decider = Decider::new(&self.0.policy);
+            let mut sampler = Sampler::new(&self.0.policy, &env_spec);
             let all_active = vec![true; agents];
             let joint_actions = actions.chunks_exact_mut(agents * action_size);
-            for (joint_observation, joint_action) in
-                observations.chunks_exact(agents * width).zip(joint_actions)
-            {
-                decider.look(joint_observation, &all_active);
-                decider.choose(None, joint_action);
+            let slots = observations.chunks_exact(agents * width).zip(joint_actions);
+            for (index, (joint_observation, joint_action)) in slots.enumerate() {
+                let joint_mask = &masks[index * joint_mask_size..][..joint_mask_size];
+                sampler.forward(joint_observation, &all_active, joint_mask);
+                sampler.mode(joint_action);
             }
         });
         Ok(array(py, &[leading, &[agents, action_size]].concat(), actions))

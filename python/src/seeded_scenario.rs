@@ -65,7 +65,7 @@ pub struct SeededScenario {
 
 impl SeededScenario {
     pub fn from_job(job: Job, stance: Stance, purpose: Purpose) -> Self {
-        let job = Job { stance, shapes: job.scenario.shapes(stance), ..job };
+        let job = Job { stance, env_spec: job.scenario.env_spec(stance), ..job };
         Self { seed: job.spec.seed, job: Arc::new(job), purpose }
     }
 
@@ -97,7 +97,7 @@ impl SeededScenario {
     }
 
     fn episode_seed(&self, episode: u64) -> u64 {
-        seeding::world(self.seed, self.purpose, episode)
+        seeding::environment(self.seed, self.purpose, episode)
     }
 
     #[getter]
@@ -107,32 +107,32 @@ impl SeededScenario {
 
     #[getter]
     fn max_agents(&self) -> usize {
-        self.job.shapes.agents
+        self.job.env_spec.agents()
     }
 
     #[getter]
     fn max_slots(&self) -> usize {
-        self.job.shapes.slots
+        self.job.env_spec.slots
     }
 
     #[getter]
     fn observation_size(&self) -> usize {
-        self.job.shapes.observation
+        self.job.env_spec.observation()
     }
 
     #[getter]
     fn state_size(&self) -> usize {
-        self.job.shapes.state
+        self.job.env_spec.state
     }
 
     #[getter]
     fn action_size(&self) -> usize {
-        self.job.shapes.action()
+        self.job.env_spec.action()
     }
 
     #[getter]
     fn heads(&self) -> Vec<HeadSpec> {
-        self.job.shapes.heads.iter().map(HeadSpec::from_head).collect()
+        self.job.env_spec.groups[0].heads.iter().map(HeadSpec::from_head).collect()
     }
 
     #[getter]

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use brink_common::random::Rng;
-use brink_common::{Ending, Environment, View, seeding};
+use brink_common::{Ending, EnvSpec, Environment, View, seeding};
 use numpy::ndarray::{ArrayD, IxDyn};
 use numpy::{Element, IntoPyArray, PyArrayDyn};
 use pyo3::exceptions::PyRuntimeError;
@@ -37,8 +37,8 @@ impl EpisodeStepper {
             rng: Rng::new(&[]),
             agents: 0,
             ending: None,
-            observation_size: scenario.job.shapes.observation,
-            action_size: scenario.job.shapes.action(),
+            observation_size: scenario.job.env_spec.observation(),
+            action_size: scenario.job.env_spec.action(),
         }
     }
 
@@ -49,8 +49,8 @@ impl EpisodeStepper {
     pub fn reset(&mut self, scenario: &SeededScenario, episode: u64) {
         let SeededScenario { seed, purpose, .. } = *scenario;
         self.environment().set_split(purpose.split());
-        self.agents = self.environment().reset(seeding::world(seed, purpose, episode));
-        self.rng = seeding::acting(seed, purpose, episode);
+        self.agents = self.environment().reset(seeding::environment(seed, purpose, episode));
+        self.rng = seeding::action_sampling(seed, purpose, episode);
         self.ending = None;
     }
 
@@ -77,6 +77,12 @@ impl EpisodeStepper {
     pub fn state(&mut self, state: &mut [f32]) {
         let observations = &mut vec![0.0; self.agents * self.observation_size];
         self.observe(observations, state, &mut vec![false; self.agents]);
+    }
+
+    /// Writes the masks of this episode's agents, and leaves the rows after them as they are.
+    pub fn action_masks(&mut self, env_spec: &EnvSpec, masks: &mut [bool]) {
+        let masks = &mut masks[..self.agents * env_spec.mask()];
+        env_spec.observe_masks(self.environment(), masks);
     }
 
     /// Plays one slot, unless the episode has ended.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use brink_common::keys::{KeyError, Table};
 use brink_common::random::Rng;
 use brink_common::{Distribution, Ending, Environment, Life, Scenario, ScenarioKind, Shapes};
-use brink_common::{Stance, TraceRecord, View};
+use brink_common::{Stance, Stances, TraceRecord, View};
 use brink_experiment::Catalog;
 use numpy::{Element, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
@@ -159,6 +159,11 @@ impl Scenario for UserScenario {
 
     fn environment(&self, _: u64, _: Stance) -> Box<dyn Environment> {
         Box::new(self.clone())
+    }
+
+    /// The stance is ignored, and a second environment would step the user's one twice.
+    fn mixed_environment(&self, run_seed: u64, stances: Stances) -> Box<dyn Environment> {
+        self.environment(run_seed, stances.reward)
     }
 }
 

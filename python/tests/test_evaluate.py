@@ -66,7 +66,9 @@ def test_plays_every_seed_and_point_and_shows_beside_ours(study: brink.Results) 
     assert [run["state"] for run in runs] == ["finished"] * 8
     page = Path("out/study/report.html").read_text()
     assert "my &lt;b&gt;net" in page and "<b>net" not in page
-    assert not run_binary("report", "out/study", "--interval=episodes")["warnings"]
+    # Only the method with its own number of devices cannot be paired with the others.
+    (warning,) = run_binary("report", "out/study", "--interval=episodes")["warnings"]
+    assert "edge-all, mappo, my <b>net did not meet the episodes that pinned did" in warning
 
     before = result_rows("out/study")
     run_binary("resume", "out/study")

@@ -50,6 +50,8 @@ class ExportedModel:
         inputs = {"observation": np.array(table, np.float32).reshape(-1, len(self.names))}
         if json.loads(self.metadata["agents"]):
             inputs["agent"] = np.array(agents, np.int64)
+        if "action_mask" in [tensor.name for tensor in self.session.get_inputs()]:
+            inputs["action_mask"] = np.array([row["action_mask"] for row in rows], np.float32)
         names = [output.name for output in self.session.get_outputs()]
         return dict(zip(names, self.session.run(None, inputs), strict=True))
 
@@ -182,27 +184,52 @@ def quantity_of(column: Row, numbers: Any) -> Any:
     raise AssertionError(column)
 
 
-def test_a_user_centric_networks_full_observation() -> None:
-    """A trace lacks the channel qualities, so these come from the environment's observations."""
-    model = ExportedModel(UCMEC + "\noutage_share = 0.2", "mr-mappo-plus")
+def played_ucmec_rows(model: ExportedModel, masks_of: Callable[[Any], Any]) -> list[Row]:
+    """Returns what `Policy.act` sees and does, under the masks that `masks_of(env)` gives."""
     file = model.policy.read_bytes()
     tensors = json.loads(file[8:][: int.from_bytes(file[:8], "little")])
     legend = json.loads(tensors["__metadata__"]["brink"])["header"]["legend"]["inputs"]
     policy = brink.Policy(model.policy)
     rows = []
-    env = brink.BatchEnv(**policy.scenario, episodes=4)
+    env = brink.BatchEnv(**policy.scenario, stance=policy.stance, episodes=4)
     step = env.reset()
     while not env.done:
-        actions = policy(step.observations)
-        observations = step.observations.reshape(-1, len(legend))
-        for numbers, (choice, level) in zip(observations, actions.reshape(-1, 2), strict=True):
+        masks = masks_of(env)
+        actions = policy.act(step.observations, masks)
+        for episode, agent in np.ndindex(step.active.shape):
+            choice, level = actions[episode, agent]
             row = {
                 column["name"]: quantity_of(column, number)
-                for column, number in zip(legend, numbers, strict=True)
+                for column, number in zip(legend, step.observations[episode, agent], strict=True)
             }
+            row["action_mask"] = masks[episode, agent]
             power_w = POWER_LEVELS_W[int(level)] * (choice > 0)
-            rows.append(row | {"choice": choice, "power_w": power_w, "agent": 0})
+            rows.append(row | {"choice": choice, "power_w": power_w, "agent": agent})
         step = env.step(actions)
+    return rows
+
+
+def test_a_user_centric_networks_full_observation() -> None:
+    """A trace lacks the channel qualities, so these come from the environment's observations."""
+    model = ExportedModel(UCMEC + "\noutage_share = 0.2", "mr-mappo-plus")
+    assert_agreement(model, played_ucmec_rows(model, brink.BatchEnv.action_masks))
+
+
+@pytest.mark.parametrize("actor", ["shared", "per-agent"])
+def test_a_masked_model_obeys_any_masks(actor: str) -> None:
+    model = ExportedModel(UCMEC + "\noutage_share = 0.2", "mr-mappo-plus", f"actor = '{actor}'")
+    rng = np.random.default_rng(1)
+    rows = played_ucmec_rows(model, lambda env: rng.random(env.action_masks().shape) < 0.3)
+    assert_agreement(model, rows)
+
+    choices = 4
+    allowed = [row for row in rows if row["action_mask"][:choices].any()]
+    assert allowed and all(row["action_mask"][int(row["choice"])] for row in allowed)
+    for head in [slice(choices), slice(choices, None)]:
+        empty = [row for row in rows if not row["action_mask"][head].any()]
+        for row in empty:
+            row["action_mask"][head] = True
+        assert len(empty) > 50
     assert_agreement(model, rows)
 
 

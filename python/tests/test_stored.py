@@ -1,6 +1,8 @@
 """Folders from an earlier release still work, and experiments can be edited as with the binary."""
 
 import csv
+import hashlib
+import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -21,36 +23,59 @@ def reproducible_columns(rows: Any) -> list[tuple[str, str, str]]:
     return [(row["run"], row["reward"], row["weights_sha256"]) for row in rows]
 
 
+def weights(folder: str, row: Any) -> Any:
+    """Returns the numbers between the header of a run's policy file and its closing SHA-256."""
+    file = Path(folder, row["policy"]).read_bytes()
+    return np.frombuffer(file[8 + int.from_bytes(file[:8], "little") : -32], np.float32)
+
+
+def assert_same_but_for_rounding(kept: brink.Results, fresh: brink.Results) -> None:
+    """The release summed gradients in another order, so its weights differ in the last bits."""
+    for row, fresh_row in zip(kept.rows, fresh.rows, strict=True):
+        assert (row["run"], row["reward"]) == (fresh_row["run"], fresh_row["reward"])
+        if row["policy"]:
+            expected = weights(fresh.folder, fresh_row)
+            np.testing.assert_allclose(weights(kept.folder, row), expected, rtol=0, atol=1e-5)
+
+
 @pytest.mark.parametrize("by_file", [False, True])
 def test_a_releases_run_on_a_python_environment_carries_on(by_file: bool) -> None:
-    if by_file:
-        results = brink.train("python.toml", out="python", env=Echo())
-    else:
-        results = brink.resume("python", env=Echo())
-    expected = csv.DictReader(Path("expected/python.csv").read_text().splitlines())
-    assert reproducible_columns(result_rows("python")) == reproducible_columns(expected)
-    assert not any(row["mixed"] for row in results.rows)
+    def carry_on(**options: Any) -> brink.Results:
+        if by_file:
+            return brink.train("python.toml", out="python", env=Echo(), **options)
+        return brink.resume("python", env=Echo(), **options)
+
+    with pytest.raises(ValueError, match="made 2 runs of mappo; .* keep=True"):
+        carry_on()
+    results = carry_on(keep=True)
+    with open("expected/python.csv") as file:
+        finished, resumed, *fixed = reproducible_columns(csv.DictReader(file))
+    actual = reproducible_columns(result_rows("python"))
+    assert [actual[0], actual[1][:2], *actual[2:]] == [finished, resumed[:2], *fixed]
+    assert [row["mixed"] for row in results.rows] == [False, True, False, False]
+    assert_same_but_for_rounding(results, brink.train("python.toml", out="fresh", env=Echo()))
     env = Echo()
     assert set(results.policy("mappo", seed=1).on(env)(env.reset(seed=0)[0])) == set(env.agents)
 
 
 def test_a_releases_run_still_refuses_another_environment() -> None:
-    with pytest.raises(ValueError, match="environment has changed"):
+    # On the same environment, only the runs of `mappo` are in doubt.
+    with pytest.raises(ValueError, match="3 runs of mappo, random; .*environment has changed"):
         brink.resume("python", env=Echo(scale=2))
 
 
 def test_a_releases_run_on_a_python_environment_grows_for_the_added_cost() -> None:
-    brink.resume("python", env=Echo())
+    brink.resume("python", env=Echo(), keep=True)
     env = Echo()
     seeds = []
     reset = env.reset
     env.reset = lambda seed=None, options=None: seeds.append(seed) or reset(seed)
     longer = {"method.episodes": 30}
-    brink.train("python.toml", out="python", env=env, overrides=longer)
+    grown = brink.train("python.toml", out="python", env=env, overrides=longer, keep=True)
     carried_on = len(seeds)
     seeds.clear()
-    brink.train("python.toml", out="fresh", env=env, overrides=longer)
-    assert reproducible_columns(result_rows("python")) == reproducible_columns(result_rows("fresh"))
+    fresh = brink.train("python.toml", out="fresh", env=env, overrides=longer)
+    assert_same_but_for_rounding(grown, fresh)
     assert carried_on <= len(seeds) - 2 * 24
 
 
@@ -59,15 +84,17 @@ def test_a_releases_outside_scores_stay_and_can_be_replaced() -> None:
         return [float(row["cost"]) for row in rows if row["method"] == "threshold"]
 
     before = costs(result_rows("noma"))
-    assert costs(brink.train("noma.toml", out="noma").rows) == before and len(before) == 2
+    assert (
+        costs(brink.train("noma.toml", out="noma", keep=True).rows) == before and len(before) == 2
+    )
     again = brink.evaluate(
-        "noma", lambda observations: -np.ones((len(observations), 3)), name="threshold"
+        "noma", lambda observations: -np.ones((len(observations), 3)), name="threshold", keep=True
     )
     assert len(costs(again.rows)) == 2 and costs(again.rows) != before
 
 
 def test_a_policy_is_fine_tuned_on_another_environment_and_the_best_selected() -> None:
-    source = brink.resume("python", env=Echo()).rows[0]
+    source = brink.resume("python", env=Echo(), keep=True).rows[0]
     method = {"algorithm": "mappo", "episodes": 32, "init_from": Path("python", source["policy"])}
     frozen = method | {"name": "frozen", "actor_learning_rate": 0}
     best = method | {"actor_learning_rate": 0.3, "select": "best"}
@@ -90,3 +117,30 @@ def test_a_changed_default_names_the_keywords() -> None:
         train({})
     assert train({}, keep=True) == first
     assert [row["run"] != first[0]["run"] for row in train({}, rerun="mappo")] == [True]
+
+
+def test_a_policy_with_several_groups_is_refused() -> None:
+    """No built-in scenario has groups, so this adds a copy of a stored policy's only group."""
+    (path,) = Path("python/runs").glob("*/*/policy.safetensors")
+    file = path.read_bytes()
+    start = 8 + int.from_bytes(file[:8], "little")
+    entries = json.loads(file[8:start])
+    envelope = json.loads(entries.pop("__metadata__")["brink"])
+    header = envelope["header"]
+    relay = {"layout": header["layout"] | {"group": "relay"}, "legend": header["legend"]}
+    metadata = json.dumps(envelope | {"format": 2, "header": header | {"later_groups": [relay]}})
+    checksum_entry = entries.pop("sha256")
+    entries |= {name.replace("actor", "actor-1"): entry for name, entry in entries.items()}
+    checksum = hashlib.sha256(metadata.encode())
+    data = b""
+    for name, entry in sorted(entries.items()):
+        numbers = file[start:][slice(*entry["data_offsets"])]
+        checksum.update(name.encode() + numbers)
+        entries[name] = entry | {"data_offsets": [len(data), len(data) + len(numbers)]}
+        data += numbers
+    entries["sha256"] = checksum_entry | {"data_offsets": [len(data), len(data) + 32]}
+    text = json.dumps(entries | {"__metadata__": {"brink": metadata}}).encode()
+    grouped = Path("grouped.safetensors")
+    grouped.write_bytes(len(text).to_bytes(8, "little") + text + data + checksum.digest())
+    with pytest.raises(ValueError, match=r'groups \["agent", "relay"\].*export --group'):
+        brink.Policy(grouped)

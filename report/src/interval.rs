@@ -14,7 +14,7 @@ const BOOTSTRAP_SEED: u64 = 0;
 
 /// The statistic that summarises a method's seeds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Centre {
+pub enum CentralStatistic {
     #[default]
     Mean,
     /// The mean without the lowest and the highest quarter of the samples, each rounded down.
@@ -45,10 +45,10 @@ fn hull(first: [f64; 2], second: [f64; 2]) -> [f64; 2] {
 
 impl Samples {
     /// Keeps the finite values, and returns `None` if there are none.
-    pub fn new(values: impl IntoIterator<Item = f64>, centre: Centre) -> Option<Self> {
+    pub fn new(values: impl IntoIterator<Item = f64>, centre: CentralStatistic) -> Option<Self> {
         let mut sorted: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
         sorted.sort_by(f64::total_cmp);
-        let trim = if centre == Centre::Mean { 0 } else { sorted.len() / 4 };
+        let trim = if centre == CentralStatistic::Mean { 0 } else { sorted.len() / 4 };
         (!sorted.is_empty()).then_some(Self { sorted, trim })
     }
 

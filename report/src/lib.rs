@@ -13,7 +13,7 @@ mod table;
 mod text;
 
 pub use draw::episode::picture_svg;
-pub use options::{Options, Spread};
+pub use options::{IntervalKind, Options};
 pub use publish::{PAGE, Report, refresh, withdraw, write};
 pub use summary::{Summary, seeds_text, summarise};
 pub use text::unit_of;

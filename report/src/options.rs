@@ -1,6 +1,6 @@
 //! The options of `brink report`.
 
-use crate::interval::{Centre, Interval, Samples};
+use crate::interval::{CentralStatistic, Interval, Samples};
 
 /// The user's choices. Methods are named as in the experiment, before any relabelling.
 #[derive(Clone, Debug, Default)]
@@ -13,13 +13,13 @@ pub struct Options {
     pub against: Option<String>,
     /// The values of swept keys at which methods are compared, each as `KEY=VALUE`.
     pub at: Vec<String>,
-    pub centre: Centre,
-    pub spread: Spread,
+    pub centre: CentralStatistic,
+    pub spread: IntervalKind,
 }
 
 /// The kind of interval that bands, whiskers and brackets show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Spread {
+pub enum IntervalKind {
     /// The bootstrap over seeds, widened to Student's interval.
     #[default]
     Widened,
@@ -37,7 +37,7 @@ impl Options {
         values: impl IntoIterator<Item = f64>,
     ) -> Option<Interval> {
         let samples = Samples::new(values, self.centre)?;
-        Some(if self.spread == Spread::Bootstrap {
+        Some(if self.spread == IntervalKind::Bootstrap {
             samples.bootstrap_interval()
         } else {
             samples.widened_interval()

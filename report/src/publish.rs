@@ -34,12 +34,12 @@ pub struct Report {
 /// Writes the report. The same runs and options give the same bytes, and a file that already holds
 /// them is not touched.
 pub fn write(stores: &[Store], options: &Options, catalog: &Catalog) -> Result<Report, StoreError> {
-    let surveys = stores.iter().map(Store::survey).collect::<Result<Vec<_>, _>>()?;
+    let surveys = stores.iter().map(Store::run_index).collect::<Result<Vec<_>, _>>()?;
     let experiment = merge_experiments(stores, &surveys, catalog)?;
     if experiment.methods.is_empty() {
         return Err(BadInput(format!("{} holds no run", stores[0].location())).into());
     }
-    let metric_names = experiment.figures.iter().map(String::as_str).collect();
+    let metric_names = experiment.metrics.iter().map(String::as_str).collect();
     let context =
         ResultsContext { metric_names, options, design_keys: experiment.design_keys(catalog) };
     let study = Study::read(&experiment, &surveys, &context, catalog)?;
@@ -64,9 +64,9 @@ pub fn refresh(store: &Store, catalog: &Catalog) -> Result<Report, StoreError> {
     let mut passes = 1;
     loop {
         let report = write(std::slice::from_ref(store), &Options::default(), catalog)?;
-        let survey = store.survey()?;
-        let experiment = survey.shown(&store.revision()?.stored);
-        let finished = experiment.rows().filter(|row| survey.has_finished(row.id)).count();
+        let run_index = store.run_index()?;
+        let experiment = run_index.shown(&store.revision()?.stored);
+        let finished = experiment.rows().filter(|row| run_index.has_finished(row.id)).count();
         let is_complete = finished == experiment.rows().count();
         if finished == report.finished || (passes >= MAX_PASSES && !is_complete) {
             return Ok(report);

@@ -1,7 +1,7 @@
 //! Summaries of each method at each sweep point, over its finished seeds.
 
 use brink_experiment::{Experiment, MethodPlan, Point};
-use brink_store::{RunResult, StoreError, Survey};
+use brink_store::{RunIndex, RunResult, StoreError};
 
 use crate::statistics::Estimate;
 
@@ -17,7 +17,7 @@ impl Summary<'_> {
     /// Returns the metric's mean over seeds, or `None` if a run lacks it, as one that was kept from
     /// another build may.
     pub fn metric(&self, name: &str) -> Option<Estimate> {
-        let samples = self.results.iter().map(|result| result.figures.get(name).copied());
+        let samples = self.results.iter().map(|result| result.metrics.get(name).copied());
         samples.collect::<Option<Vec<_>>>().map(|samples| Estimate::of(&samples))
     }
 
@@ -44,10 +44,10 @@ pub fn seeds_text(finished: usize, failed: usize) -> String {
 /// the experiment.
 pub fn summarise<'a>(
     experiment: &'a Experiment,
-    survey: &'a Survey<'_>,
+    run_index: &'a RunIndex<'_>,
 ) -> impl Iterator<Item = Result<Summary<'a>, StoreError>> {
     let summary = |(method, point): (&'a MethodPlan, &'a Point)| {
-        let results = point.runs.iter().filter_map(|(_, id)| survey.result(id).transpose());
+        let results = point.runs.iter().filter_map(|(_, id)| run_index.result(id).transpose());
         let results: Vec<_> = results.collect::<Result<_, _>>()?;
         Ok((!results.is_empty()).then_some(Summary { method, point, results }))
     };

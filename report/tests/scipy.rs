@@ -3,12 +3,12 @@
 #![allow(clippy::unwrap_used)]
 
 use brink_common::random::Rng;
-use brink_report::interval::Centre::{InterquartileMean, Mean};
-use brink_report::interval::{Centre, Interval, Samples};
+use brink_report::interval::CentralStatistic::{InterquartileMean, Mean};
+use brink_report::interval::{CentralStatistic, Interval, Samples};
 
 const COSTS: [f64; 12] = [6.62, 7.78, 7.18, 6.35, 6.72, 6.78, 9.9, 6.41, 7.02, 6.55, 12.4, 6.9];
 
-fn samples(values: &[f64], centre: Centre) -> Samples {
+fn samples(values: &[f64], centre: CentralStatistic) -> Samples {
     Samples::new(values.iter().copied(), centre).unwrap()
 }
 

@@ -1,6 +1,6 @@
 //! What an episode must pass before it is trained on, whoever played it.
 
-use brink_common::{Distribution, Episode, Guidance, Life, Purpose, Shapes, Trajectory};
+use brink_common::{Distribution, EnvSpec, Episode, Guidance, Life, Purpose, Trajectory};
 
 use crate::Job;
 
@@ -9,14 +9,14 @@ impl Job {
     /// by the documented shapes cannot fail.
     pub fn check_episode(&self, episode: &Episode, purpose: Purpose) -> Result<(), String> {
         let checked = || {
-            check_length("figures", episode.figures.len(), self.kind.figures.len())?;
+            check_length("metrics", episode.metrics.len(), self.kind.figures.len())?;
             match (&episode.trajectory, purpose == Purpose::Training) {
                 (Some(trajectory), true) => check_trajectory(trajectory, self)?,
                 (None, false) => {}
                 (None, true) => return Err("the trajectory is missing".to_string()),
                 (Some(_), false) => return Err("a trajectory was not asked for".to_string()),
             }
-            match episode.figures.iter().position(|figure| !figure.is_finite()) {
+            match episode.metrics.iter().position(|metric| !metric.is_finite()) {
                 Some(index) => Err(format!("`{}` is not finite", self.kind.figures[index])),
                 None => Ok(()),
             }
@@ -26,35 +26,40 @@ impl Job {
 }
 
 fn check_trajectory(trajectory: &Trajectory, job: &Job) -> Result<(), String> {
-    let Trajectory { agents, slots, .. } = trajectory;
-    let shapes = &job.shapes;
-    if !(1..=shapes.agents).contains(agents) || !(1..=shapes.slots).contains(slots) {
+    let Trajectory { agents, slots, .. } = *trajectory;
+    let env_spec = &job.env_spec;
+    if !(1..=env_spec.agents()).contains(&agents) || !(1..=env_spec.slots).contains(&slots) {
         return Err(format!("{agents} agents over {slots} slots do not fit the scenario"));
     }
-    check_length("active", trajectory.active.len(), (slots + 1) * agents)?;
-    check_length("guidance", trajectory.guidance.len(), *slots)?;
+    let views = (slots + 1) * agents;
+    check_length("active", trajectory.active.len(), views)?;
+    check_length("action masks", trajectory.action_masks.len(), views * env_spec.mask())?;
+    check_length("guidance", trajectory.guidance.len(), slots)?;
     let guided = trajectory.guidance.iter().filter(|&&slot| slot != Guidance::NotAsked).count();
     for (name, values, length) in [
-        ("observations", &trajectory.observations, (slots + 1) * agents * shapes.observation),
+        ("observations", &trajectory.observations, views * env_spec.observation()),
         ("states", &trajectory.states, (slots + 1) * job.state_width()),
-        ("actions", &trajectory.actions, slots * agents * shapes.action()),
-        ("log-probabilities", &trajectory.log_probabilities, slots * agents),
+        ("actions", &trajectory.actions, slots * agents * env_spec.action()),
+        ("log-probabilities", &trajectory.log_probs, slots * agents),
         ("rewards", &trajectory.rewards, slots * agents),
-        ("teacher's actions", &trajectory.teacher_actions, guided * agents * shapes.action()),
+        ("teacher's actions", &trajectory.teacher_actions, guided * agents * env_spec.action()),
     ] {
         check_length(name, values.len(), length)?;
         if !brink_nn::all_finite(values) {
             return Err(format!("its {name} are not all finite"));
         }
     }
-    let is_unknown = |slot: &Guidance| matches!(*slot, Guidance::Chose(index) if usize::from(index) >= job.kind.candidates.len());
+    let candidates = job.kind.candidates.len();
+    let is_unknown =
+        |slot: &Guidance| matches!(*slot, Guidance::Chose(it) if usize::from(it) >= candidates);
     if trajectory.guidance.iter().any(is_unknown) {
         return Err("the master chose a candidate that does not exist".to_string());
     }
     check_lives(trajectory)?;
-    let choices =
-        [&trajectory.actions, &trajectory.teacher_actions].map(|all| check_choices(all, shapes));
-    choices.into_iter().try_for_each(|checked| checked.map_err(|(_, reason)| reason))
+    for actions in [&trajectory.actions, &trajectory.teacher_actions] {
+        check_choices(actions, agents, env_spec).map_err(|bad| bad.reason)?;
+    }
+    Ok(())
 }
 
 fn check_lives(trajectory: &Trajectory) -> Result<(), String> {
@@ -78,26 +83,40 @@ fn check_length(name: &str, found: usize, wanted: usize) -> Result<(), String> {
     }
 }
 
-/// The first row of `[rows, action]` that an environment cannot take, and why.
-pub fn check_actions(actions: &[f32], shapes: &Shapes) -> Result<(), (usize, String)> {
-    if !brink_nn::all_finite(actions) {
-        let at = actions.iter().position(|number| !number.is_finite()).unwrap_or(0);
-        return Err((at / shapes.action(), format!("{} is not a finite number", actions[at])));
-    }
-    check_choices(actions, shapes)
+/// An action that an environment cannot take.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadAction {
+    pub row: usize,
+    pub reason: String,
 }
 
-fn check_choices(actions: &[f32], shapes: &Shapes) -> Result<(), (usize, String)> {
-    let mut column = 0;
-    for head in &shapes.heads {
-        if let Distribution::Categorical { choices } = head.distribution {
-            let mut values = actions.iter().copied().skip(column).step_by(shapes.action()).zip(0..);
-            let is_bad = |x: f32| x as u32 as usize >= choices || x as u32 as f32 != x;
-            if let Some((bad, row)) = values.find(|&(x, _)| is_bad(x)) {
-                return Err((row, format!("{bad} is not one of a head's {choices} choices")));
+/// Checks `[joint actions, agents, action]`.
+pub fn check_actions(actions: &[f32], agents: usize, env_spec: &EnvSpec) -> Result<(), BadAction> {
+    if !brink_nn::all_finite(actions) {
+        let index = actions.iter().position(|number| !number.is_finite()).unwrap_or(0);
+        let reason = format!("{} is not a finite number", actions[index]);
+        return Err(BadAction { row: index / env_spec.action(), reason });
+    }
+    check_choices(actions, agents, env_spec)
+}
+
+fn check_choices(actions: &[f32], agents: usize, env_spec: &EnvSpec) -> Result<(), BadAction> {
+    let stride = env_spec.action();
+    for (index, group) in env_spec.groups.iter().enumerate() {
+        let members = env_spec.members(index);
+        let mut column = 0;
+        for head in &group.heads {
+            if let Distribution::Categorical { choices } = head.distribution {
+                let values = actions.iter().copied().skip(column).step_by(stride).enumerate();
+                let is_bad = |x: f32| x as u32 as usize >= choices || x as u32 as f32 != x;
+                let mut bad = values.filter(|&(_, value)| is_bad(value));
+                if let Some((row, value)) = bad.find(|(row, _)| members.contains(&(row % agents))) {
+                    let reason = format!("{value} is not one of a head's {choices} choices");
+                    return Err(BadAction { row, reason });
+                }
             }
+            column += head.distribution.action_width();
         }
-        column += head.distribution.action_width();
     }
     Ok(())
 }

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use brink_common::keys::{InertKey, KeyDoc, KeyError, Keys, Table, within};
-use brink_common::{Environment, RunId, RunSpec, Scenario, ScenarioKind, Settings, Shapes, Stance};
-use brink_common::{Purpose, keys, section};
-use brink_nn::Architecture;
+use brink_common::{EnvSpec, Environment, Purpose, RunId, RunSpec, Scenario, ScenarioKind};
+use brink_common::{Settings, Stance, Stances, keys, section};
 
-use crate::PolicyLayout;
-use crate::method::{Choice, Criterion, Learning, Method, Selected, Sharing};
+use crate::method::{Criterion, Learning, Method, MethodKind, PolicySelection};
 
-const MOST_PERIODIC_EVALUATIONS: u64 = 100_000;
-/// Periodic evaluations after the first, unless the user says how often.
-const USUAL_EVALUATIONS: u64 = 10;
+const MAX_PERIODIC_EVALUATIONS: u64 = 100_000;
+/// The number of periodic evaluations after the first, unless the user says how often.
+const DEFAULT_EVALUATIONS: u64 = 10;
 
 keys! {
     pub struct EvaluationKeys {
@@ -26,27 +24,28 @@ keys! {
 }
 
 impl EvaluationKeys {
-    /// Training episodes between two periodic evaluations, in a run of this many.
+    /// Counts the training episodes between two periodic evaluations, in a run of this many.
     pub fn interval(&self, training_episodes: u64) -> u64 {
         match self.every_episodes {
-            0 => training_episodes.div_ceil(USUAL_EVALUATIONS),
+            0 => training_episodes.div_ceil(DEFAULT_EVALUATIONS),
             every => every,
         }
     }
 }
 
 pub struct Job {
-    /// With every default filled in.
+    /// Every default is filled in here.
     pub spec: RunSpec,
     pub kind: &'static ScenarioKind,
     pub scenario: Arc<dyn Scenario>,
+    /// The stance under which its agents observe.
     pub stance: Stance,
-    pub shapes: Shapes,
+    pub env_spec: EnvSpec,
     pub method: Method,
     pub evaluation: EvaluationKeys,
 }
 
-/// What the user set wins over the method's `defaults`.
+/// Builds the scenario. What the user set wins over the method's `defaults`.
 pub fn read_scenario(
     kind: &ScenarioKind,
     defaults: Table,
@@ -67,24 +66,31 @@ pub struct Preset {
 }
 
 impl Job {
-    /// Resolves the settings, whose `kind` and `algorithm` have been looked up. Errors name dotted keys.
+    /// Resolves settings whose `kind` and `algorithm` have been looked up. Errors name dotted keys.
     pub fn new(
         kind: &'static ScenarioKind,
-        choice: Choice,
+        method_kind: MethodKind,
         preset: Preset,
         spec: &RunSpec,
     ) -> Result<Self, KeyError> {
         let scenario = read_scenario(kind, preset.scenario, &spec.settings)?;
-        let stance = choice.stance();
-        let shapes = scenario.shapes(stance);
         let given = section(&spec.settings, "method");
-        let (method, method_keys) = Method::read(choice, &given, preset.method, kind, &shapes)
-            .map_err(|error| error.inside("method"))?;
+        let in_method = |error: KeyError| error.inside("method");
+        let keys = preset.method.clone().into_iter().chain(given.clone()).collect();
+        let stance = method_kind.stance(&keys).map_err(in_method)?;
+        let env_spec = scenario.env_spec(stance);
+        env_spec
+            .check()
+            .map_err(|why| KeyError::new("scenario.kind", format!("is unusable: {why}")))?;
+        let method =
+            Method::read(method_kind, &given, preset.method, kind, &env_spec).map_err(in_method)?;
         let evaluation = EvaluationKeys::read(&section(&spec.settings, "evaluation"))
             .map_err(|error| error.inside("evaluation"))?;
 
-        let (mut scenario_keys, mut evaluation_keys) = (scenario.keys(), evaluation.table());
+        let mut scenario_keys = scenario.keys();
         scenario_keys.insert("kind".to_string(), kind.name.into());
+        let method_keys = method.resolved_keys(kind, &env_spec);
+        let mut evaluation_keys = evaluation.table();
         if let Method::Fixed(_) = method {
             evaluation_keys.retain(|key, _| key == "episodes");
         }
@@ -94,15 +100,15 @@ impl Job {
             keys.into_iter().map(move |(key, value)| (format!("{section}.{key}"), value))
         });
         let spec = RunSpec { settings: settings.collect(), seed: spec.seed };
-        let job = Self { spec, kind, scenario, stance, shapes, method, evaluation };
+        let job = Self { spec, kind, scenario, stance, env_spec, method, evaluation };
         job.check_size().map_err(|error| error.inside("method"))?;
         job.check_periodic_evaluations()?;
         Ok(job)
     }
 
-    /// The ids of its runs with these seeds. Added keys count only where they leave their default.
+    /// Returns the ids of its runs with these seeds. An added key counts only off its default.
     pub fn ids(&self, seeds: &[u64]) -> Vec<RunId> {
-        let method_keys = self.learning().map(|learning| learning.algorithm.declared_keys());
+        let method_keys = self.learning().map(|learning| learning.kind.declared_keys());
         let mut settings = self.spec.settings.clone();
         for (section, keys) in [
             ("scenario", (self.kind.keys)()),
@@ -119,7 +125,7 @@ impl Job {
         RunId::all(&settings, seeds)
     }
 
-    /// What makes one of its policies better than another.
+    /// Says what makes one of its policies better than another.
     pub fn criterion(&self) -> Criterion {
         let chosen = self.learning().and_then(|learning| learning.policies.select_by.as_ref());
         let chosen = chosen.and_then(|text| Criterion::parse(text, self.kind).ok());
@@ -127,10 +133,10 @@ impl Job {
         chosen.or(self.scenario.minimised_figure().map(lowest)).unwrap_or(Criterion::HIGHEST_REWARD)
     }
 
-    /// The dotted keys that its other settings leave without effect.
+    /// Lists the dotted keys that its other settings leave without effect.
     pub fn inert_keys(&self) -> Vec<InertKey> {
-        // A fixed policy has no critic, which makes it independent as far as keys go.
-        let stance = if self.learning().is_some() { self.stance } else { Stance::Independent };
+        // A fixed policy has no team to learn for, which makes it independent as far as keys go.
+        let stance = self.learning().map_or(Stance::Independent, |it| it.signals.stances().reward);
         let mut inert = Vec::new();
         let mut add = |section: &str, keys: Vec<InertKey>| {
             inert.extend(keys.into_iter().map(|InertKey { key, cause, reason }| InertKey {
@@ -140,6 +146,9 @@ impl Job {
             }));
         };
         add("scenario", self.scenario.inert_keys(stance));
+        let state_keys = self.scenario.state_keys();
+        let is_unseen = self.state_width() == 0;
+        add("scenario", InertKey::when(is_unseen, state_keys, "kind", "without a central critic"));
         add("method", self.learning().map(Learning::inert_keys).unwrap_or_default());
         let is_off = self.evaluation.periodic_episodes == 0;
         let reason = "without periodic evaluations";
@@ -154,65 +163,43 @@ impl Job {
         }
     }
 
-    /// The figures that tables show, the headline first.
-    pub fn main_figures(&self) -> Vec<&'static str> {
+    /// Lists the metrics that tables show, the headline first.
+    pub fn main_metrics(&self) -> Vec<&'static str> {
         self.scenario.main_figures().unwrap_or_else(|| self.kind.main_figures.into())
     }
 
     pub fn environment(&self) -> Box<dyn Environment> {
-        self.scenario.environment(self.spec.seed, self.stance)
+        let stances = self.learning().map_or(Stances::from(self.stance), |it| it.signals.stances());
+        self.scenario.mixed_environment(self.spec.seed, stances)
     }
 
-    /// Numbers that a trajectory keeps of each slot's state: none without a central critic.
+    /// Returns how many numbers of each slot's state a trajectory keeps.
     pub fn state_width(&self) -> usize {
-        if self.stance == Stance::Cooperative { self.shapes.state } else { 0 }
+        self.learning().map_or(0, |learning| learning.state_width(&self.env_spec))
     }
 
-    /// An upper bound on the bytes that the numbers of one episode take.
+    /// Returns an upper bound on the bytes that the numbers of one episode take.
     pub fn episode_bytes(&self, purpose: Purpose) -> usize {
         let numbers = if purpose == Purpose::Training { self.trajectory_numbers() } else { 0 };
         numbers * size_of::<f32>() + self.kind.figures.len() * size_of::<f64>()
     }
 
-    /// An upper bound on the numbers in one trajectory.
+    /// Returns an upper bound on the numbers in one trajectory.
     pub fn trajectory_numbers(&self) -> usize {
-        let Shapes { agents, slots, observation, .. } = self.shapes;
-        (slots + 1)
-            * (agents * (observation + 2 * self.shapes.action() + 3) + self.state_width() + 1)
-    }
-
-    pub fn policy_layout(&self, learning: &Learning) -> PolicyLayout {
-        let keys = &learning.networks;
-        let networks = if keys.actor == Sharing::Shared { 1 } else { self.shapes.agents };
-        let activation = keys.activation.into();
-        let layout =
-            PolicyLayout::new(&self.shapes, self.stance, networks, &keys.actor_hidden, activation);
-        if learning.off_policy().is_some() { layout.without_spread() } else { layout }
-    }
-
-    /// The critics' architecture and number.
-    pub fn critic_layout(&self, learning: &Learning) -> (Architecture, usize) {
-        let (shapes, actor) = (&self.shapes, self.policy_layout(learning));
-        let (inputs, networks) = match (learning.off_policy(), self.stance) {
-            (Some(method), _) => {
-                (shapes.state + shapes.agents * actor.architecture.outputs, method.critics())
-            }
-            (None, Stance::Cooperative) => (shapes.state, 1),
-            (None, Stance::Independent) => (shapes.observation, actor.networks),
-        };
-        let hidden = learning.networks.critic_hidden.clone();
-        (Architecture { inputs, hidden, outputs: 1, constants: 0, ..actor.architecture }, networks)
+        let env_spec = &self.env_spec;
+        let per_agent = env_spec.observation() + env_spec.mask() + 2 * env_spec.action() + 3;
+        (env_spec.slots + 1) * (env_spec.agents() * per_agent + self.state_width() + 1)
     }
 
     fn check_periodic_evaluations(&self) -> Result<(), KeyError> {
         let episodes = self.learning().map_or(0, |learning| learning.schedule.episodes);
-        let least = episodes.div_ceil(MOST_PERIODIC_EVALUATIONS);
+        let least = episodes.div_ceil(MAX_PERIODIC_EVALUATIONS);
         if (1..least).contains(&self.evaluation.every_episodes) {
             let reason = format!("must be at least {least} for {episodes} training episodes");
             return Err(KeyError::new("evaluation.every_episodes", reason));
         }
         let selected = self.learning().map(|learning| learning.policies.select);
-        if selected == Some(Selected::Best) && self.evaluation.periodic_episodes == 0 {
+        if selected == Some(PolicySelection::Best) && self.evaluation.periodic_episodes == 0 {
             let reason = "cannot be \"best\" while `evaluation.periodic_episodes` is 0";
             return Err(KeyError::new("method.select", reason));
         }

@@ -1,14 +1,30 @@
-//! Reinforcement learning: methods, jobs and policies. It knows no store and no network.
+//! Reinforcement learning: distributions, policies, advantages, replay, and a module for each
+//! algorithm. It knows no store and no network.
 
+pub mod algorithm;
 mod checks;
+mod device;
+pub mod distribution;
 mod job;
+mod layout;
 pub mod method;
+mod model;
+pub mod on_policy;
 mod policy;
+pub mod replay;
 mod rollouts;
 mod size;
+mod state_dict;
 pub mod tensors;
+mod trainer;
 
-pub use checks::check_actions;
+pub use algorithm::{Algorithm, AlgorithmKind, Needs, PolicyType};
+pub use checks::{BadAction, check_actions};
+pub use device::Device;
 pub use job::{EvaluationKeys, Job, Preset, read_scenario};
-pub use policy::{GAUSSIAN_CONSTANT, HeadPlace, Policy, PolicyLayout};
+pub use layout::{ActorLayout, HeadColumns, PolicyLayout};
+pub use model::{CriticLayout, Model, stack_name};
+pub use policy::{InputRescaling, Policy};
 pub use rollouts::{Assignment, Delivery, Rollouts};
+pub use state_dict::StateDict;
+pub use trainer::{Trainer, Update};

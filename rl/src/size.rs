@@ -3,7 +3,9 @@
 use brink_common::keys::KeyError;
 
 use crate::Job;
-use crate::method::{Family, Learning};
+use crate::method::Learning;
+use crate::model::{Stack, Stacks};
+use crate::on_policy::Passes;
 
 /// The limit on the numbers in the trajectories that a run holds at once, and separately on those
 /// in its replay buffer (4 GiB each).
@@ -25,32 +27,33 @@ struct SizeCheck {
     related_key: &'static str,
 }
 
-/// The parameters of all of a job's actors, and of all its critics.
-struct ParameterCounts {
-    actors: f64,
-    critics: f64,
+fn parameter_count(stacks: &[Stack]) -> f64 {
+    stacks.iter().map(|stack| stack.architecture.parameters() as f64 * stack.networks as f64).sum()
 }
 
 impl Job {
     /// Returns a rough count of operations, which is good enough for putting long runs first.
     pub fn effort(&self) -> f64 {
         const COST_PER_DECISION: f64 = 5e3;
-        let decisions = (self.shapes.agents * self.shapes.slots) as f64;
+        let env_spec = &self.env_spec;
+        let decisions = (env_spec.agents() * env_spec.slots) as f64;
         let training = self.learning().map_or(0.0, |learning @ Learning { schedule, .. }| {
-            let actor_size = self.policy_layout(learning).architecture.parameters() as f64;
-            let ParameterCounts { actors, critics } = self.parameter_counts(learning);
+            let Stacks { actors, critics } = Stacks::new(env_spec, learning);
+            let sizes = actors.iter().map(|stack| stack.architecture.parameters());
+            let actor_size = sizes.fold(0, usize::max) as f64;
+            let critic_size = parameter_count(&critics);
             let training_decisions = decisions * schedule.episodes as f64;
-            let adam_step_cost = 50.0 * (actors + critics);
-            let update_cost = match &learning.family {
-                Family::Ppo(ppo) => {
-                    let steps = (schedule.updates() * ppo.minibatches as u64) as f64;
-                    ppo.epochs as f64
-                        * (6.0 * actor_size * training_decisions + adam_step_cost * steps)
+            let adam_step_cost = 50.0 * (parameter_count(&actors) + critic_size);
+            let update_cost = match &learning.replay {
+                None => {
+                    let Passes { epochs, minibatches } = learning.algorithm.passes();
+                    let steps = (schedule.updates() * minibatches as u64) as f64;
+                    epochs as f64 * (6.0 * actor_size * training_decisions + adam_step_cost * steps)
                 }
-                Family::OffPolicy(method) => {
-                    let slot_cost = 10.0 * (actor_size * self.shapes.agents as f64 + critics);
-                    let steps = (schedule.updates() * method.keys.steps_per_update) as f64;
-                    steps * (slot_cost * method.keys.batch_slots as f64 + adam_step_cost)
+                Some(keys) => {
+                    let slot_cost = 10.0 * (actor_size * env_spec.agents() as f64 + critic_size);
+                    let steps = (schedule.updates() * keys.steps_per_update) as f64;
+                    steps * (slot_cost * keys.batch_slots as f64 + adam_step_cost)
                 }
             };
             update_cost + COST_PER_DECISION * training_decisions
@@ -71,22 +74,14 @@ impl Job {
         }
     }
 
-    fn parameter_counts(&self, learning: &Learning) -> ParameterCounts {
-        let actor = self.policy_layout(learning);
-        let (critic, critic_count) = self.critic_layout(learning);
-        ParameterCounts {
-            actors: actor.architecture.parameters() as f64 * actor.networks as f64,
-            critics: critic.parameters() as f64 * critic_count as f64,
-        }
-    }
-
     /// Lists the checks in order. The first that fails is the one reported.
     fn size_checks(&self, learning: &Learning) -> Vec<SizeCheck> {
         let Learning { schedule, networks, .. } = learning;
-        let shapes = &self.shapes;
+        let env_spec = &self.env_spec;
+        let agents = env_spec.agents();
         let episodes_per_update = schedule.episodes_after(1) as f64;
         let trajectory_size = self.trajectory_numbers() as f64;
-        let ParameterCounts { actors, critics } = self.parameter_counts(learning);
+        let Stacks { actors, critics } = Stacks::new(env_spec, learning);
         let mut checks = vec![
             SizeCheck {
                 size: episodes_per_update * (schedule.policy_lag + 1) as f64 * trajectory_size,
@@ -96,14 +91,14 @@ impl Job {
                 related_key: "policy_lag",
             },
             SizeCheck {
-                size: actors,
+                size: parameter_count(&actors),
                 limit: MAX_PARAMETERS,
                 unit: "actor parameters",
                 key: "actor_hidden",
                 related_key: "actor",
             },
             SizeCheck {
-                size: critics,
+                size: parameter_count(&critics),
                 limit: MAX_PARAMETERS,
                 unit: "critic parameters",
                 key: "critic_hidden",
@@ -125,17 +120,16 @@ impl Job {
             related_key,
         };
         let hidden_units = networks.actor_hidden.iter().sum::<usize>();
-        match &learning.family {
-            Family::Ppo(ppo) => {
-                let rows = episodes_per_update * (shapes.slots * shapes.agents) as f64;
-                let activations = hidden_units as f64 * rows / ppo.minibatches as f64;
-                let row_visits = rows * ppo.epochs as f64;
+        match &learning.replay {
+            None => {
+                let Passes { epochs, minibatches } = learning.algorithm.passes();
+                let rows = episodes_per_update * (env_spec.slots * agents) as f64;
+                let activations = hidden_units as f64 * rows / minibatches as f64;
+                let row_visits = rows * epochs as f64;
                 checks.push(activations_check(activations, "episodes_per_update"));
                 checks.push(row_visits_check(row_visits, "epochs", "episodes_per_update"));
             }
-            Family::OffPolicy(method) => {
-                let keys = &method.keys;
-                let (critic, critic_count) = self.critic_layout(learning);
+            Some(keys) => {
                 checks.push(SizeCheck {
                     size: keys.replay_episodes.min(schedule.episodes) as f64 * trajectory_size,
                     limit: MAX_TRAJECTORY_NUMBERS,
@@ -143,11 +137,12 @@ impl Job {
                     key: "replay_episodes",
                     related_key: "episodes",
                 });
-                let per_slot = shapes.agents * (shapes.observation + hidden_units)
-                    + critic_count * (critic.inputs + critic.hidden.iter().sum::<usize>());
+                let critic_units = networks.critic_hidden.iter().sum::<usize>();
+                let per_critic = critics.iter().map(|it| it.architecture.inputs + critic_units);
+                let per_slot =
+                    agents * (env_spec.observation() + hidden_units) + per_critic.sum::<usize>();
                 let activations = per_slot as f64 * keys.batch_slots as f64;
-                let row_visits =
-                    (keys.batch_slots * shapes.agents) as f64 * keys.steps_per_update as f64;
+                let row_visits = (keys.batch_slots * agents) as f64 * keys.steps_per_update as f64;
                 checks.push(activations_check(activations, "batch_slots"));
                 checks.push(row_visits_check(row_visits, "steps_per_update", "batch_slots"));
             }

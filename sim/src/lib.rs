@@ -14,6 +14,7 @@ mod units;
 mod variant;
 
 // The interface is exported with the scenarios, since whoever builds on them needs all of it.
+pub use brink_common::{AgentGroup, EnvSpec, Stances};
 pub use brink_common::{Condition, Distribution, Ending, Environment, Head, Life, Scenario};
 pub use brink_common::{ScenarioKind, Shapes, Stance, TraceRecord, View};
 pub use brink_common::{choices, keys, legend, picture, random};

@@ -1,7 +1,6 @@
 //! What agents and critics observe: the options that both scenarios offer.
 
-use crate::keys::InertKey;
-use crate::{Stance, choices};
+use crate::choices;
 
 choices! {
     pub enum Observation {
@@ -23,11 +22,4 @@ pub(crate) fn mean_pool<'a>(rows: impl ExactSizeIterator<Item = &'a [f32]>, mean
     means.fill(0.0);
     rows.for_each(|row| means.iter_mut().zip(row).for_each(|(sum, value)| *sum += value));
     means.iter_mut().for_each(|sum| *sum /= count);
-}
-
-impl CriticState {
-    pub(crate) fn inert_keys(stance: Stance) -> Vec<InertKey> {
-        let is_independent = stance == Stance::Independent;
-        InertKey::when(is_independent, &["critic_state"], "kind", "without a central critic")
-    }
 }

@@ -14,7 +14,8 @@ pub(crate) struct OutageModel {
 
 impl OutageModel {
     pub fn inert_keys(self) -> Vec<InertKey> {
-        InertKey::when(self.share == 0.0, &["outage_slots"], "outage_share", "without outages")
+        let keys = ["outage_slots", "mask_outages"];
+        InertKey::when(self.share == 0.0, &keys, "outage_share", "without outages")
     }
 
     /// A server is up for at least a slot between outages, which bounds their share.
@@ -54,6 +55,14 @@ impl Outages {
             let recovery_probability = 1.0 / model.mean_slots;
             let failure_probability = recovery_probability * model.share / (1.0 - model.share);
             *is_up ^= rng.unit() < if *is_up { failure_probability } else { recovery_probability };
+        }
+    }
+
+    /// Forbids every agent the servers that are down. Each row of `masks` has `width` flags, and
+    /// begins with one for computing locally and then one for each server.
+    pub fn write_action_masks(&self, masks: &mut [bool], width: usize) {
+        for mask in masks.chunks_exact_mut(width) {
+            mask[1..=self.is_up.len()].copy_from_slice(&self.is_up);
         }
     }
 }

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::{Curve, Progress, RunId, RunSpec};
+use brink_common::{LearningCurve, Progress, RunId, RunSpec};
 use brink_experiment::PolicyFile;
 use brink_rl::{Job, Policy};
 
 use crate::records::{Claim, Failure, RunResult, encode};
-use crate::survey::Record;
+use crate::run_index::Record;
 use crate::{Build, RunFiles, RunTable, Store, StoreError, tables, tensorboard};
 
 const TRAINING_CURVE_FILE: &str = RunTable::Training.file();
@@ -34,9 +34,9 @@ pub struct Artifacts<'a> {
     pub spec: &'a RunSpec,
     /// This is `None` for a fixed policy.
     pub policies: Option<TrainedPolicies<'a>>,
-    pub figure_names: &'a [&'a str],
+    pub metric_names: &'a [&'a str],
     /// The metrics of the final evaluation, with the shape `[episodes, metrics]`.
-    pub figures: &'a [f64],
+    pub metrics: &'a [f64],
     pub train_s: f64,
     pub builds: Vec<Build>,
     pub devices: Vec<String>,
@@ -68,7 +68,7 @@ pub(crate) fn parse_attempt_path<'a>(id: &RunId, path: &'a str) -> Option<(u32, 
 }
 
 /// Returns the path prefix of an attempt's TensorBoard files. They sort by fence.
-pub(crate) fn events_under(id: &RunId, fence: u32) -> String {
+pub(crate) fn events_path_prefix(id: &RunId, fence: u32) -> String {
     format!("{}/{EVENTS_FILE_PREFIX}{fence:06}.", run_folder(id))
 }
 
@@ -76,14 +76,14 @@ impl Store {
     /// Takes the run over from whoever had it. Returns `None` if it has finished, or if another
     /// writer claimed it at the same moment.
     pub fn claim(&self, id: &RunId, claim: Claim) -> Result<Option<Attempt>, StoreError> {
-        let survey = self.survey_of(id)?;
-        let fence = survey.attempts(id) + 1;
-        let won = !survey.has_finished(id)
+        let run_index = self.survey_of(id)?;
+        let fence = run_index.attempts(id) + 1;
+        let won = !run_index.has_finished(id)
             && self.create(&Record::Claim.path(id, fence), encode(&claim))?;
         if won && fence > 1 {
             self.remove_partial_files(&run_folder(id));
         }
-        let first_fence = *survey.fences(id).start();
+        let first_fence = *run_index.fences(id).start();
         Ok(won.then(|| Attempt {
             store: self.clone(),
             id: id.clone(),
@@ -95,7 +95,11 @@ impl Store {
 
     /// Counts the latest consecutive attempts that broke off without leaving a checkpoint. The
     /// run's first `forgiven` attempts do not count.
-    pub fn fruitless_attempts(&self, id: &RunId, forgiven: u32) -> Result<u32, StoreError> {
+    pub fn attempts_without_checkpoint(
+        &self,
+        id: &RunId,
+        forgiven: u32,
+    ) -> Result<u32, StoreError> {
         let files = self.run_files(id)?;
         let latest = *files.fences.end();
         let checkpointed = files.checkpoints()?.first().map_or(0, |name| name.fence);
@@ -130,12 +134,16 @@ impl Attempt {
     }
 
     /// Writes the curves so far, in place of this attempt's earlier ones.
-    pub fn write_curves(&self, training: &Curve, periodic: &Curve) -> Result<(), StoreError> {
+    pub fn write_curves(
+        &self,
+        training: &LearningCurve,
+        periodic: &LearningCurve,
+    ) -> Result<(), StoreError> {
         self.store.put(&self.path(TRAINING_CURVE_FILE), tables::curve(training))?;
         self.store.put(&self.path(PERIODIC_CURVE_FILE), tables::curve(periodic))?;
         // TensorBoard reads a folder's files in order of name, and does not reread one.
         let updates = training.marks.last().map_or(0, |&(updates, _)| updates);
-        let own_prefix = events_under(&self.id, self.fence);
+        let own_prefix = events_path_prefix(&self.id, self.fence);
         let events = format!("{own_prefix}{updates:010}");
         let tagged_curves = [("train", training), ("evaluation", periodic)];
         self.store.put(&events, tensorboard::events(&tagged_curves))?;
@@ -144,7 +152,7 @@ impl Attempt {
 
     /// The result is written last, so a run that has one has all its files.
     pub fn finish(&self, artifacts: Artifacts<'_>) -> Result<RunResult, StoreError> {
-        let Artifacts { spec, policies, figure_names, figures, train_s, builds, devices } =
+        let Artifacts { spec, policies, metric_names, metrics, train_s, builds, devices } =
             artifacts;
         self.store.put(&self.path("config.toml"), spec.to_toml().into_bytes())?;
         let mut file_sizes = BTreeMap::new();
@@ -152,7 +160,7 @@ impl Attempt {
             file_sizes.insert(name.to_string(), bytes.len() as u64);
             self.store.put(&self.path(name), bytes)
         };
-        put_file(RunTable::Evaluation.file(), tables::episode_metrics(figure_names, figures))?;
+        put_file(RunTable::Evaluation.file(), tables::episode_metrics(metric_names, metrics))?;
         if let Some(TrainedPolicies { job, selected, last, best, .. }) = policies {
             for (name, policy) in [
                 (SELECTED_POLICY_FILE, Some(selected)),
@@ -163,9 +171,9 @@ impl Attempt {
                 put_file(name, PolicyFile::to_bytes(policy, job))?;
             }
         }
-        let means = brink_common::mean_rows(figures.chunks(figure_names.len()));
+        let means = brink_common::mean_rows(metrics.chunks(metric_names.len()));
         let result = RunResult {
-            figures: figure_names.iter().map(|name| name.to_string()).zip(means).collect(),
+            metrics: metric_names.iter().map(|name| name.to_string()).zip(means).collect(),
             train_s,
             policy: policies.as_ref().map(|_| self.path(SELECTED_POLICY_FILE)),
             weights_sha256: policies.as_ref().map(|trained| trained.selected.sha256().to_string()),
@@ -177,7 +185,8 @@ impl Attempt {
         self.end(Record::Result, encode(&result))?;
         // Earlier attempts' curves are deleted no sooner than this, since one that is still running
         // might have finished first.
-        let earlier_events = events_under(&self.id, 0)..events_under(&self.id, self.fence);
+        let earlier_events =
+            events_path_prefix(&self.id, 0)..events_path_prefix(&self.id, self.fence);
         let is_old_curve = |(fence, name): (u32, &str)| {
             fence < self.fence && [TRAINING_CURVE_FILE, PERIODIC_CURVE_FILE].contains(&name)
         };

@@ -7,7 +7,7 @@ use brink_common::{RunId, Settings};
 use brink_experiment::ALGORITHM_KEY;
 use serde::{Deserialize, Serialize};
 
-use crate::{StoreError, Survey};
+use crate::{RunIndex, StoreError};
 
 /// Hashes of what small fixed jobs compute: by subject, and then by the probe's name. A subject is a
 /// kind of scenario, an algorithm, or a fixed policy as [`Build::policy_subject`] names it.
@@ -81,7 +81,7 @@ impl Build {
     }
 }
 
-impl Survey<'_> {
+impl RunIndex<'_> {
     /// For each build that has worked on the run, in order: whether it agrees with `build`.
     pub fn agreement(
         &self,

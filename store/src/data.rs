@@ -10,7 +10,7 @@ use crate::{Store, StoreError};
 
 impl Store {
     /// Lists those of the experiment's datasets that are not stored.
-    pub fn lacking_data<'a>(&self, experiment: &'a Experiment) -> Result<Vec<&'a str>, StoreError> {
+    pub fn missing_data<'a>(&self, experiment: &'a Experiment) -> Result<Vec<&'a str>, StoreError> {
         let mut names = experiment.datasets();
         if !names.is_empty() {
             let stored = self.list(FOLDER)?;
@@ -20,8 +20,8 @@ impl Store {
     }
 
     /// Stores those of the missing datasets that this process has read.
-    pub(crate) fn keep_data(&self, experiment: &Experiment) -> Result<(), StoreError> {
-        for dataset in self.lacking_data(experiment)?.into_iter().filter_map(data::find) {
+    pub(crate) fn store_data(&self, experiment: &Experiment) -> Result<(), StoreError> {
+        for dataset in self.missing_data(experiment)?.into_iter().filter_map(data::find) {
             self.put(&stored_path(&dataset.name), data::to_csv(&dataset.content))?;
         }
         Ok(())

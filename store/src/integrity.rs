@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use brink_common::RunId;
 
 use crate::attempt::attempt_path;
-use crate::survey::{Record, state_folder};
-use crate::{RunResult, RunState, RunTable, Store, StoreError, Survey};
+use crate::run_index::{Record, state_folder};
+use crate::{RunIndex, RunResult, RunState, RunTable, Store, StoreError};
 
-impl Survey<'_> {
+impl RunIndex<'_> {
     /// Returns what is wrong with a run that has finished, if anything.
     pub fn damage(&self, id: &RunId) -> Result<Option<String>, StoreError> {
         Ok(match self.has_finished(id).then(|| self.state(id)).transpose()? {
@@ -28,11 +28,11 @@ impl Survey<'_> {
     /// A result in format 1 has no checksum and no validation metrics, but the run's tables give
     /// both.
     fn migrate_result(&self, id: &RunId, mut result: RunResult) -> Result<RunResult, StoreError> {
-        let names: Vec<&str> = result.figures.keys().map(String::as_str).collect();
+        let names: Vec<&str> = result.metrics.keys().map(String::as_str).collect();
         let mut episodes = Vec::new();
         self.read_table(id, RunTable::Evaluation, &names, |row| episodes.extend_from_slice(row))?;
         let means = brink_common::mean_rows(episodes.chunks(names.len().max(1)));
-        if !episodes.is_empty() && !means.iter().eq(result.figures.values()) {
+        if !episodes.is_empty() && !means.iter().eq(result.metrics.values()) {
             let path = Record::Result.path(id, self.attempts(id));
             return Err(self.store.damaged(&path, "it does not match the run's evaluation.csv"));
         }

@@ -9,7 +9,7 @@ use brink_rl::Job;
 use serde::{Deserialize, Serialize};
 
 use crate::results::RESULTS;
-use crate::{Build, Revision, Store, StoreError, Survey};
+use crate::{Build, Revision, RunIndex, Store, StoreError};
 
 /// At most this many damaged runs are named one by one.
 const MAX_NAMED_RUNS: usize = 10;
@@ -53,8 +53,8 @@ impl Planner<'_> {
         loop {
             let plan = self.plan(file)?;
             if let Some(file) = file {
-                self.store.keep_data(&file.experiment)?;
-                self.store.keep_policies(file)?;
+                self.store.store_data(&file.experiment)?;
+                self.store.store_policies(file)?;
             }
             if !plan.is_new || self.store.add_revision(&plan.revision)? {
                 return Ok(plan);
@@ -70,14 +70,14 @@ impl Planner<'_> {
             None => Some(self.store.revision()?),
         };
         let old = latest.as_ref().map(|latest| &latest.stored);
-        let survey = self.store.survey()?;
+        let run_index = self.store.run_index()?;
         let rerun = self.methods_to_rerun(file, old)?;
         let (mut stored, mut notes) = match (file, old) {
             (None, Some(old)) => (old.clone(), Vec::new()),
             (file, old) => {
                 let reviser = Reviser {
                     restore: &|settings| self.restore(settings),
-                    completion: &|id| survey.completion(id),
+                    completion: &|id| run_index.completion(id),
                     keep: self.choices.keep,
                     rerun: &rerun,
                 };
@@ -90,13 +90,13 @@ impl Planner<'_> {
             }
         };
         let requested = stored.listed();
-        let stale = self.take_stale_runs(&mut stored, &survey, &rerun)?;
-        let damaged = self.find_damage(&requested, &survey, &stale, &mut notes)?;
+        let stale = self.take_stale_runs(&mut stored, &run_index, &rerun)?;
+        let damaged = self.find_damage(&requested, &run_index, &stale, &mut notes)?;
         // Nothing is mixed by leaving a finished experiment as it is.
-        let is_idle = file.is_none() && requested.rows().all(|row| survey.has_finished(row.id));
+        let is_idle = file.is_none() && requested.rows().all(|row| run_index.has_finished(row.id));
         let may_keep = self.choices.keep || !rerun.is_empty() || (is_idle && damaged.is_empty());
-        let kept = survey.shown(&stored).filtered(|row| !stale.contains(row.id));
-        notes.extend(self.check_builds(&kept, &stored, &survey, may_keep)?);
+        let kept = run_index.shown(&stored).filtered(|row| !stale.contains(row.id));
+        notes.extend(self.check_builds(&kept, &stored, &run_index, may_keep)?);
         if !stale.is_empty() {
             notes.push(format!("to be deleted and trained again: {}", counted(stale.len(), "run")));
         }
@@ -113,7 +113,7 @@ impl Planner<'_> {
         &self,
         rows: &Experiment,
         stored: &StoredExperiment,
-        survey: &Survey<'_>,
+        run_index: &RunIndex<'_>,
         may_keep: bool,
     ) -> Result<Option<String>, StoreError> {
         let mut count = 0;
@@ -121,11 +121,11 @@ impl Planner<'_> {
         for (method, point) in rows.points() {
             let settings = method.settings_at(point);
             for (_, id) in &point.runs {
-                let mut last_build_agrees = survey.agreement(id, &settings, self.build)?.pop();
+                let mut last_build_agrees = run_index.agreement(id, &settings, self.build)?.pop();
                 // A run that has not begun would take over the work of its origins.
                 for origin in stored.origins_of(id) {
                     last_build_agrees = last_build_agrees
-                        .or(survey.agreement(&origin.run, &settings, self.build)?.pop());
+                        .or(run_index.agreement(&origin.run, &settings, self.build)?.pop());
                 }
                 if last_build_agrees == Some(false) {
                     count += 1;
@@ -195,18 +195,20 @@ impl Planner<'_> {
     fn take_stale_runs(
         &self,
         stored: &mut StoredExperiment,
-        survey: &Survey<'_>,
+        run_index: &RunIndex<'_>,
         methods: &[&str],
     ) -> Result<BTreeSet<RunId>, StoreError> {
         let mut stale = BTreeSet::new();
         if methods.is_empty() {
             return Ok(stale);
         }
-        let shown = survey.shown(stored);
+        let shown = run_index.shown(stored);
         for row in shown.rows().filter(|row| methods.contains(&row.method.name.as_str())) {
             let settings = row.spec().settings;
             let is_stale = |id| {
-                Ok::<_, StoreError>(survey.agreement(id, &settings, self.build)?.contains(&false))
+                Ok::<_, StoreError>(
+                    run_index.agreement(id, &settings, self.build)?.contains(&false),
+                )
             };
             if is_stale(row.id)? {
                 stale.insert(row.id.clone());
@@ -227,16 +229,16 @@ impl Planner<'_> {
     fn find_damage(
         &self,
         requested: &Experiment,
-        survey: &Survey<'_>,
+        run_index: &RunIndex<'_>,
         stale: &BTreeSet<RunId>,
         notes: &mut Vec<String>,
     ) -> Result<BTreeSet<RunId>, StoreError> {
         let keys = requested.varied_keys();
         let mut damaged = BTreeSet::new();
         for run in requested.runs().into_iter().filter(|run| !stale.contains(run.id)) {
-            let Some(damage) = survey.damage(run.id)? else { continue };
-            let agreement = survey.agreement(run.id, &run.spec().settings, self.build)?;
-            if agreement.contains(&false) && survey.result(run.id)?.is_some() {
+            let Some(damage) = run_index.damage(run.id)? else { continue };
+            let agreement = run_index.agreement(run.id, &run.spec().settings, self.build)?;
+            if agreement.contains(&false) && run_index.result(run.id)?.is_some() {
                 continue;
             }
             damaged.insert(run.id.clone());

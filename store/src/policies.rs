@@ -7,7 +7,7 @@ use crate::{Store, StoreError};
 
 impl Store {
     /// Lists those of the experiment's initial policies that are not stored.
-    pub fn lacking_policies<'a>(
+    pub fn missing_policies<'a>(
         &self,
         experiment: &'a Experiment,
     ) -> Result<Vec<&'a str>, StoreError> {
@@ -20,8 +20,8 @@ impl Store {
         Ok(lacking)
     }
 
-    pub(crate) fn keep_policies(&self, submission: &Submission) -> Result<(), StoreError> {
-        let lacking = self.lacking_policies(&submission.experiment)?.into_iter();
+    pub(crate) fn store_policies(&self, submission: &Submission) -> Result<(), StoreError> {
+        let lacking = self.missing_policies(&submission.experiment)?.into_iter();
         for policy in lacking.filter_map(|name| submission.policies.get(name)) {
             self.put(&InitialPolicy::stored_path(&policy.name), policy.bytes.clone())?;
         }

@@ -3,7 +3,7 @@
 use brink_common::RunId;
 
 use crate::attempt::attempt_path;
-use crate::{Store, StoreError, Survey};
+use crate::{RunIndex, Store, StoreError};
 
 /// A run counts as having no table if this many of its latest attempts have left none.
 const MAX_ATTEMPTS_SEARCHED: usize = 16;
@@ -25,7 +25,7 @@ impl RunTable {
     }
 }
 
-impl Survey<'_> {
+impl RunIndex<'_> {
     /// Calls `on_row` with the numbers under `columns`, for each row of the run's latest such
     /// table. A run that has not written it yet has no rows.
     pub fn read_table(

@@ -24,7 +24,8 @@ pub struct Claim {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
     /// Each metric's mean over the evaluation's episodes.
-    pub figures: BTreeMap<String, f64>,
+    #[serde(rename = "figures")]
+    pub metrics: BTreeMap<String, f64>,
     /// Each metric's mean over the selected policy's periodic evaluation, if there was one.
     #[serde(default)]
     pub validation: BTreeMap<String, f32>,

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use brink_common::{BadInput, RunId};
 use brink_experiment::Row;
 
-use crate::attempt::{events_under, parse_attempt_path, run_folder};
+use crate::attempt::{events_path_prefix, parse_attempt_path, run_folder};
 use crate::records::encode;
-use crate::survey::{Record, state_folder};
+use crate::run_index::{Record, state_folder};
 use crate::{Build, Claim, RunState, Store, StoreError};
 
 impl Store {
@@ -16,17 +16,17 @@ impl Store {
     pub fn restart_if_stale(&self, run: Row<'_>, build: &Build) -> Result<(), StoreError> {
         let id = run.id;
         let settings = run.spec().settings;
-        let survey = self.survey_of(id)?;
-        if !survey.agreement(id, &settings, build)?.contains(&false) {
+        let run_index = self.survey_of(id)?;
+        if !run_index.agreement(id, &settings, build)?.contains(&false) {
             return Ok(());
         }
         let claim = Claim { build: build.for_run(&settings), locked: false };
-        let mut fence = survey.attempts(id) + 1;
+        let mut fence = run_index.attempts(id) + 1;
         while !self.create(&Record::Claim.path(id, fence), encode(&claim))? {
             fence += 1;
         }
         self.put(&Record::Restart.path(id, fence), encode(&()))?;
-        let void_events = events_under(id, 0)..events_under(id, fence);
+        let void_events = events_path_prefix(id, 0)..events_path_prefix(id, fence);
         let is_void = |path: &&String| {
             let record_fence = Record::parse(path).map(|path| path.fence);
             let file_fence = parse_attempt_path(id, path).map(|(fence, _)| fence);
@@ -76,9 +76,9 @@ impl Store {
                 let label = run.label(&keys);
                 BadInput(format!("{label} is being trained: stop or cancel that first"))
             };
-            let survey = self.survey()?;
+            let run_index = self.run_index()?;
             for run in &runs {
-                if matches!(survey.state(run.id)?, RunState::Running(_)) {
+                if matches!(run_index.state(run.id)?, RunState::Running(_)) {
                     return Err(busy_error(run).into());
                 }
             }

@@ -24,7 +24,7 @@ pub struct StoredRequest {
 }
 
 impl StoredRequest {
-    pub fn forgiven_attempts(&self, id: &RunId) -> u32 {
+    pub fn attempts_before_request(&self, id: &RunId) -> u32 {
         self.forgiven.get(id).copied().unwrap_or(0)
     }
 }
@@ -83,13 +83,13 @@ impl Planner<'_> {
                     store.reopen_if_damaged(run.id)?;
                 }
             }
-            let survey = store.survey()?;
-            let is_forgiven = |id: &&RunId| survey.has_failed(id) || plan.damaged.contains(*id);
+            let run_index = store.run_index()?;
+            let is_forgiven = |id: &&RunId| run_index.has_failed(id) || plan.damaged.contains(*id);
             let retried = listed.rows().map(|row| row.id).filter(is_forgiven);
             let mut forgiven = latest.unwrap_or_default().forgiven;
             // A run that has been removed counts its attempts from the start again.
-            forgiven.retain(|id, attempts| *attempts <= survey.attempts(id));
-            forgiven.extend(retried.map(|id| (id.clone(), survey.attempts(id))));
+            forgiven.retain(|id, attempts| *attempts <= run_index.attempts(id));
+            forgiven.extend(retried.map(|id| (id.clone(), run_index.attempts(id))));
             notes = plan.notes;
             Ok(StoredRequest {
                 id: id.into(),

@@ -2,7 +2,7 @@
 
 use brink_experiment::{Experiment, Point, Row};
 
-use crate::{RunResult, Store, StoreError, Survey, tables};
+use crate::{RunIndex, RunResult, Store, StoreError, tables};
 
 pub(crate) const RESULTS: &str = "results.csv";
 const MAX_WRITES: usize = 3;
@@ -11,25 +11,25 @@ impl Store {
     /// Brings `results.csv` up to date. It looks again after writing, in case it has overwritten
     /// a newer table, but not for ever: whoever keeps finishing runs will write after it.
     /// It returns its last survey.
-    pub fn refresh_results(&self) -> Result<Survey<'_>, StoreError> {
+    pub fn refresh_results(&self) -> Result<RunIndex<'_>, StoreError> {
         let mut writes = 0;
         loop {
             let stored = self.revision()?.stored;
-            let survey = self.survey()?;
-            let table = survey.results_table(&survey.shown(&stored))?;
+            let run_index = self.run_index()?;
+            let table = run_index.results_table(&run_index.shown(&stored))?;
             if self.get(RESULTS)?.is_some_and(|stored| stored == table) {
-                return Ok(survey);
+                return Ok(run_index);
             }
             self.put(RESULTS, table)?;
             writes += 1;
             if writes == MAX_WRITES {
-                return Ok(survey);
+                return Ok(run_index);
             }
         }
     }
 }
 
-impl Survey<'_> {
+impl RunIndex<'_> {
     /// Returns how many of the point's seeds have failed.
     pub fn failed_seeds(&self, point: &Point) -> usize {
         point.runs.iter().filter(|(_, id)| self.has_failed(id)).count()
@@ -44,7 +44,7 @@ impl Survey<'_> {
         let headline = experiment.headline();
         let validation_column = format!("validation_{headline}");
         let header = (["method", "seed"].into_iter().chain(swept.iter().copied()))
-            .chain(experiment.figures.iter().map(String::as_str))
+            .chain(experiment.metrics.iter().map(String::as_str))
             .chain(["train_s", "policy", "weights_sha256", "run", "mixed", "device"])
             .chain([validation_column.as_str()])
             .chain(unswept.iter().copied())
@@ -54,7 +54,7 @@ impl Survey<'_> {
             let texts = |keys: &[&str]| {
                 Vec::from_iter(keys.iter().map(|key| row.method.text_at(row.point, key)))
             };
-            let metrics = experiment.figures.iter().map(|name| result.figures.get(name).copied());
+            let metrics = experiment.metrics.iter().map(|name| result.metrics.get(name).copied());
             // The CSV writer flattens these tuples, so their nesting only groups related columns.
             (
                 (row.method.name.clone(), row.seed, texts(&swept)),

@@ -1,6 +1,6 @@
 //! A run's CSV files.
 
-use brink_common::Curve;
+use brink_common::LearningCurve;
 use serde::Serialize;
 
 pub(crate) fn csv<'a>(
@@ -16,7 +16,7 @@ pub(crate) fn csv<'a>(
     write().expect("rows as long as the header, written to memory")
 }
 
-pub(crate) fn curve(curve: &Curve) -> Vec<u8> {
+pub(crate) fn curve(curve: &LearningCurve) -> Vec<u8> {
     let names = curve.names.iter().map(String::as_str);
     csv(["updates", "episodes"].into_iter().chain(names), curve.rows())
 }

@@ -1,6 +1,6 @@
 //! Curves as a TensorBoard event file: `Event` messages in TFRecord framing.
 
-use brink_common::Curve;
+use brink_common::LearningCurve;
 use prost::Message;
 
 use crate::records::unix_seconds;
@@ -35,7 +35,7 @@ struct Scalar {
 }
 
 /// Encodes each curve's metrics as `group/name`, against training episodes.
-pub(crate) fn events(curves: &[(&str, &Curve)]) -> Vec<u8> {
+pub(crate) fn events(curves: &[(&str, &LearningCurve)]) -> Vec<u8> {
     let mut file = Vec::new();
     let wall_time = unix_seconds() as f64;
     let file_version = Some("brain.Event:2".to_string());

@@ -59,7 +59,7 @@ fn survive_faults(fault_count: usize) {
             let status = rig.experiment_status();
             if list(&status["runs"]).iter().any(|run| done(run) > crate::rig::EPISODES / 2) {
                 rig.finish();
-                rig.set_crawling(true);
+                rig.set_throttled(true);
                 rig.submit(&experiment(&format!("chaos {}", step + 1), 2 * rng.random_range(0..2)));
             }
             rig.midway().into_iter().find_map(|run| {

@@ -33,7 +33,7 @@ fn data_travels_to_the_store_and_once_to_each_actor() {
     rig.restart_redis_empty();
     let late_actor = rig.start("actor");
     wait_until("the late actor to get the data", || late_actor.log().contains("fetched tasks-"));
-    rig.set_crawling(false);
+    rig.set_throttled(false);
     wait_until("the experiment to finish", || rig.experiment_status()["state"] == "finished");
     for actor in [&early_actor, &late_actor] {
         assert_eq!(actor.log().matches("fetched ").count(), 2, "{}", actor.log());

@@ -13,11 +13,11 @@ fn short_experiment(name: &str, episodes: u64) -> String {
 #[test]
 fn a_releases_folders_are_carried_on_and_grown() {
     let rig = Rig::new();
-    rig.set_crawling(false);
+    rig.set_throttled(false);
     copy_samples(&rig.path("store"));
     let _processes = [rig.start("learner"), rig.start("actor")];
     for sample in SAMPLES {
-        rig.expect(0, &format!("submit store/{sample}.toml --wait --set seeds=[1,2,3]"));
+        rig.expect(0, &format!("submit store/{sample}.toml --wait --keep --set seeds=[1,2,3]"));
         let table = rig.path(&format!("store/{sample}/results.csv"));
         assert_results_of_the_release(sample, &table);
         assert!(results(&std::fs::read(table).unwrap()).iter().any(|row| row["seed"] == "3"));
@@ -27,7 +27,7 @@ fn a_releases_folders_are_carried_on_and_grown() {
 #[test]
 fn runs_are_made_longer_evaluated_again_and_fine_tuned() {
     let mut rig = Rig::on_s3();
-    rig.set_crawling(false);
+    rig.set_throttled(false);
     let learner = rig.start("learner");
     let _actor = rig.start("actor");
     rig.submit(&short_experiment("edited", 31));

@@ -47,17 +47,17 @@ fn corrupted_answer(
         let mut trajectory = Trajectory {
             agents: 1,
             slots: 1,
-            observations: vec![0.0; 2 * job.shapes.observation],
+            observations: vec![0.0; 2 * job.env_spec.observation()],
             states: vec![0.0; 2 * job.state_width()],
             active: vec![true; 2],
-            actions: vec![0.0; job.shapes.action()],
-            log_probabilities: vec![0.0],
+            actions: vec![0.0; job.env_spec.action()],
+            log_probs: vec![0.0],
             rewards: vec![0.0],
             guidance: vec![Guidance::NotAsked],
             ..Trajectory::default()
         };
         corrupt(&mut weights_sha256, &mut index, &mut trajectory);
-        Episode { index, figures: vec![0.0; job.kind.figures.len()], trajectory: Some(trajectory) }
+        Episode { index, metrics: vec![0.0; job.kind.figures.len()], trajectory: Some(trajectory) }
     };
     let episodes = task.episodes.clone().map(episode).collect();
     Answer::Played { weights_sha256, episodes, seconds: 0.0 }.into_chunks(task.id)

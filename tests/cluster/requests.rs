@@ -60,7 +60,7 @@ fn a_request_waits_for_a_learner_through_a_restart_of_redis() {
 fn a_run_that_diverges_fails_alone() {
     let mut rig = Rig::new();
     let _processes = [rig.start("learner"), rig.start("actor")];
-    rig.set_crawling(false);
+    rig.set_throttled(false);
     rig.write(&experiment("diverges", 0).replace("'ippo'", "'ippo'\ncritic_learning_rate = 1e38"));
     assert!(rig.expect(1, "submit it.toml --wait").contains("not finite"));
     let status = rig.experiment_status();

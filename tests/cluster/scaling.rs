@@ -10,7 +10,7 @@ fn any_number_of_actors_and_learners_gives_the_bits_of_train() {
         let _actors = rig.actors(actors);
         let learners: Vec<_> = (0..learners).map(|_| rig.start("learner")).collect();
         for lag in [0, 2] {
-            rig.set_crawling(true);
+            rig.set_throttled(true);
             rig.submit(&experiment(&format!("lag {lag}"), lag));
             for name in learners.iter().map(name_of) {
                 rig.await_progress_of(|run| run["learner"] == name);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brink_actor::LocalRollouts;
 use brink_common::{Progress, Purpose, Stop};
-use brink_learner::{Device, Observer, Outcome, Session};
+use brink_learner::{Device, Observer, Session, SessionOutcome};
 use brink_rl::{Assignment, Delivery, Job, Rollouts};
 use brink_store::{Build, Claim, Store, StoreError};
 use tempfile::TempDir;
@@ -48,7 +48,11 @@ fn scratch_folder() -> TempDir {
 }
 
 /// Returns the outcome of one more attempt in the folder.
-fn attempt(folder: &TempDir, job: &Arc<Job>, harness: &Harness) -> Result<Outcome, StoreError> {
+fn attempt(
+    folder: &TempDir,
+    job: &Arc<Job>,
+    harness: &Harness,
+) -> Result<SessionOutcome, StoreError> {
     let store = Store::open(folder.path().to_str().unwrap()).unwrap();
     let build = Build::default();
     let attempt = store
@@ -95,7 +99,7 @@ impl StoppedRun {
     fn new(job: Arc<Job>) -> Self {
         let folder = scratch_folder();
         let harness = Harness { last_episode: Some(4), ..Harness::default() };
-        assert_eq!(attempt(&folder, &job, &harness).unwrap(), Outcome::Stopped);
+        assert_eq!(attempt(&folder, &job, &harness).unwrap(), SessionOutcome::Stopped);
         let mut files = Vec::new();
         let mut targets = Vec::new();
         for entry in walkdir::WalkDir::new(&folder).sort_by_file_name().into_iter().flatten() {
@@ -124,7 +128,7 @@ impl StoppedRun {
             std::fs::write(path, if index == replaced { replacement } else { bytes }).unwrap();
         }
         match attempt(&folder, &self.job, &harness) {
-            Ok(Outcome::Failed(cause)) => assert_is_overflow(&cause),
+            Ok(SessionOutcome::Failed(cause)) => assert_is_overflow(&cause),
             Ok(_) => {}
             // A newer format is refused, since going back before it would lose work.
             Err(refusal) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use brink_actor::Player;
 use brink_common::random::Rng;
 use brink_common::{Purpose, RunSpec};
-use brink_experiment::data::Sort;
+use brink_experiment::data::DataKind;
 use brink_experiment::{Catalog, data};
 use brink_rl::Assignment;
 use serde_json::json;
@@ -104,7 +104,7 @@ fn positions_and_tasks() {
         }
         // These references keep the datasets loaded while unused ones are forgotten.
         let mut datasets = Vec::new();
-        let files = [(Sort::Positions, POSITIONS), (Sort::Tasks, TASKS)];
+        let files = [(DataKind::Positions, POSITIONS), (DataKind::Tasks, TASKS)];
         for (sort, texts) in &files[pick(rng, &[0..1, 1..2, 0..2]).clone()] {
             let text = *pick(rng, texts);
             let Ok(dataset) = data::parse(*sort, "f", &mutated(rng, text)) else { return false };
@@ -113,7 +113,7 @@ fn positions_and_tasks() {
             settings[format!("scenario.{}", sort.key())] = dataset.name.into();
             datasets.push(restored);
         }
-        brink_sim::data::forget_unused(0);
+        brink_sim::data::evict_unused(0);
         let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
         let Ok(job) = Catalog::default().job(&spec) else { return false };
         assert_eq!(Catalog::default().job(&job.spec).unwrap().spec, job.spec);

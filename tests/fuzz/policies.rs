@@ -22,9 +22,10 @@ fn initial_policy_file(job: &Arc<Job>) -> TensorFile {
 /// Exports and plays the policy, and returns whether it was accepted.
 fn use_policy(bytes: &[u8]) -> bool {
     let Ok(file) = PolicyFile::from_bytes("policy", bytes) else { return false };
-    let _ = brink_export::to_onnx(&file.policy, &file.legend, &file.trained);
+    let _ = brink_export::to_onnx(&file.policy, 0, &file.legends[0], &file.trained);
     let Ok(job) = file.job(&Catalog::default(), &file.draft(), None, None) else { return false };
-    brink_export::to_onnx(&file.policy, &job.scenario.legend(job.stance), &file.trained).unwrap();
+    brink_export::to_onnx(&file.policy, 0, &job.scenario.legend(job.stance), &file.trained)
+        .unwrap();
     if job.trajectory_numbers() <= MAX_NUMBERS_PLAYED {
         let job = Arc::new(job);
         let policy = Some(Arc::new(file.policy));

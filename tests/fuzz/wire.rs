@@ -7,7 +7,7 @@ use brink_common::random::Rng;
 use brink_common::{Episode, Guidance, Halt, Life, Purpose, Stop, Trajectory};
 use brink_learner::{Device, Training};
 use brink_proto::wire::from_actor::Message;
-use brink_proto::{Answer, Assembler};
+use brink_proto::{Answer, AnswerAssembler};
 use brink_rl::{Assignment, Delivery, Rollouts};
 
 use crate::mutation::{COUNTS, pick};
@@ -19,16 +19,16 @@ fn resize(trajectory: &mut Trajectory, assignment: &Assignment, agents: usize, s
     let agent_steps = slots * agents;
     trajectory.agents = agents;
     trajectory.slots = slots;
-    trajectory.observations.resize((agent_steps + agents) * job.shapes.observation, 1.0);
+    trajectory.observations.resize((agent_steps + agents) * job.env_spec.observation(), 1.0);
     trajectory.states.resize((slots + 1) * job.state_width(), 1.0);
     trajectory.active.resize(agent_steps + agents, true);
-    trajectory.actions.resize(agent_steps * job.shapes.action(), 1.0);
-    trajectory.log_probabilities.resize(agent_steps, 1.0);
+    trajectory.actions.resize(agent_steps * job.env_spec.action(), 1.0);
+    trajectory.log_probs.resize(agent_steps, 1.0);
     trajectory.rewards.resize(agent_steps, 1.0);
     trajectory.guidance.resize(slots, Guidance::NotAsked);
     let guided_slots =
         trajectory.guidance.iter().filter(|&&slot| slot != Guidance::NotAsked).count();
-    trajectory.teacher_actions.resize(guided_slots * agents * job.shapes.action(), 1.0);
+    trajectory.teacher_actions.resize(guided_slots * agents * job.env_spec.action(), 1.0);
 }
 
 fn mutate(rng: &mut Rng, trajectory: &mut Trajectory, assignment: &Assignment) {
@@ -67,13 +67,12 @@ fn mutate(rng: &mut Rng, trajectory: &mut Trajectory, assignment: &Assignment) {
                 observations,
                 states,
                 actions,
-                log_probabilities,
+                log_probs,
                 rewards,
                 teacher_actions,
                 ..
             } = trajectory;
-            let arrays =
-                [observations, states, actions, log_probabilities, rewards, teacher_actions];
+            let arrays = [observations, states, actions, log_probs, rewards, teacher_actions];
             let array = &mut *arrays[rng.below(arrays.len())];
             if rng.below(8) == 0 {
                 mutation::mutate_list(rng, array)
@@ -106,7 +105,7 @@ fn mutated_episodes(
     }
     let job = &assignment.job;
     let purpose = assignment.purpose;
-    let answer = Assembler::default()
+    let answer = AnswerAssembler::default()
         .add(chunk, Answer::max_bytes(job.episode_bytes(purpose), 1))
         .ok()??;
     let Answer::Played { episodes, .. } = answer else { return None };

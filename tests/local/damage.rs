@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::folder::{Folder, Ran, SMALL, undisturbed};
+use crate::folder::{CommandOutput, Folder, SMALL, uninterrupted_outcome};
 
 /// Returns a folder whose run has its last two checkpoints and no result.
 fn unfinished() -> Folder {
@@ -22,7 +22,7 @@ fn edit_newest_checkpoint(folder: &Folder, edit: impl Fn(&mut Vec<u8>)) {
 
 #[test]
 fn a_damaged_checkpoint_is_named_and_the_one_before_it_used() {
-    let expected = undisturbed(SMALL);
+    let expected = uninterrupted_outcome(SMALL);
     let damages: [fn(&mut Vec<u8>); 3] = [
         |bytes| bytes.truncate(bytes.len() / 2),
         |bytes| *bytes.iter_mut().nth_back(5000).unwrap() ^= 1,
@@ -54,14 +54,15 @@ fn a_checkpoint_from_a_newer_format_is_refused_by_name_and_kept() {
 /// Runs `brink` where writing fails, then checks that nothing stored was harmed.
 fn fails_cleanly(folder: &Folder, command: &mut Command, cause: &str, repair: impl Fn()) {
     let before = folder.contents();
-    let Ran { code, stderr, .. } = Ran::of(command.current_dir(folder.path(".")));
+    let CommandOutput { code, stderr, .. } =
+        CommandOutput::of(command.current_dir(folder.path(".")));
     let error = stderr.lines().last().unwrap();
     assert!(code == 1 && error.starts_with("error: cannot ") && error.contains(cause), "{stderr}");
     let after = folder.contents();
     assert!(before.iter().all(|file| after.contains(file)));
     repair();
     folder.ok("resume out/x");
-    assert!(folder.outcome() == undisturbed(SMALL));
+    assert!(folder.outcome() == uninterrupted_outcome(SMALL));
 }
 
 #[test]
@@ -81,7 +82,10 @@ fn an_unwritable_folder_harms_nothing() {
     let folder = unfinished();
     std::fs::copy(env!("CARGO_BIN_EXE_brink"), folder.path("brink")).unwrap();
     let chmod = |mode| {
-        assert_eq!(Ran::of(Command::new("chmod").args(["-R", mode]).arg(folder.path("."))).code, 0)
+        assert_eq!(
+            CommandOutput::of(Command::new("chmod").args(["-R", mode]).arg(folder.path("."))).code,
+            0
+        )
     };
     chmod("a=rX");
     let mut command = Command::new(folder.path("brink"));
@@ -105,7 +109,9 @@ fn a_run_that_turns_to_nan_stops_alone_and_can_be_mended() {
     assert!(folder.ok("status out/x").stdout.contains("not finite"));
     // The failed run only adds columns, for the settings in which it differs.
     let survivor = folder.outcome().remove(0);
-    assert!(undisturbed(SMALL)[0].iter().all(|(column, value)| survivor[column] == *value));
+    assert!(
+        uninterrupted_outcome(SMALL)[0].iter().all(|(column, value)| survivor[column] == *value)
+    );
     assert_eq!(folder.files("curve.csv").len(), 2);
     assert_eq!(folder.run("resume out/x").code, 1);
 

@@ -146,15 +146,15 @@ fn the_page_gives_the_notes_of_every_run_as_text() {
 fn everything_carries_on_when_the_files_are_gone() {
     let text = experiment(6000);
     let folder = folder_with_data(&text);
-    let undisturbed = folder_with_data(&text);
-    undisturbed.ok("train x.toml");
+    let uninterrupted_outcome = folder_with_data(&text);
+    uninterrupted_outcome.ok("train x.toml");
     let mut training = folder.start("train x.toml --checkpoint-every 0");
     wait_until("a checkpoint", || !folder.files("checkpoint-").is_empty());
     training.kill();
     ["p.csv", "t.csv"].iter().for_each(|file| std::fs::remove_file(folder.path(file)).unwrap());
 
     folder.ok("resume out/x");
-    assert_eq!(folder.outcome(), undisturbed.outcome());
+    assert_eq!(folder.outcome(), uninterrupted_outcome.outcome());
     let row = folder.results().remove(0);
     let policy = format!("out/x/{}", row["policy"]);
     assert_eq!(folder.json(&format!("simulate --policy {policy}"))["cost"], number(&row, "cost"));

@@ -18,7 +18,7 @@ use brink_store::{Choices, Planner, Store, StoreError};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::folder::{Record, number};
+use crate::folder::{CsvRow, number};
 use releases::{Release, releases};
 
 const EDITS_PER_CASE: usize = 14;
@@ -153,14 +153,14 @@ impl Folder {
         Ok(serde_json::to_value(&closing).unwrap())
     }
 
-    fn csv(&self, name: &str) -> Vec<Record> {
+    fn csv(&self, name: &str) -> Vec<CsvRow> {
         let reader = csv::Reader::from_path(self.directory.path().join(name));
         reader.map_or(Vec::new(), |mut reader| reader.deserialize().map(Result::unwrap).collect())
     }
 }
 
 /// Returns the cells that a row must have in common with a fresh run's.
-fn reproducible_cells(row: &Record) -> [String; 4] {
+fn reproducible_cells(row: &CsvRow) -> [String; 4] {
     ["cost", "reward", "weights_sha256", "validation_cost"].map(|column| row[column].clone())
 }
 
@@ -190,7 +190,7 @@ struct Checker {
 impl Checker {
     fn check_rows(&mut self, folder: &Folder, current: usize) {
         let stored = folder.store.revision().unwrap().stored;
-        let survey = folder.store.survey().unwrap();
+        let run_index = folder.store.run_index().unwrap();
         self.coverage.carried_on += stored.origins.len();
         for row in folder.csv("results.csv").iter().filter(|row| row["mixed"] == "false") {
             let id = RunId::try_from(row["run"].clone()).unwrap();
@@ -204,7 +204,7 @@ impl Checker {
                     "{key} of {id}"
                 );
             }
-            let made_by = survey.builds(&id).unwrap().remove(0);
+            let made_by = run_index.builds(&id).unwrap().remove(0);
             let release = (0..=current)
                 .rfind(|&index| self.releases[index].build.agrees_with(&made_by))
                 .unwrap();

@@ -78,7 +78,7 @@ fn an_export_replaces_its_file_whole_and_never_a_policy() {
         "trap '' XFSZ; ulimit -f 1; exec '{}' export policy --onnx m.onnx",
         env!("CARGO_BIN_EXE_brink")
     );
-    let ran = crate::folder::Ran::of(
+    let ran = crate::folder::CommandOutput::of(
         std::process::Command::new("sh").args(["-c", &limited]).current_dir(folder.path("")),
     );
     assert!(ran.code == 2 && ran.stderr.contains("cannot write m.onnx"), "{}", ran.stderr);

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::process::Process;
 
 /// A row of a CSV file, by column.
-pub type Record = BTreeMap<String, String>;
+pub type CsvRow = BTreeMap<String, String>;
 
 /// An experiment with small networks and a small cell, so that a run takes a fraction of a second.
 pub const SMALL: &str = "seeds = [1]\n\
@@ -22,7 +22,7 @@ pub const SMALL: &str = "seeds = [1]\n\
 pub struct Folder(tempfile::TempDir);
 
 /// The exit status and the output of a command that has ended.
-pub struct Ran {
+pub struct CommandOutput {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
@@ -58,12 +58,12 @@ impl Folder {
         Process::start(&mut self.command(line), self.0.path())
     }
 
-    pub fn run(&self, line: &str) -> Ran {
-        Ran::of(&mut self.command(line))
+    pub fn run(&self, line: &str) -> CommandOutput {
+        CommandOutput::of(&mut self.command(line))
     }
 
     #[track_caller]
-    pub fn ok(&self, line: &str) -> Ran {
+    pub fn ok(&self, line: &str) -> CommandOutput {
         let ran = self.run(line);
         assert_eq!(ran.code, 0, "brink {line}\n{}", ran.stderr);
         ran
@@ -77,7 +77,7 @@ impl Folder {
     /// Asserts exit status 2, and a reason of one line that holds `reason`.
     #[track_caller]
     pub fn refuses(&self, line: &str, reason: &str) {
-        let Ran { code, stdout, stderr } = self.run(line);
+        let CommandOutput { code, stdout, stderr } = self.run(line);
         assert_eq!((code, stdout.as_str(), stderr.lines().count()), (2, "", 1), "{line}: {stderr}");
         assert!(stderr.contains(reason), "{line}: {stderr}");
     }
@@ -85,7 +85,7 @@ impl Folder {
     /// Works like [`Self::refuses`] for a command that first prints a listing, and returns that.
     #[track_caller]
     pub fn refuses_after_a_listing(&self, line: &str, reason: &str) -> String {
-        let Ran { code, stderr, .. } = self.run(line);
+        let CommandOutput { code, stderr, .. } = self.run(line);
         assert!(code == 2 && stderr.lines().last().unwrap().contains(reason), "{line}: {stderr}");
         stderr
     }
@@ -96,11 +96,11 @@ impl Folder {
         status.map_or(vec![], |status: Value| status["runs"].as_array().unwrap().clone())
     }
 
-    pub fn csv(&self, name: impl AsRef<Path>) -> Vec<Record> {
+    pub fn csv(&self, name: impl AsRef<Path>) -> Vec<CsvRow> {
         csv::Reader::from_path(self.path(name)).unwrap().deserialize().map(Result::unwrap).collect()
     }
 
-    pub fn results(&self) -> Vec<Record> {
+    pub fn results(&self) -> Vec<CsvRow> {
         self.csv("out/x/results.csv")
     }
 
@@ -123,8 +123,8 @@ impl Folder {
     }
 
     /// Returns all that must not depend on how the runs came about: metrics, weights and curves.
-    pub fn outcome(&self) -> Vec<Record> {
-        let complete = |mut row: Record| {
+    pub fn outcome(&self) -> Vec<CsvRow> {
+        let complete = |mut row: CsvRow| {
             row.remove("train_s");
             if let Some(policy) = row.remove("policy").filter(|policy| !policy.is_empty()) {
                 for name in ["curve.csv", "periodic.csv", "evaluation.csv"] {
@@ -140,7 +140,7 @@ impl Folder {
     }
 }
 
-impl Ran {
+impl CommandOutput {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let stdout = String::from_utf8(output.stdout).unwrap();
@@ -150,12 +150,12 @@ impl Ran {
 }
 
 /// Trains an experiment on one thread with no interruption, and returns its outcome.
-pub fn undisturbed(experiment: &str) -> Vec<Record> {
+pub fn uninterrupted_outcome(experiment: &str) -> Vec<CsvRow> {
     let folder = Folder::with(experiment);
     folder.ok("train x.toml --threads 1");
     folder.outcome()
 }
 
-pub fn number(record: &Record, name: &str) -> f64 {
+pub fn number(record: &CsvRow, name: &str) -> f64 {
     record[name].parse().unwrap()
 }

@@ -1,6 +1,6 @@
 //! An experiment grows by new runs only, and never reuses the runs of another build unasked.
 
-use crate::folder::{Folder, SMALL, undisturbed};
+use crate::folder::{Folder, SMALL, uninterrupted_outcome};
 use crate::records::attribute_to_another_build;
 
 #[test]
@@ -24,7 +24,7 @@ fn added_seeds_methods_and_sweep_values_train_only_the_new_runs() {
         ("8", &first["policy"])
     );
     assert!(folder.runs().iter().all(|run| run["attempts"] == 1));
-    assert!(folder.outcome() == undisturbed(&grown));
+    assert!(folder.outcome() == uninterrupted_outcome(&grown));
 
     folder.write("x.toml", SMALL);
     assert_eq!(folder.ok("train x.toml").stderr, "");
@@ -95,5 +95,7 @@ fn a_longer_run_does_not_take_over_another_builds_work_unasked() {
     folder.refuses("train x.toml --set method.episodes=50", "made 1 run of mr-mappo");
     let log = folder.ok("train x.toml --set method.episodes=50 --rerun mr-mappo").stderr;
     assert!(!log.contains("carrying on"), "{log}");
-    assert!(folder.outcome() == undisturbed(&SMALL.replace("episodes = 40", "episodes = 50")));
+    assert!(
+        folder.outcome() == uninterrupted_outcome(&SMALL.replace("episodes = 40", "episodes = 50"))
+    );
 }

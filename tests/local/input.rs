@@ -1,6 +1,6 @@
 //! How the commands treat bad, odd and shipped input.
 
-use crate::folder::{Folder, Ran, SMALL, undisturbed};
+use crate::folder::{CommandOutput, Folder, SMALL, uninterrupted_outcome};
 
 #[test]
 fn bad_input_gets_one_line_and_status_2_before_any_work() {
@@ -78,7 +78,7 @@ fn a_file_saved_on_windows_reads_like_a_clean_one() {
     let folder =
         Folder::with(&format!("\u{feff}# Expérience n° 1\n\n{SMALL}").replace('\n', "\r\n"));
     folder.ok("train x.toml");
-    assert!(folder.outcome() == undisturbed(SMALL));
+    assert!(folder.outcome() == uninterrupted_outcome(SMALL));
     folder.ok("train x.toml --out out/../é#%41");
     assert!(folder.path("é#%41/results.csv").exists());
 }
@@ -94,7 +94,7 @@ fn init_and_every_shipped_experiment_are_valid() {
     let is_toml = |entry: &walkdir::DirEntry| entry.path().extension() == Some("toml".as_ref());
     for file in shipped.into_iter().flatten().filter(is_toml) {
         // The file is read in place, since its data files are relative to it.
-        let ran = Ran::of(folder.command("train --dry-run --json").arg(file.path()));
+        let ran = CommandOutput::of(folder.command("train --dry-run --json").arg(file.path()));
         let listing: serde_json::Value = serde_json::from_str(&ran.stdout).expect(&ran.stderr);
         assert!(listing["counts"]["waiting"].as_u64() > Some(0));
     }

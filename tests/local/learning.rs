@@ -1,8 +1,8 @@
 //! What the PPO methods learn and record, through the real binary.
 
-use crate::folder::{Folder, Record, SMALL, number};
+use crate::folder::{CsvRow, Folder, SMALL, number};
 
-fn mean(rows: &[Record], method: &str, metric: &str) -> f64 {
+fn mean(rows: &[CsvRow], method: &str, metric: &str) -> f64 {
     let values: Vec<_> = rows.iter().filter(|row| row["method"] == method).collect();
     assert!(!values.is_empty(), "no {method}");
     values.iter().map(|row| number(row, metric)).sum::<f64>() / values.len() as f64

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::folder::{Folder, Record, SMALL, number, undisturbed};
+use crate::folder::{CsvRow, Folder, SMALL, number, uninterrupted_outcome};
 use crate::process::wait_until;
 
 const NETWORKS: &str = "actor_hidden = [8]\ncritic_hidden = [8]\n";
@@ -21,7 +21,7 @@ fn fresh(text: &str, flags: &str) -> Folder {
     folder
 }
 
-fn without_periodic_curve(mut outcome: Vec<Record>) -> Vec<Record> {
+fn without_periodic_curve(mut outcome: Vec<CsvRow>) -> Vec<CsvRow> {
     outcome.iter_mut().for_each(|row| drop(row.remove("periodic.csv")));
     outcome
 }
@@ -190,7 +190,10 @@ fn an_unfinished_run_that_leaves_the_file_waits_until_it_returns() {
     assert_eq!(folder.json("status out/x")["set_aside"], 1);
     folder.write("x.toml", &long);
     assert!(folder.ok("train x.toml").stderr.contains("resuming at update"));
-    assert_eq!(folder.results()[0]["weights_sha256"], undisturbed(&long)[0]["weights_sha256"]);
+    assert_eq!(
+        folder.results()[0]["weights_sha256"],
+        uninterrupted_outcome(&long)[0]["weights_sha256"]
+    );
 }
 
 #[test]

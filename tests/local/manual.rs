@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::folder::{Folder, Ran};
+use crate::folder::{CommandOutput, Folder};
 
 #[test]
 fn the_tutorial_runs_as_it_is_written() {
@@ -13,7 +13,9 @@ fn the_tutorial_runs_as_it_is_written() {
     let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
     let folder = Folder::with("");
     let mut shell = Command::new("bash");
-    let ran = Ran::of(shell.args(["-euc", &script]).env("PATH", path).current_dir(folder.path("")));
+    let ran = CommandOutput::of(
+        shell.args(["-euc", &script]).env("PATH", path).current_dir(folder.path("")),
+    );
     assert_eq!(ran.code, 0, "{}", ran.stderr);
     assert_eq!(folder.csv("out/study/results.csv").len(), 20);
     for made in ["episode.svg", "out/study/report.html", "out/felt/report.html", "actor.onnx"] {

@@ -151,9 +151,10 @@ fn share_of_optimum(algorithm: &str, is_discrete: bool, gamma: f64, device: Devi
             training.advance(&LocalRollouts, stop).unwrap();
         }
     });
-    let who = (&job, Some(training.policy()));
-    let figures = evaluate(&LocalRollouts, who, (Purpose::Evaluation, 100), stop, drop).unwrap();
-    let means = mean_rows(figures.chunks(2));
+    let policy = Some(training.policy());
+    let metrics =
+        evaluate(&LocalRollouts, &job, policy, Purpose::Evaluation, 100, stop, drop).unwrap();
+    let means = mean_rows(metrics.chunks(2));
     means[0] / means[1]
 }
 

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use crate::browser::Page;
-use crate::folder::{Folder, Ran, SMALL};
+use crate::folder::{CommandOutput, Folder, SMALL};
 use crate::process::server;
 
 /// This script gives each drawing's width, texts, count of marks, and elements outside its frame.
@@ -76,9 +76,10 @@ fn the_page_draws_every_figure_offline_and_shows_names_as_text() {
     );
 
     let pdf = folder.path("out/x/figures/img-src-x-delay-s.pdf");
-    let read = Ran::of(server("pdftotext").arg("-bbox-layout").arg(&pdf).arg("-"));
+    let read = CommandOutput::of(server("pdftotext").arg("-bbox-layout").arg(&pdf).arg("-"));
     assert!(read.stdout.contains(r#"<page width="252.0"#), "{}", read.stdout);
-    let Ran { stdout, stderr, .. } = Ran::of(server("pdftotext").arg(&pdf).arg("-"));
+    let CommandOutput { stdout, stderr, .. } =
+        CommandOutput::of(server("pdftotext").arg(&pdf).arg("-"));
     assert_eq!(stderr, "");
     assert!(
         ["<script>", r"β) \x & 5%", "Delay (s)"].iter().all(|text| stdout.contains(text)),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::folder::{Folder, number, undisturbed};
+use crate::folder::{Folder, number, uninterrupted_outcome};
 use crate::process::wait_until;
 
 const NOMA: &str = "[scenario]\ndevices = 6\n[[method]]\nalgorithm = 'matd3'\ncritic_hidden = [8]";
@@ -61,7 +61,7 @@ fn kills_change_no_bit_and_a_finished_run_leaves_no_replay() {
         (1..=4).for_each(|threads| interrupt(&folder, "KILL", threads));
         assert!(!folder.files("replay-").is_empty());
         folder.ok("resume out/x");
-        assert!(folder.outcome() == undisturbed(&experiment));
+        assert!(folder.outcome() == uninterrupted_outcome(&experiment));
         assert_eq!((folder.files("replay-").len(), folder.files("checkpoint-").len()), (0, 1));
     }
 }
@@ -81,7 +81,7 @@ fn just_the_segments_of_the_last_two_checkpoints_are_kept_and_all_are_the_attemp
 #[test]
 fn a_bad_segment_is_named_and_an_earlier_checkpoint_used() {
     let experiment = experiment(UCMEC, 4000);
-    let expected = undisturbed(&experiment);
+    let expected = uninterrupted_outcome(&experiment);
     for fault in ["is damaged: its checksum", "is damaged: it holds episodes", "is missing"] {
         let folder = Folder::with(&experiment);
         interrupt(&folder, "TERM", 1);

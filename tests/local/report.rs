@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
-use crate::folder::{Folder, Record, SMALL, number};
+use crate::folder::{CsvRow, Folder, SMALL, number};
 
 const FIXED_POLICIES: &str = "seeds = [1, 2, 3]\n[scenario]\nslots = 4\n[evaluation]\nepisodes = 6\n\
     [[method]]\nalgorithm = 'master'\n[[method]]\nalgorithm = 'random'\n";
@@ -18,7 +18,7 @@ fn page(folder: &Folder) -> String {
 }
 
 /// Reads one of the report's CSV files.
-fn rows(folder: &Folder, name: &str) -> Vec<Record> {
+fn rows(folder: &Folder, name: &str) -> Vec<CsvRow> {
     folder.csv(format!("out/x/{name}.csv"))
 }
 
@@ -28,7 +28,7 @@ fn column(folder: &Folder, name: &str, column: &str) -> Vec<String> {
 
 /// Asserts that the row holds the samples' mean, with bounds that many standard errors either side.
 #[track_caller]
-fn assert_interval(row: &Record, samples: &[f64], standard_errors: f64) {
+fn assert_interval(row: &CsvRow, samples: &[f64], standard_errors: f64) {
     let count = samples.len() as f64;
     let mean = samples.iter().sum::<f64>() / count;
     let squares: f64 = samples.iter().map(|sample| (sample - mean) * (sample - mean)).sum();

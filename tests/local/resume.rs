@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use brink_common::random::Rng;
 
-use crate::folder::{Folder, SMALL, undisturbed};
+use crate::folder::{Folder, SMALL, uninterrupted_outcome};
 use crate::process::{Process, wait_for, wait_until};
 
 const FREQUENT_CHECKPOINTS: &str = "--checkpoint-every 0.002";
@@ -60,7 +60,7 @@ fn survives_twenty_kills(lag: u64) {
     folder.write(&half_written, "");
     folder.ok("resume out/x --threads 3");
     assert!(!half_written.exists());
-    assert!(folder.outcome() == undisturbed(&experiment));
+    assert!(folder.outcome() == uninterrupted_outcome(&experiment));
     assert_eq!((folder.files("checkpoint-").len(), folder.files("events.out").len()), (2, 1));
 }
 
@@ -100,7 +100,7 @@ fn a_signal_checkpoints_and_train_carries_on() {
         assert!(
             folder.ok("train x.toml").stderr.contains(&format!("resuming at update {saved}\n"))
         );
-        assert!(folder.outcome() == undisturbed(experiment));
+        assert!(folder.outcome() == uninterrupted_outcome(experiment));
 
         let before = folder.contents();
         folder.ok("resume out/x");
@@ -135,7 +135,7 @@ fn shards_share_a_folder() {
     assert_eq!(shards.map(|mut shard| shard.exit_code()), [0, 0]);
     assert_eq!(folder.results().len(), 5);
     folder.ok("resume out/x --shard 0/3");
-    assert!(folder.outcome() == undisturbed(&experiment));
+    assert!(folder.outcome() == uninterrupted_outcome(&experiment));
     assert!(folder.runs().iter().all(|run| run["attempts"] == 1));
 }
 
@@ -156,6 +156,6 @@ fn a_later_attempt_leaves_the_files_of_a_run_that_has_finished_meanwhile() {
     second.signal("TERM");
     second.signal("CONT");
     assert_eq!(second.exit_code(), 0);
-    assert!(folder.outcome() == undisturbed(&experiment));
+    assert!(folder.outcome() == uninterrupted_outcome(&experiment));
     assert_eq!(saved_updates(&folder), 3000);
 }

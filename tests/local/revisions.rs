@@ -215,7 +215,7 @@ fn a_best_policy_that_is_no_longer_known_is_left_out_and_named() {
 fn a_releases_run_that_is_taken_over_says_if_its_best_policy_is_gone() {
     let folder = Folder::with("");
     copy_samples(&folder.path(""));
-    let log = folder.ok("train noma.toml --out noma --set evaluation.episodes=5").stderr;
+    let log = folder.ok("train noma.toml --out noma --keep --set evaluation.episodes=5").stderr;
     let mut rows = folder.csv("noma/results.csv");
     rows.retain(|row| !row["policy"].is_empty());
     for row in rows {

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use crate::folder::{Folder, Ran, SMALL, undisturbed};
+use crate::folder::{CommandOutput, Folder, SMALL, uninterrupted_outcome};
 use crate::process::{Process, wait_until};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_brink");
@@ -22,10 +22,16 @@ fn await_training(folder: &Folder) {
 #[test]
 fn training_goes_on_when_nobody_can_read_its_messages() {
     let text = SMALL.replace("[1]", "[1, 2, 3]");
-    let expected = undisturbed(&text);
+    let expected = uninterrupted_outcome(&text);
     let full = Folder::with(&text);
-    assert_eq!(Ran::of(&mut shell(&full, "exec \"$0\" train x.toml 2>/dev/full")).code, 0);
-    assert_eq!(Ran::of(&mut shell(&full, "exec \"$0\" train none.toml 2>/dev/full")).code, 2);
+    assert_eq!(
+        CommandOutput::of(&mut shell(&full, "exec \"$0\" train x.toml 2>/dev/full")).code,
+        0
+    );
+    assert_eq!(
+        CommandOutput::of(&mut shell(&full, "exec \"$0\" train none.toml 2>/dev/full")).code,
+        2
+    );
 
     let closed = Folder::with(&text);
     let (reader, writer) = std::io::pipe().unwrap();

@@ -1,4 +1,6 @@
-//! What a release stored opens whole, and carries on to the bits that the release would have given.
+//! What a release stored opens whole, and carries on as the release would have, but for rounding.
+
+use brink_experiment::PolicyFile;
 
 use crate::folder::{Folder, number};
 use crate::samples::{SAMPLES, assert_results_of_the_release, copy_samples};
@@ -36,14 +38,56 @@ fn a_releases_runs_are_listed_reported_played_and_exported() {
     }
 }
 
+/// Asserts that two folders have the same runs, with weights that differ by rounding at most. A
+/// checkpoint that had lost anything, such as Adam's moments, would leave far larger differences.
+#[track_caller]
+fn assert_same_runs(folder: &Folder, name: &str, other_name: &str) {
+    let rows = |name: &str| {
+        let mut rows = folder.csv(format!("{name}/results.csv"));
+        rows.retain(|row| row["method"] != "threshold");
+        rows
+    };
+    let weights = |name: &str, policy: &str| -> Vec<f32> {
+        let file = PolicyFile::read(&folder.path(format!("{name}/{policy}"))).unwrap();
+        let bytes = file.policy.parameter_bytes();
+        bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
+    };
+    assert_eq!(rows(name).len(), rows(other_name).len());
+    for (row, other) in rows(name).iter().zip(&rows(other_name)) {
+        let run = &row["run"];
+        assert_eq!(*run, other["run"]);
+        let is_metric = |column: &&String| *column == "reward" || column.starts_with("validation_");
+        for column in row.keys().filter(is_metric).filter(|&column| row[column] != other[column]) {
+            let ratio = number(row, column) / number(other, column);
+            assert!((ratio - 1.0).abs() < 1e-5, "{column} of {run} is off by {ratio}");
+        }
+        if !row["policy"].is_empty() {
+            let pairs = weights(name, &row["policy"])
+                .into_iter()
+                .zip(weights(other_name, &other["policy"]));
+            let error = pairs.map(|(own, other)| (own - other).abs()).fold(0.0, f32::max);
+            assert!(error < 1e-5, "the weights of {run} are off by {error}");
+        }
+    }
+}
+
 #[test]
-fn a_releases_runs_carry_on_with_no_question_asked() {
+fn only_the_methods_that_now_compute_otherwise_raise_a_question() {
+    let folder = samples();
+    let refusal = folder.run("train noma.toml --out noma").stderr;
+    let (methods, _) = refusal.split_once("; pass --rerun").unwrap();
+    assert!(methods.ends_with("runs of maddpg, matd3, mr-mappo, mr-mappo-plus"), "{refusal}");
+}
+
+#[test]
+fn a_releases_runs_are_kept_on_request_and_carry_on() {
     for command in ["resume SAMPLE", "train SAMPLE.toml --out SAMPLE"] {
         let folder = samples();
         for sample in SAMPLES {
-            let log = folder.ok(&command.replace("SAMPLE", sample)).stderr;
+            let command = command.replace("SAMPLE", sample);
+            let log = folder.ok(&format!("{command} --keep")).stderr;
             assert!(log.contains("seed 2: resuming at update") && !log.contains("seed 1"), "{log}");
-            assert!(!log.contains("damaged") && !log.contains("another build"), "{log}");
+            assert!(!log.contains("damaged"), "{log}");
             assert_results_of_the_release(sample, &folder.path(format!("{sample}/results.csv")));
         }
         let scored =
@@ -55,15 +99,6 @@ fn a_releases_runs_carry_on_with_no_question_asked() {
 #[test]
 fn a_releases_folder_grows_as_a_new_one_does() {
     let folder = samples();
-    let reproducible_rows = |name: &str| {
-        let mut rows = folder.csv(format!("{name}/results.csv"));
-        rows.retain(|row| row["method"] != "threshold");
-        let kept = ["method", "seed", "reward", "weights_sha256", "run", "mixed"];
-        rows.iter_mut().for_each(|row| {
-            row.retain(|column, _| kept.contains(&&column[..]) || column.starts_with("validation_"))
-        });
-        rows
-    };
     for sample in SAMPLES {
         let mut edits =
             vec!["--set seeds=[1,2,3]", "--set evaluation.episodes=5", "--set method.select=best"];
@@ -72,15 +107,16 @@ fn a_releases_folder_grows_as_a_new_one_does() {
         );
         for count in 1..=edits.len() {
             let flags = edits[..count].join(" ");
-            let log = folder.ok(&format!("train {sample}.toml --out {sample} {flags}")).stderr;
+            let log =
+                folder.ok(&format!("train {sample}.toml --out {sample} --keep {flags}")).stderr;
             assert_eq!(log.contains("seed 1: evaluating again"), count == 2, "{flags}: {log}");
             assert_eq!(log.contains("seed 1: carrying on from"), count == 4, "{flags}: {log}");
             let fresh = format!("fresh-{sample}-{count}");
             folder.ok(&format!("train {sample}.toml --out {fresh} {flags}"));
-            assert_eq!(reproducible_rows(sample), reproducible_rows(&fresh), "{sample} {flags}");
+            assert_same_runs(&folder, sample, &fresh);
         }
     }
-    assert!(!folder.ok("report own-data fresh-own-data-4").stderr.contains("Mixed"));
+    assert!(folder.ok("report own-data").stderr.contains("Mixed"));
 }
 
 #[test]
@@ -88,10 +124,11 @@ fn a_releases_run_is_made_longer_and_fine_tuned() {
     let folder = samples();
     let weights =
         |name: &str| folder.csv(format!("{name}/results.csv"))[0]["weights_sha256"].clone();
-    let log = folder.ok("train own-data.toml --out own-data --set method.episodes=36").stderr;
+    let log =
+        folder.ok("train own-data.toml --out own-data --keep --set method.episodes=36").stderr;
     assert!(log.contains("seed 1: resuming at update 12"), "{log}");
     folder.ok("train own-data.toml --out fresh --set method.episodes=36");
-    assert_eq!(weights("own-data"), weights("fresh"));
+    assert_same_runs(&folder, "own-data", "fresh");
 
     let source = folder.csv("cluster/results.csv").remove(0);
     let frozen = format!(
@@ -127,6 +164,8 @@ fn a_changed_digit_in_a_releases_result_is_found() {
     let result = format!("ucmec/state/{}/000001.result.json", row["run"]);
     folder.write(&result, folder.read(&result).replace(&row["delay_ms"], "1.5"));
     assert_eq!(folder.json("status ucmec")["runs"][0]["state"], "damaged");
-    assert!(folder.ok("resume ucmec").stderr.contains("does not match the run's evaluation.csv"));
+    assert!(
+        folder.ok("resume ucmec --keep").stderr.contains("does not match the run's evaluation.csv")
+    );
     assert_results_of_the_release("ucmec", &folder.path("ucmec/results.csv"));
 }

@@ -1,6 +1,6 @@
 //! Edits and accidents after which a table could be silently wrong.
 
-use crate::folder::{Folder, SMALL, number, undisturbed};
+use crate::folder::{Folder, SMALL, number, uninterrupted_outcome};
 
 #[test]
 fn failed_seeds_stay_counted_while_their_siblings_are_shown() {
@@ -81,14 +81,14 @@ fn a_run_whose_files_are_gone_is_named_and_trained_again() {
     assert!(folder.ok("report out/x").stderr.contains("Damaged: 2 of 2 runs"));
     let log = folder.ok("train x.toml").stderr;
     assert!(log.contains("policy.safetensors is missing; training it again"), "{log}");
-    assert!(folder.outcome() == undisturbed(&text));
+    assert!(folder.outcome() == uninterrupted_outcome(&text));
     assert_eq!(folder.json("status out/x")["counts"]["finished"], 2);
 }
 
 #[test]
 fn a_damaged_result_is_named_and_the_others_go_on() {
     let text = format!("{SMALL}[[method]]\nalgorithm = 'random'");
-    let expected = undisturbed(&text);
+    let expected = uninterrupted_outcome(&text);
     let damages: [&dyn Fn(&str) -> String; 3] = [
         &|text| text.replace(&expected[0]["cost"], &expected[0]["cost"].replacen('.', "0.", 1)),
         &|text| text[..text.len() / 2].to_string(),

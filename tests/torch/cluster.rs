@@ -22,7 +22,7 @@ fn a_killed_torch_learners_runs_go_on_to_the_same_bits() {
         let resumed =
             rig.await_progress_of(|now| now["run"] == run["run"] && now["learner"] == name);
         assert_ne!(resumed["resumed_at_update"], 0);
-        rig.set_crawling(false);
+        rig.set_throttled(false);
         wait_until("the experiment to finish", || rig.experiment_status()["state"] == "finished");
 
         let rows = results(&std::fs::read(rig.path("store/killed/results.csv")).unwrap());
@@ -39,7 +39,7 @@ fn a_policy_that_train_plays_on_the_gpu_ends_as_it_does_with_actors() {
         actor_hidden = [512, 512]\n[evaluation]\nepisodes = 4\nperiodic_episodes = 0";
     for device in torch_devices() {
         let mut rig = Rig::new();
-        rig.set_crawling(false);
+        rig.set_throttled(false);
         let _learner = rig.start(&format!("learner --device {device}"));
         let _actors = rig.actors(2);
         rig.submit(&format!("name = 'wide'\n{unnamed}"));

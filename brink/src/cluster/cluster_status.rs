@@ -176,7 +176,7 @@ impl ExperimentView {
                 entry: RunEntry {
                     state: RunStatus::Running,
                     episodes_done: progress.episodes_done,
-                    metric: progress.figure,
+                    metric: progress.metric,
                     mixed: progress.mixed,
                     ..entry
                 },

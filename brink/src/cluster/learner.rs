@@ -17,7 +17,7 @@ use tonic::transport::{Identity, ServerTlsConfig};
 use super::block_on;
 use super::flags::{ServiceContext, ServiceFlags, parse_socket_address, read_file, termination};
 use crate::fingerprint::this_build;
-use crate::input::Computing;
+use crate::input::ComputeFlags;
 
 #[derive(Args)]
 pub struct LearnerCommand {
@@ -43,7 +43,7 @@ pub struct LearnerCommand {
     #[arg(long, value_name = "N", env = "BRINK_RUNS", value_parser = count_parser(1))]
     runs: Option<usize>,
     #[command(flatten)]
-    computing: Computing,
+    computing: ComputeFlags,
     /// Silence after which other learners take this one's runs
     #[arg(long, value_name = "SECONDS", env = "BRINK_LEASE", default_value_t = 15, value_parser = value_parser!(u64).range(1..=3600))]
     lease: u64,

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use brink_common::keys::pick;
 use brink_common::{BadInput, counted};
 use brink_experiment::{Catalog, PolicyFile};
 use brink_export::Interface;
@@ -23,6 +24,9 @@ pub struct Export {
     /// Write the actor, with its input scaling and action decoding, as an ONNX model
     #[arg(long, value_name = "FILE")]
     onnx: PathBuf,
+    /// The group of agents whose actor to write, if the policy has several
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
     #[command(flatten)]
     scenario: ScenarioFlags,
 }
@@ -31,14 +35,16 @@ impl Export {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
         let file = PolicyFile::read(&self.policy_file)?;
         check_target("--onnx", &self.onnx, &self.policy_file)?;
-        let legend = if self.scenario.is_empty() {
-            file.legend.clone()
+        let group = self.group_in(&file)?;
+        let legends = if self.scenario.is_empty() {
+            file.legends.clone()
         } else {
             let draft = self.scenario.draft(catalog, Some(&file))?;
-            file.legend_for(&file.job(catalog, &draft, None, None)?)
+            file.legends_for(&file.job(catalog, &draft, None, None)?)
         };
-        let (model, interface) = brink_export::to_onnx(&file.policy, &legend, &file.trained)
-            .map_err(|why| BadInput(format!("cannot export {}: {why}", file.name)))?;
+        let (model, interface) =
+            brink_export::to_onnx(&file.policy, group, &legends[group], &file.trained)
+                .map_err(|why| BadInput(format!("cannot export {}: {why}", file.name)))?;
         write_atomically(&self.onnx, &model).map_err(|why| {
             BadInput(format!("cannot write {}: {}", self.onnx.display(), why.kind()))
         })?;
@@ -47,6 +53,18 @@ impl Export {
         json["onnx"] = self.onnx.to_string_lossy().into();
         output.print(&json, || format!("{}wrote {}", describe(&interface), self.onnx.display()))?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn group_in(&self, file: &PolicyFile) -> Result<usize, BadInput> {
+        let names: Vec<_> = file.policy.layout.actors.iter().map(|actor| &*actor.group).collect();
+        match &self.group {
+            Some(name) => pick(name, &names).map_err(|why| BadInput(format!("--group {why}"))),
+            None if names.len() == 1 => Ok(0),
+            None => Err(BadInput(format!(
+                "{} has an actor for each of the groups {names:?}: choose one with --group",
+                file.name
+            ))),
+        }
     }
 }
 
@@ -65,7 +83,7 @@ fn write_atomically(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     Ok(file.persist(path).map(drop)?)
 }
 
-fn describe(Interface { inputs, agents, outputs, .. }: &Interface) -> String {
+fn describe(Interface { inputs, agents, action_mask, outputs, .. }: &Interface) -> String {
     let mut rows = Vec::new();
     let mut add_row =
         |cells: [&str; 3]| rows.push(cells.map(|cell| cell.replace(char::is_control, " ")).into());
@@ -77,6 +95,9 @@ fn describe(Interface { inputs, agents, outputs, .. }: &Interface) -> String {
     }
     if let Some(agents) = agents {
         add_row(["agent", &format!("whose row it is, 0 to {}", agents - 1), ""]);
+    }
+    if let Some(flags) = action_mask {
+        add_row(["action_mask", &format!("1 for each allowed choice of {flags}, else 0"), ""]);
     }
     outputs
         .iter()

@@ -17,7 +17,7 @@ pub struct Init {
 impl Init {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
         let kind = catalog.find(&self.kind).map_err(|error| BadInput(error.to_string()))?;
-        let text = brink_experiment::file::template(kind);
+        let text = brink_experiment::file::template(catalog, kind);
         output.print(&text, || text.clone())?;
         Ok(ExitCode::SUCCESS)
     }

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use brink_common::ScenarioKind;
 use brink_common::keys::{KeyDoc, Keys, Value};
 use brink_experiment::Catalog;
-use brink_experiment::presets::{algorithms_for, key_docs, preset};
+use brink_experiment::presets::{key_docs, preset};
 use brink_report::unit_of;
-use brink_rl::EvaluationKeys;
-use brink_rl::method::{Algorithm, Choice};
+use brink_rl::method::MethodKind;
+use brink_rl::{AlgorithmKind, EvaluationKeys};
 
 use crate::output::Output;
 
@@ -23,7 +23,7 @@ pub fn run(catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
     for kind in catalog.kinds() {
         page += &format!("\n## `[scenario]` with `kind = \"{}\"`\n\n", kind.name);
         page += &key_table(&(kind.keys)());
-        page += &method_section(kind);
+        page += &method_section(catalog, kind);
     }
     page += &format!("\n## `[evaluation]`\n\n{}", key_table(&EvaluationKeys::docs()));
     output.print(&page, || page.clone())?;
@@ -38,21 +38,24 @@ fn key_table(keys: &[KeyDoc]) -> String {
     table(&["unit", "default"], rows)
 }
 
-/// Writes a table for the PPO family and one for the rest, with a column of defaults for each
-/// algorithm.
-fn method_section(kind: &ScenarioKind) -> String {
+/// Writes a table for the on-policy algorithms and one for the rest, with a column of defaults for
+/// each.
+fn method_section(catalog: &Catalog, kind: &ScenarioKind) -> String {
     let mut text = format!(
-        "\n## `[[method]]` on `{}`\n\nA dash marks a key that the algorithm refuses. The fixed \
-         policies have no keys: {}.\n",
-        kind.name,
-        quoted(kind.fixed_policies.iter())
+        "\n## `[[method]]` on `{}`\n\nA dash marks a key that the algorithm refuses.",
+        kind.name
     );
+    if !kind.fixed_policies.is_empty() {
+        text +=
+            &format!(" The fixed policies have no keys: {}.", quoted(kind.fixed_policies.iter()));
+    }
+    text += "\n";
     let (on_policy, off_policy): (Vec<_>, _) =
-        algorithms_for(kind).into_iter().partition(|algorithm| algorithm.rule.is_ppo());
+        catalog.algorithms_for(kind).into_iter().partition(|algorithm| !algorithm.needs.replay());
     for family in [on_policy, off_policy] {
         text += &format!("\n{}", algorithm_table(kind, &family));
         for algorithm in family {
-            let scenario_keys = preset(kind, Choice::Learned(algorithm)).scenario;
+            let scenario_keys = preset(kind, MethodKind::Learned(algorithm)).scenario;
             if !scenario_keys.is_empty() {
                 let name = algorithm.name;
                 let defaults =
@@ -64,7 +67,7 @@ fn method_section(kind: &ScenarioKind) -> String {
     text
 }
 
-fn algorithm_table(kind: &ScenarioKind, family: &[&'static Algorithm]) -> String {
+fn algorithm_table(kind: &ScenarioKind, family: &[&'static AlgorithmKind]) -> String {
     let columns: Vec<_> = family.iter().map(|algorithm| key_docs(kind, algorithm)).collect();
     let mut seen = std::collections::HashSet::new();
     let rows = columns.iter().flatten().filter(|key| seen.insert(key.name)).map(|key| {

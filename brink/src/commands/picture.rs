@@ -17,7 +17,7 @@ pub fn draw(assignment: &Assignment, path: &Path) -> anyhow::Result<()> {
         return Err(BadInput(format!("--picture writes SVG, not {}", path.display())).into());
     }
     let job = &assignment.job;
-    let max_slots = (MAX_DECISIONS / job.shapes.agents).clamp(1, MAX_SLOTS);
+    let max_slots = (MAX_DECISIONS / job.env_spec.agents()).clamp(1, MAX_SLOTS);
     let mut player = Player::new(assignment);
     let mut trace = Vec::new();
     let mut slots = 0;

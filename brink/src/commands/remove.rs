@@ -41,7 +41,7 @@ impl Remove {
         let store = Store::open(&self.dir)?;
         let all = store.revision()?.stored.experiment;
         let chosen = self.chosen_rows(&all)?;
-        let listing = Listing::new(&chosen, all.table_keys(catalog), &store.survey()?)?;
+        let listing = Listing::new(&chosen, all.table_keys(catalog), &store.run_index()?)?;
         say!("{}", listing.text());
         let runs = counted(chosen.rows().count(), "run");
         if !self.yes && !has_consent(&format!("Delete {runs} for good?"))? {
@@ -50,8 +50,8 @@ impl Remove {
         // Only what was listed is deleted, whatever has joined the experiment since.
         let listed: HashSet<_> = chosen.rows().map(|row| (&row.method.name, row.id)).collect();
         store.remove(|row| listed.contains(&(&row.method.name, row.id)), &this_build(catalog)?)?;
-        let survey = store.refresh_results()?;
-        if survey.shown(&store.revision()?.stored).methods.is_empty() {
+        let run_index = store.refresh_results()?;
+        if run_index.shown(&store.revision()?.stored).methods.is_empty() {
             brink_report::withdraw(&store)?;
         } else {
             refresh_report(&store, catalog);

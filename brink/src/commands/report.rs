@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use brink_common::BadInput;
 use brink_experiment::Catalog;
-use brink_report::interval::Centre;
-use brink_report::{Options, Spread};
+use brink_report::interval::CentralStatistic;
+use brink_report::{IntervalKind, Options};
 use brink_store::Store;
 
 use crate::input::Threads;
@@ -71,8 +71,8 @@ impl Report {
             (Statistic::Iqm, Interval::Episodes) => {
                 return Err(BadInput("--interval episodes goes with the mean, not iqm".into()));
             }
-            (Statistic::Iqm, _) => Centre::InterquartileMean,
-            (Statistic::Mean, _) => Centre::Mean,
+            (Statistic::Iqm, _) => CentralStatistic::InterquartileMean,
+            (Statistic::Mean, _) => CentralStatistic::Mean,
         };
         Ok(Options {
             methods: self.methods.clone(),
@@ -81,9 +81,9 @@ impl Report {
             at: self.at.clone(),
             centre,
             spread: match self.interval {
-                Interval::Widened => Spread::Widened,
-                Interval::Bootstrap => Spread::Bootstrap,
-                Interval::Episodes => Spread::Episodes,
+                Interval::Widened => IntervalKind::Widened,
+                Interval::Bootstrap => IntervalKind::Bootstrap,
+                Interval::Episodes => IntervalKind::Episodes,
             },
         })
     }

@@ -13,7 +13,6 @@ use brink_common::{BadInput, Purpose, Stop, TraceRecord, counted, mean_rows};
 use brink_experiment::file::Draft;
 use brink_experiment::{Catalog, PolicyFile};
 use brink_report::statistics::Estimate;
-use brink_rl::method::ALGORITHMS;
 use brink_rl::{Assignment, Job};
 
 use crate::input::{ScenarioFlags, Threads, check_target, print_notes};
@@ -70,8 +69,10 @@ impl Simulate {
                 self.threads.start()?;
                 brink_learner::evaluate(
                     &LocalRollouts,
-                    (&job, policy.as_ref()),
-                    (purpose, job.evaluation.episodes),
+                    &job,
+                    policy.as_ref(),
+                    purpose,
+                    job.evaluation.episodes,
                     &Stop::default(),
                     drop,
                 )?
@@ -103,7 +104,7 @@ impl Simulate {
             return Ok(None);
         }
         if !Path::new(name).is_file() {
-            let advice = match ALGORITHMS.iter().any(|algorithm| algorithm.name == name) {
+            let advice = match catalog.algorithm(name).is_some() {
                 true => "train it, then give the file in the `policy` column of results.csv".into(),
                 false if name.contains(['/', '.']) => "check the path".into(),
                 false => suggestion(name, &fixed),
@@ -149,7 +150,7 @@ fn play_with_trace(assignment: &Assignment, path: &Path) -> anyhow::Result<Vec<f
         let played = player.play(episode, Some(&mut write));
         written.with_context(cannot_write)?;
         assignment.job.check_episode(&played, assignment.purpose).map_err(anyhow::Error::msg)?;
-        metrics.extend(played.figures);
+        metrics.extend(played.metrics);
     }
     file.flush().with_context(cannot_write)?;
     Ok(metrics)

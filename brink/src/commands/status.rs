@@ -8,7 +8,7 @@ use brink_common::keys::Value;
 use brink_common::{Progress, RunId, counted};
 use brink_experiment::{Catalog, Experiment, Row, shown_key};
 use brink_report::statistics::Estimate;
-use brink_store::{RunState, Store, StoreError, Survey};
+use brink_store::{RunIndex, RunState, Store, StoreError};
 use serde::Serialize;
 
 use crate::cluster;
@@ -29,11 +29,11 @@ impl Status {
         };
         let store = Store::open(dir)?;
         let stored = store.revision()?.stored;
-        let survey = store.survey()?;
-        let experiment = survey.shown(&stored);
-        let mut listing = Listing::new(&experiment, experiment.table_keys(catalog), &survey)?;
+        let run_index = store.run_index()?;
+        let experiment = run_index.shown(&stored);
+        let mut listing = Listing::new(&experiment, experiment.table_keys(catalog), &run_index)?;
         let shown: HashSet<_> = experiment.rows().map(|row| row.id).collect();
-        let has_files = |id: &&RunId| !shown.contains(id) && survey.attempts(id) > 0;
+        let has_files = |id: &&RunId| !shown.contains(id) && run_index.attempts(id) > 0;
         listing.set_aside = stored.unlisted.iter().filter(has_files).count();
         let is_empty = stored.experiment.methods.is_empty();
         output.print(&listing, || if is_empty { no_runs_text(&store) } else { listing.text() })?;
@@ -82,20 +82,20 @@ impl<'a> Listing<'a> {
     pub fn new(
         experiment: &'a Experiment,
         keys: Vec<&'a str>,
-        survey: &Survey<'_>,
+        run_index: &RunIndex<'_>,
     ) -> Result<Self, StoreError> {
         let headline = experiment.headline();
         let mut counts = BTreeMap::new();
         let mut runs = Vec::new();
         for row in experiment.rows() {
-            let state = survey.state(row.id)?;
-            let attempts = survey.attempts(row.id);
+            let state = run_index.state(row.id)?;
+            let attempts = run_index.attempts(row.id);
             let episodes = row.episodes();
             let progress = match &state {
                 RunState::Running(progress) | RunState::Interrupted(progress) => progress.clone(),
                 RunState::Finished(result) => Progress {
                     episodes_done: episodes,
-                    figure: result.figures.get(headline).copied(),
+                    metric: result.metrics.get(headline).copied(),
                     mixed: result.is_mixed(),
                     ..Progress::default()
                 },
@@ -120,7 +120,7 @@ impl<'a> Listing<'a> {
                 episodes_done: progress.episodes_done,
                 episodes,
                 resumed_at_update: progress.resumed_at,
-                metric: progress.figure,
+                metric: progress.metric,
                 seconds_left: progress.seconds_left,
                 mixed: progress.mixed,
                 cause,

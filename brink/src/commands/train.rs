@@ -9,7 +9,7 @@ use brink_store::{Planner, Store};
 
 use super::status::Listing;
 use crate::fingerprint::this_build;
-use crate::input::{ChoiceFlags, Computing, ExperimentFile};
+use crate::input::{ChoiceFlags, ComputeFlags, ExperimentFile};
 use crate::local::{LocalTraining, Shard, Trained};
 use crate::output::{Output, say};
 use crate::signals::Interruption;
@@ -36,7 +36,7 @@ pub struct Resume {
 #[derive(clap::Args)]
 struct Options {
     #[command(flatten)]
-    computing: Computing,
+    computing: ComputeFlags,
     /// Train only part I of N, counting from 0 or from 1, beside other processes on the same folder
     #[arg(long, value_name = "I/N", default_value = "0/1", hide_default_value = true)]
     shard: Shard,
@@ -77,7 +77,7 @@ impl Options {
             plan.notes.iter().for_each(|note| say!("{note}"));
             let own_part = self.shard.part_of(&plan.requested);
             let listing =
-                Listing::new(&own_part, plan.requested.table_keys(catalog), &store.survey()?)?;
+                Listing::new(&own_part, plan.requested.table_keys(catalog), &store.run_index()?)?;
             output.print(&listing, || listing.text())?;
             return Ok(ExitCode::SUCCESS);
         }

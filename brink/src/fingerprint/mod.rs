@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 
 use brink_common::ScenarioKind;
 use brink_common::keys::Table;
-use brink_experiment::data::Sort;
+use brink_experiment::data::DataKind;
 use brink_experiment::presets::preset;
 use brink_experiment::{Catalog, data};
-use brink_rl::method::{ALGORITHMS, Choice};
+use brink_rl::method::MethodKind;
 use brink_store::{Build, Probes};
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -33,6 +33,9 @@ struct Suite {
 #[derive(Clone, Deserialize)]
 struct ScenarioProbe {
     metrics: usize,
+    /// Whether its keys concern only learned methods, so that the fixed policies need not play it.
+    #[serde(default)]
+    is_for_learners: bool,
     keys: Table,
 }
 
@@ -44,9 +47,9 @@ pub fn this_build(catalog: &Catalog) -> anyhow::Result<Build> {
     let (suite, _datasets) = suite.with_data();
     let mut planned = Vec::new();
     for kind in catalog.kinds() {
-        planned.extend(suite.scenario_probes(kind));
+        planned.extend(suite.scenario_probes(catalog, kind));
     }
-    for algorithm in ALGORITHMS {
+    for &algorithm in catalog.algorithms() {
         let probe =
             |(name, settings)| Probe::Algorithm { algorithm, name: String::clone(name), settings };
         planned.extend(suite.algorithms.iter().map(probe));
@@ -59,9 +62,12 @@ pub fn this_build(catalog: &Catalog) -> anyhow::Result<Build> {
         probes.entry(probe.subject()).or_default().insert(probe.name().to_string(), hash);
     }
     let built_in = Catalog::default();
-    for kind in catalog.kinds().iter().filter(|kind| built_in.find(kind.name).is_err()) {
+    let kinds = catalog.kinds().iter().map(|kind| kind.name);
+    let algorithms = catalog.algorithms().iter().map(|algorithm| algorithm.name);
+    let own_kinds = kinds.filter(|name| built_in.find(name).is_err());
+    for name in own_kinds.chain(algorithms.filter(|name| built_in.algorithm(name).is_none())) {
         let source = short_hash(Sha256::new_with_prefix(catalog.source()));
-        probes.entry(kind.name.to_string()).or_default().insert("source".to_string(), source);
+        probes.entry(name.to_string()).or_default().insert("source".to_string(), source);
     }
     let hasher = Sha256::new_with_prefix(catalog.source());
     let hash = hasher.chain_update(serde_json::to_vec(&probes)?).finalize();
@@ -79,7 +85,7 @@ impl Suite {
         let mut datasets = Vec::new();
         let probes = self.scenarios.values_mut().flat_map(BTreeMap::values_mut);
         for (key, value) in probes.flat_map(|probe| &mut probe.keys) {
-            let Some(sort) = Sort::of_key(&format!("scenario.{key}")) else { continue };
+            let Some(sort) = DataKind::of_key(&format!("scenario.{key}")) else { continue };
             let text = &self.data[value.as_str().unwrap_or_default()];
             let dataset = data::parse(sort, "probe.csv", text.as_bytes()).expect("a test reads it");
             *value = dataset.name.as_str().into();
@@ -90,7 +96,7 @@ impl Suite {
 
     /// A built-in kind has its listed probes, and so does a variant of it. A program's own kind is
     /// also tried at its defaults, and at those that each algorithm gives it.
-    fn scenario_probes(&self, kind: &'static ScenarioKind) -> Vec<Probe<'_>> {
+    fn scenario_probes(&self, catalog: &Catalog, kind: &'static ScenarioKind) -> Vec<Probe<'_>> {
         let own_keys: Vec<_> = (kind.keys)().iter().map(|key| key.name).collect();
         let is_base =
             |base: &&&ScenarioKind| (base.keys)().iter().all(|key| own_keys.contains(&key.name));
@@ -102,22 +108,28 @@ impl Suite {
         if built_in.find(kind.name).is_err() {
             let metrics = kind.figures.len();
             settings.values_mut().for_each(|probe| probe.metrics = metrics);
-            settings.insert("defaults".to_string(), ScenarioProbe { metrics, keys: Table::new() });
-            for algorithm in ALGORITHMS {
-                let keys = preset(kind, Choice::Learned(algorithm)).scenario;
-                let probe =
-                    Some(ScenarioProbe { metrics, keys }).filter(|probe| !probe.keys.is_empty());
-                settings.extend(probe.map(|probe| (algorithm.name.to_string(), probe)));
+            let probe = |keys| ScenarioProbe { metrics, keys, is_for_learners: false };
+            settings.insert("defaults".to_string(), probe(Table::new()));
+            let resolve = |keys: &Table| (kind.build)(keys).ok().map(|scenario| scenario.keys());
+            let defaults = resolve(&Table::new());
+            for &algorithm in catalog.algorithms() {
+                let keys = preset(kind, MethodKind::Learned(algorithm)).scenario;
+                if resolve(&keys) != defaults {
+                    settings.insert(algorithm.name.to_string(), probe(keys));
+                }
             }
         }
         let policies = || kind.fixed_policies.iter().copied().map(Some).chain([None]);
         let probes = settings.into_iter().flat_map(|(name, probe)| {
-            policies().map(move |policy| Probe::Scenario {
-                kind,
-                policy,
-                name: name.clone(),
-                probe: probe.clone(),
-            })
+            let is_for_learners = probe.is_for_learners;
+            policies().filter(move |policy| policy.is_none() || !is_for_learners).map(
+                move |policy| Probe::Scenario {
+                    kind,
+                    policy,
+                    name: name.clone(),
+                    probe: probe.clone(),
+                },
+            )
         });
         probes.collect()
     }

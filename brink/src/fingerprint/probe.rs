@@ -6,11 +6,12 @@ use std::sync::Arc;
 use brink_actor::{LocalRollouts, play_in_turn};
 use brink_common::random::Rng;
 use brink_common::{Distribution, Purpose, RunSpec, Scenario, ScenarioKind, Settings, Split};
-use brink_common::{Stance, Stop, View};
+use brink_common::{EnvSpec, Stance, Stop, View, section};
 use brink_experiment::{ALGORITHM_KEY, Catalog};
 use brink_learner::{Device, Training};
-use brink_rl::method::Algorithm;
-use brink_rl::{Assignment, Job};
+use brink_rl::algorithm::BUILT_IN;
+use brink_rl::method::MethodKind;
+use brink_rl::{AlgorithmKind, Assignment, Job, Preset};
 use brink_store::Build;
 use sha2::{Digest, Sha256};
 
@@ -28,7 +29,7 @@ pub(super) enum Probe<'a> {
         probe: ScenarioProbe,
     },
     /// A few updates in the toy scenario.
-    Algorithm { algorithm: &'static Algorithm, name: String, settings: &'a Settings },
+    Algorithm { algorithm: &'static AlgorithmKind, name: String, settings: &'a Settings },
 }
 
 pub(super) fn short_hash(hasher: Sha256) -> String {
@@ -64,35 +65,59 @@ impl Probe<'_> {
                 }));
             }
             Self::Algorithm { algorithm, settings, .. } => {
-                let Some(job) = toy_job(algorithm, settings)? else { return Ok(None) };
-                let mut training =
-                    Training::new(&job, job.learning().expect("it learns"), Device::Cpu);
-                while !training.is_done() {
-                    training.advance(&LocalRollouts, &Stop::default())?;
+                let outcome =
+                    catch_unwind(AssertUnwindSafe(|| train(algorithm, settings, &mut hasher)));
+                match outcome {
+                    Ok(Ok(true)) => {}
+                    Ok(Ok(false)) => return Ok(None),
+                    Ok(Err(error)) if is_built_in(algorithm) => return Err(error),
+                    // A user's algorithm may refuse a probe's keys, and is then treated like a
+                    // user's scenario that fails.
+                    _ => hasher.update("failed"),
                 }
-                hasher.update(training.selected().0.parameter_bytes());
-                hasher.update(training.policy().parameter_bytes());
             }
         }
         Ok(Some(short_hash(hasher)))
     }
 }
 
-fn toy_job(algorithm: &'static Algorithm, settings: &Settings) -> anyhow::Result<Option<Arc<Job>>> {
-    let scenario_keys = settings.iter().filter_map(|(key, value)| {
-        Some((key.strip_prefix("scenario.")?.to_string(), value.clone()))
-    });
-    let shapes = (toy::KIND.build)(&scenario_keys.collect())?.shapes(algorithm.stance);
-    if algorithm.refusal(&toy::KIND, &shapes).is_some() {
+fn is_built_in(algorithm: &AlgorithmKind) -> bool {
+    BUILT_IN.iter().any(|other| other.name == algorithm.name)
+}
+
+/// Hashes the trained policies. It returns false if the algorithm cannot play the probe.
+fn train(
+    algorithm: &'static AlgorithmKind,
+    settings: &Settings,
+    hasher: &mut Sha256,
+) -> anyhow::Result<bool> {
+    let Some(job) = toy_job(algorithm, settings)? else { return Ok(false) };
+    let mut training = Training::new(&job, job.learning().expect("it learns"), Device::Cpu);
+    while !training.is_done() {
+        training.advance(&LocalRollouts, &Stop::default())?;
+    }
+    hasher.update(training.selected().0.parameter_bytes());
+    hasher.update(training.policy().parameter_bytes());
+    Ok(true)
+}
+
+fn toy_job(
+    algorithm: &'static AlgorithmKind,
+    settings: &Settings,
+) -> anyhow::Result<Option<Arc<Job>>> {
+    let scenario = (toy::KIND.build)(&section(settings, "scenario"))?;
+    let env_spec = scenario.env_spec(algorithm.needs.signals.observation_stance);
+    if algorithm.refusal(&toy::KIND, &env_spec).is_some() {
         return Ok(None);
     }
-    let own_keys = algorithm.keys(&shapes);
+    let own_keys = algorithm.keys(&env_spec);
     let mut settings = settings.clone();
     settings
         .retain(|key, _| key.strip_prefix("method.").is_none_or(|name| own_keys.contains(&name)));
     settings.insert(ALGORITHM_KEY.to_string(), algorithm.name.into());
     // Without the algorithm's own defaults: a change of those shows in a run's settings.
-    let job = Catalog::only(&toy::KIND).restore(&RunSpec { settings, seed: 0 })?;
+    let spec = RunSpec { settings, seed: 0 };
+    let job = Job::new(&toy::KIND, MethodKind::Learned(algorithm), Preset::default(), &spec)?;
     Ok(Some(Arc::new(job)))
 }
 
@@ -107,7 +132,7 @@ fn play_fixed(
     let job = Arc::new(Catalog::only(kind).restore(&RunSpec { settings, seed: 0 }).ok()?);
     let assignment = Assignment { job, purpose: Purpose::Evaluation, episodes: 0..1, policy: None };
     let episode = play_in_turn(&assignment, &Stop::default()).ok()?.pop()?;
-    episode.figures[..probe.metrics].iter().for_each(|metric| hasher.update(metric.to_le_bytes()));
+    episode.metrics[..probe.metrics].iter().for_each(|metric| hasher.update(metric.to_le_bytes()));
     Some(())
 }
 
@@ -127,42 +152,58 @@ fn random_episode(
     stance: Stance,
     hasher: &mut Sha256,
 ) -> Vec<f64> {
-    let shapes = scenario.shapes(stance);
+    let env_spec = scenario.env_spec(stance);
     let mut rng = Rng::new(&[stance as u64]);
     let mut environment = scenario.environment(0, stance);
     environment.set_split(Split::Training);
     let agents = environment.reset(stance as u64);
-    let mut observations = vec![0.0; agents * shapes.observation];
-    let mut state = vec![0.0; if stance == Stance::Cooperative { shapes.state } else { 0 }];
+    let mut observations = vec![0.0; agents * env_spec.observation()];
+    let mut state = vec![0.0; if stance == Stance::Cooperative { env_spec.state } else { 0 }];
     let mut active = vec![false; agents];
-    let mut actions = vec![0.0; agents * shapes.action()];
+    let mut actions = vec![0.0; agents * env_spec.action()];
     let mut rewards = vec![0.0; agents];
     let candidates: Vec<usize> = (0..kind.candidates.len()).collect();
-    let heads = shapes.heads.iter().map(|head| head.distribution);
-    let columns: Vec<_> = heads.flat_map(|head| vec![head; head.action_width()]).collect();
-    for slot in 0..shapes.slots {
+    let mut masks = vec![true; agents * env_spec.mask()];
+    for slot in 0..env_spec.slots {
         environment.observe(View {
             observations: &mut observations,
             state: &mut state,
             active: &mut active,
         });
-        for (action, head) in actions.iter_mut().zip(columns.iter().cycle()) {
-            *action = match *head {
-                Distribution::Gaussian { .. } => rng.between([-1.2, 1.2]) as f32,
-                Distribution::Categorical { choices } => rng.below(choices) as f32,
-            };
-        }
+        env_spec.observe_masks(&*environment, &mut masks);
+        random_actions(&env_spec, &masks, &mut rng, &mut actions);
         if slot % SLOTS_A_REFINEMENT == 1 && !candidates.is_empty() {
             environment.refine(&candidates, &mut actions);
         }
         let ending = environment.step(&actions, &mut rewards, None);
         let numbers = [&observations, &state, &actions, &rewards].into_iter().flatten();
         numbers.for_each(|number| hasher.update(number.to_le_bytes()));
-        hasher.update(Vec::from_iter(active.iter().map(|&is_active| u8::from(is_active))));
+        hasher.update(Vec::from_iter(active.iter().chain(&masks).map(|&flag| u8::from(flag))));
         if let Some(ending) = ending {
             hasher.update([ending as u8]);
             break;
         }
     }
     environment.figures()
+}
+
+/// Draws every agent's action among those that the masks allow.
+fn random_actions(env_spec: &EnvSpec, masks: &[bool], rng: &mut Rng, actions: &mut [f32]) {
+    let groups = env_spec.groups.iter().flat_map(|group| std::iter::repeat_n(group, group.agents));
+    for (agent, (row, group)) in actions.chunks_mut(env_spec.action()).zip(groups).enumerate() {
+        let mut flags = masks[agent * env_spec.mask()..][..group.mask()].iter();
+        let mut values = row.iter_mut();
+        for head in &group.heads {
+            for value in values.by_ref().take(head.distribution.action_width()) {
+                *value = match head.distribution {
+                    Distribution::Gaussian { .. } => rng.between([-1.2, 1.2]) as f32,
+                    Distribution::Categorical { choices } => {
+                        let is_allowed = |_: &usize| flags.next().is_none_or(|&flag| flag);
+                        let allowed: Vec<_> = (0..choices).filter(is_allowed).collect();
+                        allowed[rng.below(allowed.len())] as f32
+                    }
+                };
+            }
+        }
+    }
 }

@@ -4,6 +4,7 @@ use brink_common::keys::Value;
 use brink_experiment::presets::key_docs;
 
 use super::*;
+use brink_rl::algorithm::BUILT_IN;
 
 /// Whether `value` is set to something else than `default`, however a number is spelt.
 fn departs(value: Option<&Value>, default: &Value) -> bool {
@@ -32,7 +33,7 @@ fn every_key_and_metric_of_a_scenario_is_probed() {
 fn every_key_of_an_algorithm_is_probed() {
     let suite = Suite::read();
     for kind in Catalog::default().kinds() {
-        let keys = ALGORITHMS.iter().flat_map(|algorithm| key_docs(kind, algorithm));
+        let keys = BUILT_IN.iter().flat_map(|algorithm| key_docs(kind, algorithm));
         // A policy is an input, and is named by its content in a run's settings.
         for key in keys.filter(|key| key.name != "init_from") {
             let name = format!("method.{}", key.name);
@@ -46,7 +47,7 @@ fn every_key_of_an_algorithm_is_probed() {
 fn every_algorithm_and_fixed_policy_has_probes_that_computed_something() {
     let catalog = Catalog::default();
     let build = this_build(&catalog).unwrap();
-    let mut subjects: BTreeSet<_> = ALGORITHMS.iter().map(|it| it.name.to_string()).collect();
+    let mut subjects: BTreeSet<_> = BUILT_IN.iter().map(|it| it.name.to_string()).collect();
     for kind in catalog.kinds() {
         subjects.insert(kind.name.to_string());
         subjects.extend(kind.fixed_policies.iter().map(|it| Build::policy_subject(kind.name, it)));

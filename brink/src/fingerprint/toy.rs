@@ -1,13 +1,14 @@
 //! The scenario that algorithms are probed in, so that a change of a real one does not count against
 //! them. It has what algorithms branch on: both sorts of head, a head that only some actions use, idle
-//! agents, an agent that leaves early, both endings and a master. Never change what it computes.
+//! agents, an agent that leaves early, both endings, a master, groups and action masks. Never change
+//! what it computes.
 
 use std::sync::Arc;
 
 use brink_common::keys::{Keys, Table, any};
 use brink_common::random::Rng;
+use brink_common::{AgentGroup, EnvSpec, ScenarioKind, Stance, TraceRecord, View, keys};
 use brink_common::{Condition, Distribution, Ending, Environment, Head, Life, Scenario};
-use brink_common::{ScenarioKind, Shapes, Stance, TraceRecord, View, keys};
 
 const SLOTS: usize = 6;
 /// The slot at which the first agent leaves.
@@ -19,6 +20,8 @@ keys! {
         agents: usize = 3, any;
         /// Whether the second head is categorical, and not Gaussian.
         is_discrete: bool = false, any;
+        /// Whether the first agent is a group of its own, and the others have action masks.
+        has_groups: bool = false, any;
     }
 }
 
@@ -38,7 +41,7 @@ impl Scenario for Toy {
         self.table()
     }
 
-    fn shapes(&self, _: Stance) -> Shapes {
+    fn env_spec(&self, _: Stance) -> EnvSpec {
         let first =
             Head { distribution: Distribution::Categorical { choices: 3 }, used_when: None };
         let second = Head {
@@ -48,8 +51,15 @@ impl Scenario for Toy {
             },
             used_when: Some(Condition { column: 0, is_zero: false }),
         };
-        let agents = self.agents;
-        Shapes { agents, slots: SLOTS, observation: 1, state: agents, heads: vec![first, second] }
+        let group = |name: &str, agents, is_masked| {
+            let heads = vec![first, second];
+            AgentGroup { name: name.to_string(), agents, observation: 1, heads, is_masked }
+        };
+        let groups = match self.has_groups {
+            true => vec![group("first", 1, false), group("others", self.agents - 1, true)],
+            false => vec![group(AgentGroup::ONLY_NAME, self.agents, false)],
+        };
+        EnvSpec { groups, state: self.agents, slots: SLOTS }
     }
 
     fn environment(&self, _: u64, _: Stance) -> Box<dyn Environment> {
@@ -88,6 +98,11 @@ impl Environment for Echo {
         view.state.iter_mut().zip(&self.signals).for_each(|(seen, signal)| *seen = *signal);
         view.active.iter_mut().zip(&self.signals).for_each(|(is, signal)| *is = *signal > -0.6);
         view.active[0] &= self.slot < DEPARTURE;
+    }
+
+    fn action_masks(&self, masks: &mut [bool]) {
+        let rows = masks.chunks_mut(masks.len() / self.signals.len());
+        rows.zip(&self.signals).for_each(|(row, signal)| row[1] = *signal > 0.0);
     }
 
     fn step(

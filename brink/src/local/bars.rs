@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use brink_common::Progress;
 use brink_experiment::{Experiment, Row};
-use brink_learner::{Observer, Outcome};
+use brink_learner::{Observer, SessionOutcome};
 use brink_report::statistics::Estimate;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
@@ -87,14 +87,14 @@ impl<'a> ProgressBars<'a> {
 
 impl RunProgressBar<'_> {
     /// The outcome is `None` if another process has done the run.
-    pub fn finish(self, outcome: Option<Outcome>) {
+    pub fn finish(self, outcome: Option<SessionOutcome>) {
         let bars = self.bars;
         let summary = match outcome {
-            Some(Outcome::Stopped) => return,
-            Some(Outcome::Finished(result)) => {
-                bars.format_headline(result.figures.get(bars.headline_metric).copied())
+            Some(SessionOutcome::Stopped) => return,
+            Some(SessionOutcome::Finished(result)) => {
+                bars.format_headline(result.metrics.get(bars.headline_metric).copied())
             }
-            Some(Outcome::Failed(cause)) => format!("failed: {cause}"),
+            Some(SessionOutcome::Failed(cause)) => format!("failed: {cause}"),
             None => "done by another process".to_string(),
         };
         self.finish_with(&summary);
@@ -136,7 +136,7 @@ impl Observer for RunProgressBar<'_> {
             }
         }
         self.advance_to(progress.episodes_done);
-        self.bar.set_message(self.bars.format_headline(progress.figure));
+        self.bar.set_message(self.bars.format_headline(progress.metric));
     }
 
     fn evaluated(&self, episodes: u64) {

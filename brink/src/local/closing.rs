@@ -7,7 +7,7 @@ use brink_common::{RunId, counted};
 use brink_experiment::{Catalog, Experiment, StoredExperiment, shown_key};
 use brink_report::statistics::Estimate;
 use brink_report::{Summary, seeds_text, summarise};
-use brink_store::{RunState, Store, StoreError, Survey};
+use brink_store::{RunIndex, RunState, Store, StoreError};
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 
@@ -48,7 +48,7 @@ struct SummaryRows<'a> {
     experiment: Experiment,
     /// The keys that get a column.
     keys: Vec<String>,
-    survey: Survey<'a>,
+    run_index: RunIndex<'a>,
 }
 
 #[derive(Serialize)]
@@ -67,14 +67,14 @@ impl Serialize for SummaryRows<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut lines = serializer.serialize_seq(None)?;
         let keys: Vec<&str> = self.keys.iter().map(String::as_str).collect();
-        for summary in summarise(&self.experiment, &self.survey) {
+        for summary in summarise(&self.experiment, &self.run_index) {
             let summary = summary.map_err(S::Error::custom)?;
-            let names = self.experiment.figures.iter();
+            let names = self.experiment.metrics.iter();
             lines.serialize_element(&SummaryRow {
                 method: &summary.method.name,
                 point: summary.method.values_at(summary.point, &keys),
                 seeds: summary.results.len(),
-                failed_seeds: self.survey.failed_seeds(summary.point),
+                failed_seeds: self.run_index.failed_seeds(summary.point),
                 metrics: names
                     .filter_map(|name| Some((&name[..], summary.metric(name)?)))
                     .collect(),
@@ -91,9 +91,9 @@ impl<'a> Closing<'a> {
         store: &'a Store,
         catalog: &Catalog,
         stored: &StoredExperiment,
-        survey: Survey<'a>,
+        run_index: RunIndex<'a>,
     ) -> Result<Self, StoreError> {
-        let experiment = survey.shown(stored);
+        let experiment = run_index.shown(stored);
         let keys = experiment.table_keys(catalog);
         let differing_design_keys = (experiment.differing_keys().into_iter())
             .filter(|key| key.starts_with("scenario.") && !keys.contains(key))
@@ -103,9 +103,11 @@ impl<'a> Closing<'a> {
         let mut failed = Vec::new();
         let mut damaged = Vec::new();
         for run in &runs {
-            let (faults, cause) = match survey.state(run.id)? {
+            let (faults, cause) = match run_index.state(run.id)? {
                 RunState::Failed(failure) => (&mut failed, failure.cause),
-                RunState::Damaged(damage) if survey.has_finished(run.id) => (&mut damaged, damage),
+                RunState::Damaged(damage) if run_index.has_finished(run.id) => {
+                    (&mut damaged, damage)
+                }
                 _ => continue,
             };
             let listed = stored.is_listed(run.id);
@@ -115,7 +117,7 @@ impl<'a> Closing<'a> {
             name: experiment.name.clone(),
             results: store.describe("results.csv"),
             runs: runs.len(),
-            finished: runs.iter().filter(|run| survey.has_finished(run.id)).count(),
+            finished: runs.iter().filter(|run| run_index.has_finished(run.id)).count(),
             failed,
             damaged,
             differing_design_keys,
@@ -123,7 +125,7 @@ impl<'a> Closing<'a> {
                 keys: keys.into_iter().map(String::from).collect(),
                 store,
                 experiment,
-                survey,
+                run_index,
             },
         })
     }
@@ -137,7 +139,7 @@ impl<'a> Closing<'a> {
     }
 
     pub fn text(&self) -> String {
-        let SummaryRows { store, experiment, keys, survey } = &self.summary;
+        let SummaryRows { store, experiment, keys, run_index } = &self.summary;
         if self.is_empty() {
             return no_runs_text(store);
         }
@@ -145,20 +147,20 @@ impl<'a> Closing<'a> {
             let mixed = if summary.is_mixed() { " (mixed builds)" } else { "" };
             let mut cells = vec![format!("{}{mixed}", summary.method.name)];
             cells.extend(keys.iter().map(|key| summary.method.text_at(summary.point, key)));
-            cells.push(seeds_text(summary.results.len(), survey.failed_seeds(summary.point)));
-            let metrics = experiment.main_figures.iter().map(|name| summary.metric(name));
+            cells.push(seeds_text(summary.results.len(), run_index.failed_seeds(summary.point)));
+            let metrics = experiment.main_metrics.iter().map(|name| summary.metric(name));
             cells.extend(metrics.map(|mean| mean.map(|mean| mean.to_string()).unwrap_or_default()));
             let is_learned = summary.results[0].policy.is_some();
             cells.extend(is_learned.then(|| format!("{:.1}", summary.mean_train_s())));
             cells
         };
-        let mut summaries = summarise(experiment, survey).flatten();
+        let mut summaries = summarise(experiment, run_index).flatten();
         let lines: Vec<_> = summaries.by_ref().take(MAX_LINES).map(cells).collect();
         let mut text = String::new();
         if !lines.is_empty() {
             let header = (["method"].into_iter().chain(keys.iter().map(|key| shown_key(key))))
                 .chain(["seeds"])
-                .chain(experiment.main_figures.iter().map(String::as_str))
+                .chain(experiment.main_metrics.iter().map(String::as_str))
                 .chain(["train_s"]);
             let ellipsis = if summaries.next().is_some() { "…\n" } else { "" };
             text = format!("\n{}{ellipsis}\n", table(header, lines));

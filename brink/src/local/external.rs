@@ -10,7 +10,7 @@ use brink_experiment::presets::preset;
 use brink_experiment::{ALGORITHM_KEY, DIGEST_KEY, EVALUATION_EPISODES_KEY, EXTERNAL, Experiment};
 use brink_experiment::{MethodPlan, Point, changes, check_label};
 use brink_rl::Job;
-use brink_rl::method::{ALGORITHMS, Choice};
+use brink_rl::method::MethodKind;
 use brink_store::{Artifacts, Claim, Planner, StoreError};
 use sha2::{Digest, Sha256};
 
@@ -52,9 +52,9 @@ impl External<'_> {
         check_label(self.name).map_err(|reason| BadInput(format!("`name` {reason}")))?;
         let stored = self.planner.store.revision()?.stored;
         self.replaced_method_index(&stored.experiment)?;
-        let survey = self.planner.store.survey()?;
-        let mut experiment = survey.shown(&stored).filtered(|row| !row.method.is_external());
-        self.planner.check_builds(&experiment, &stored, &survey, self.planner.choices.keep)?;
+        let run_index = self.planner.store.run_index()?;
+        let mut experiment = run_index.shown(&stored).filtered(|row| !row.method.is_external());
+        self.planner.check_builds(&experiment, &stored, &run_index, self.planner.choices.keep)?;
         experiment.add_new_keys(&|settings| self.planner.restore(settings).ok());
 
         let kind = self.planner.catalog.find(experiment.scenario_kind().unwrap_or_default());
@@ -97,7 +97,7 @@ impl External<'_> {
     pub fn record(&self, trials: &[Trial], metrics: &[Vec<f64>]) -> Result<(), StoreError> {
         for (Trial { job, .. }, trial_metrics) in trials.iter().zip(metrics) {
             for (index, row) in (0..).zip(trial_metrics.chunks(job.kind.figures.len())) {
-                let episode = Episode { index, figures: row.to_vec(), trajectory: None };
+                let episode = Episode { index, metrics: row.to_vec(), trajectory: None };
                 job.check_episode(&episode, Purpose::Evaluation).map_err(BadInput)?;
             }
         }
@@ -152,8 +152,8 @@ impl External<'_> {
         let artifacts = Artifacts {
             spec,
             policies: None,
-            figure_names: metric_names,
-            figures: metrics,
+            metric_names: metric_names,
+            metrics,
             train_s: 0.0,
             builds: vec![build],
             devices: Vec::new(),
@@ -259,11 +259,12 @@ impl External<'_> {
         // An algorithm's own observation and action are not what a user's policy expects.
         let kind = self.planner.catalog.find(experiment.scenario_kind().unwrap_or_default()).ok();
         let has_own_scenario_keys = |method: &MethodPlan| {
-            let algorithm = ALGORITHMS
-                .iter()
-                .find(|algorithm| method.settings[ALGORITHM_KEY] == algorithm.name);
+            let name = method.settings[ALGORITHM_KEY].as_str();
+            let algorithm = name.and_then(|name| self.planner.catalog.algorithm(name));
             algorithm.zip(kind).is_some_and(|(algorithm, kind)| {
-                !preset(kind, Choice::Learned(algorithm)).scenario.is_empty()
+                let keys = preset(kind, MethodKind::Learned(algorithm)).scenario;
+                let is_in_effect = |key| method.settings.contains_key(&format!("scenario.{key}"));
+                keys.iter().any(|(key, value)| *value != false && is_in_effect(key))
             })
         };
         let rank = |method: &&MethodPlan| {

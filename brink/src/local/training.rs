@@ -49,20 +49,20 @@ impl<'a> LocalTraining<'a> {
         runs.extend(
             others.filter(|run| plan.stale.contains(run.id) && !requested.contains(run.id)),
         );
-        let survey = store.survey()?;
+        let run_index = store.run_index()?;
         runs.retain(|run| {
-            !survey.has_finished(run.id)
+            !run_index.has_finished(run.id)
                 || plan.stale.contains(run.id)
                 || plan.damaged.contains(run.id)
         });
         Runner { training: self, plan: &plan, stop }.run_all(&runs)?;
 
-        let survey = store.refresh_results()?;
+        let run_index = store.refresh_results()?;
         // Another command may have revised the experiment meanwhile.
         let latest = store.revision()?.stored;
         let has_failed =
-            runs.iter().any(|run| latest.is_listed(run.id) && survey.has_failed(run.id));
-        let closing = Closing::new(store, catalog, &latest, survey)?;
+            runs.iter().any(|run| latest.is_listed(run.id) && run_index.has_failed(run.id));
+        let closing = Closing::new(store, catalog, &latest, run_index)?;
         Ok(Trained { closing, has_failed, is_report_stale: plan.is_new || !runs.is_empty() })
     }
 }

@@ -105,7 +105,7 @@ impl TaskExecutor {
         let mut policy = None;
         if let Some(learning) = job.learning() {
             let fetch = || async {
-                let layout = job.policy_layout(learning);
+                let layout = learning.policy_layout(&job.env_spec);
                 match self.bulk_redis.fetch_weights(&task.run, &task.weights_sha256, layout).await {
                     Ok(Some(policy)) => Ok(Arc::new(policy)),
                     Ok(None) => Err(Answer::NoWeights("they are not in Redis".to_string())),

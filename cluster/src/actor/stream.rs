@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use brink_common::Stop;
 use brink_proto::wire::learner_client::LearnerClient;
-use brink_proto::{AUTHORIZATION, PING_EVERY, TASKS_PER_THREAD, bearer, wire};
+use brink_proto::{AUTHORIZATION, PING_INTERVAL, TASKS_PER_THREAD, bearer, wire};
 use futures::{StreamExt, TryStreamExt, stream};
 use tonic::metadata::MetadataValue;
 use tonic::transport::{Channel, Endpoint};
@@ -76,7 +76,7 @@ pub async fn serve(
         Ok::<_, StreamError>(client.play(request).await?.into_inner())
     };
     let timed_out = |_| StreamError::Lost(format!("{} does not answer", learner.url));
-    let tasks = tokio::time::timeout(2 * PING_EVERY, open).await.map_err(timed_out)??;
+    let tasks = tokio::time::timeout(2 * PING_INTERVAL, open).await.map_err(timed_out)??;
 
     tracing::info!("playing for learner {} at {}", learner.name, learner.url);
     executor.connected.fetch_add(1, Relaxed);
@@ -107,7 +107,7 @@ async fn connect(service: &ActorService, url: &str) -> Result<Channel, StreamErr
         )));
     }
     let endpoint =
-        endpoint.http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(2 * PING_EVERY);
+        endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(2 * PING_INTERVAL);
     let unreachable =
         |error| StreamError::Lost(format!("cannot reach {url}: {}", StreamError::lost(error)));
     endpoint.connect().await.map_err(unreachable)

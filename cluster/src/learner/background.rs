@@ -30,7 +30,7 @@ impl Shared {
         loop {
             if checked_at.elapsed() >= STORE_CHECK_INTERVAL {
                 checked_at = Instant::now();
-                let presence = self.reconciler.store_root.check_presence();
+                let presence = self.reconciler.store_root.check_available();
                 lock(&self.store_errors).record(presence);
             }
             if lock(&self.store_errors).cause().is_none() {
@@ -84,7 +84,7 @@ impl Shared {
             Command::Submit { submission, .. } => (submission.experiment.name.clone(), "submitted"),
             Command::Cancel(name) => (name.clone(), "cancelled"),
         };
-        self.reconciler.store_root.check_presence()?;
+        self.reconciler.store_root.check_available()?;
         let store = self.reconciler.store_root.experiment(&name);
         // The process keeps a dataset only while something holds it.
         let _datasets = match (&mut command, &store) {
@@ -128,12 +128,12 @@ impl Shared {
         store: &Store,
     ) -> anyhow::Result<Vec<Arc<Dataset>>> {
         let runtime = &self.reconciler.runtime;
-        for name in store.lacking_policies(&submission.experiment)? {
+        for name in store.missing_policies(&submission.experiment)? {
             let policy = runtime.block_on(self.bulk_redis.fetch_policy(name))?;
             submission.policies.insert(name.to_string(), Arc::new(policy));
         }
         let fetch = |name| Ok(runtime.block_on(self.bulk_redis.fetch_data(name))?);
-        store.lacking_data(&submission.experiment)?.into_iter().map(fetch).collect()
+        store.missing_data(&submission.experiment)?.into_iter().map(fetch).collect()
     }
 
     fn write_results(&self, summaries: Vec<ExperimentSummary>) -> anyhow::Result<()> {
@@ -142,7 +142,7 @@ impl Shared {
         let write = |summary: &ExperimentSummary| {
             let ttl = if summary.left == 0 { self.lock_ttl() } else { RESULTS_INTERVAL };
             if runtime.block_on(redis.try_lock_results(summary, ttl))? {
-                self.reconciler.store_root.check_presence()?;
+                self.reconciler.store_root.check_available()?;
                 self.reconciler.store_root.experiment(&summary.name)?.refresh_results()?;
                 runtime.block_on(redis.mark_results_written(summary))?;
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use brink_proto::wire::from_actor::Message;
 use brink_proto::wire::learner_server::Learner;
-use brink_proto::{AUTHORIZATION, Answer, Assembler, PING_EVERY, bearer, wire};
+use brink_proto::{AUTHORIZATION, Answer, AnswerAssembler, PING_INTERVAL, bearer, wire};
 use brink_store::Build;
 use futures::stream::{self, BoxStream};
 use sha2::{Digest, Sha256};
@@ -87,7 +87,7 @@ impl GrpcService {
                 return Err(Status::unauthenticated("the token is wrong or missing"));
             }
         }
-        let first = tokio::time::timeout(2 * PING_EVERY, request.get_mut().message()).await;
+        let first = tokio::time::timeout(2 * PING_INTERVAL, request.get_mut().message()).await;
         let Ok(Ok(Some(wire::FromActor { message: Some(Message::Hello(hello)) }))) = first else {
             return Err(Status::invalid_argument("a stream must begin with a hello"));
         };
@@ -137,7 +137,7 @@ impl GrpcService {
         actor_id: u64,
         mut stream: Streaming<wire::FromActor>,
     ) -> Result<(), Status> {
-        let mut assembler = Assembler::default();
+        let mut assembler = AnswerAssembler::default();
         loop {
             let chunk = match stream.message().await {
                 Ok(Some(wire::FromActor { message: Some(Message::Chunk(chunk)) })) => chunk,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use brink_common::{Progress, Stop};
 use brink_experiment::Row;
-use brink_learner::{Observer, Outcome, Session};
+use brink_learner::{Observer, Session, SessionOutcome};
 use brink_rl::Job;
 use brink_store::{Attempt, Claim, StoreError};
 
@@ -47,7 +47,7 @@ impl LeasedRun {
     pub(super) fn run(&self, shared: &Shared) -> anyhow::Result<()> {
         let reconciler = &shared.reconciler;
         let lease = &self.lease;
-        reconciler.store_root.check_presence()?;
+        reconciler.store_root.check_available()?;
         let snapshot = reconciler.snapshot(&lease.experiment)?;
         let wanted = snapshot.as_deref().filter(|snapshot| !snapshot.request.cancelled);
         let mut update = None;
@@ -82,9 +82,10 @@ impl LeasedRun {
     /// retried; a failure of the run itself is recorded in the store.
     fn attempt(&self, shared: &Shared, snapshot: &Snapshot, row: Row<'_>) -> anyhow::Result<()> {
         let max_attempts = shared.learner.max_attempts;
-        let failed_attempts = snapshot
-            .store
-            .fruitless_attempts(row.id, snapshot.request.forgiven_attempts(row.id))?;
+        let failed_attempts = snapshot.store.attempts_without_checkpoint(
+            row.id,
+            snapshot.request.attempts_before_request(row.id),
+        )?;
         let is_last = failed_attempts + 1 >= max_attempts;
         // A run that kills its learner takes the learner's other runs along. Last attempts are
         // therefore made one at a time, so that only the culprit fails.
@@ -107,7 +108,7 @@ impl LeasedRun {
                 .restore(&spec)
                 .map_err(|error| format!("this learner cannot run it: {error}")),
         };
-        brink_experiment::data::forget_unused();
+        brink_experiment::data::evict_unused();
         let cause = match job {
             _ if failed_attempts >= max_attempts => format!(
                 "{failed_attempts} attempts in a row broke off before a checkpoint: see the learners' \
@@ -124,7 +125,7 @@ impl LeasedRun {
             },
         };
         attempt.fail(&cause)?;
-        self.report_outcome(shared, &Outcome::Failed(cause));
+        self.report_outcome(shared, &SessionOutcome::Failed(cause));
         Ok(())
     }
 
@@ -134,7 +135,7 @@ impl LeasedRun {
         snapshot: &Snapshot,
         attempt: &Attempt,
         job: Job,
-    ) -> anyhow::Result<Result<Outcome, StoreError>> {
+    ) -> anyhow::Result<Result<SessionOutcome, StoreError>> {
         self.log(format_args!("attempt {} begins", attempt.fence));
         let run = Arc::new(RunContext::new(attempt.id.clone(), &job));
         let job = Arc::new(job);
@@ -161,17 +162,17 @@ impl LeasedRun {
         Ok(outcome)
     }
 
-    fn report_outcome(&self, shared: &Shared, outcome: &Outcome) {
+    fn report_outcome(&self, shared: &Shared, outcome: &SessionOutcome) {
         match outcome {
-            Outcome::Finished(_) => {
+            SessionOutcome::Finished(_) => {
                 shared.finished.add(1);
                 self.log(format_args!("finished"));
             }
-            Outcome::Failed(cause) => {
+            SessionOutcome::Failed(cause) => {
                 shared.failed.add(1);
                 self.notice(&format!("failed: {cause}"));
             }
-            Outcome::Stopped => {
+            SessionOutcome::Stopped => {
                 self.log(format_args!(
                     "stopped after {} episodes",
                     lock(&self.progress).episodes_done

@@ -18,8 +18,8 @@ use brink_common::BadInput;
 use brink_experiment::Catalog;
 use brink_learner::Device;
 use brink_proto::wire::learner_server::LearnerServer;
-use brink_proto::{CHUNK_BYTES, PING_EVERY, WINDOW_BYTES};
-use brink_store::{Build, Shelf, Store, StoreError};
+use brink_proto::{CHUNK_BYTES, PING_INTERVAL, WINDOW_BYTES};
+use brink_store::{Build, Store, StoreError, StoreRoot};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tonic::transport::server::TcpIncoming;
@@ -89,8 +89,8 @@ impl LearnerService {
         shutdown: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
         let mut server = Server::builder()
-            .http2_keepalive_interval(Some(PING_EVERY))
-            .http2_keepalive_timeout(Some(2 * PING_EVERY))
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(2 * PING_INTERVAL))
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES)
             .max_frame_size(CHUNK_BYTES as u32);
@@ -99,7 +99,7 @@ impl LearnerService {
                 let cause = anyhow::Error::from(error).root_cause().to_string();
                 BadInput(format!("cannot use --tls-cert and --tls-key: {cause}"))
             };
-            server = server.tls_config(tls.timeout(2 * PING_EVERY)).map_err(refuse)?;
+            server = server.tls_config(tls.timeout(2 * PING_INTERVAL)).map_err(refuse)?;
         }
         let mut shutdown = std::pin::pin!(shutdown);
         let store_root = tokio::select! {
@@ -132,7 +132,7 @@ impl LearnerService {
     }
 
     /// Retries until Redis and the store answer, or until one of them refuses the learner.
-    async fn wait_for_store(&self) -> anyhow::Result<Shelf> {
+    async fn wait_for_store(&self) -> anyhow::Result<StoreRoot> {
         let mut error_log = ErrorLog::default();
         loop {
             match self.open_store().await {
@@ -145,13 +145,13 @@ impl LearnerService {
         }
     }
 
-    async fn open_store(&self) -> anyhow::Result<Shelf> {
+    async fn open_store(&self) -> anyhow::Result<StoreRoot> {
         let others = match self.redis.members::<LearnerEntry>().await {
             Err(error) if error.is_denied => return Err(BadInput(error.to_string()).into()),
             others => others?,
         };
         let store = self.store.clone();
-        let open = tokio::task::spawn_blocking(|| Shelf::open(store, &unique_name("store")));
+        let open = tokio::task::spawn_blocking(|| StoreRoot::open(store, &unique_name("store")));
         let store_root = match open.await? {
             Err(StoreError::Refused(reason)) => return Err(reason.into()),
             Err(StoreError::Damaged(damage)) => return Err(BadInput(damage).into()),
@@ -164,7 +164,7 @@ impl LearnerService {
 
 /// Checks that the other learners use the same store.
 fn check_store<'a>(
-    store_root: &Shelf,
+    store_root: &StoreRoot,
     mut others: impl Iterator<Item = &'a LearnerEntry>,
 ) -> Result<(), BadInput> {
     let Some(LearnerEntry { name, store, .. }) =
@@ -179,7 +179,7 @@ fn check_store<'a>(
 }
 
 impl Shared {
-    fn start(learner: LearnerService, store_root: Shelf) -> Arc<Self> {
+    fn start(learner: LearnerService, store_root: StoreRoot) -> Arc<Self> {
         let redis = learner.redis.clone();
         let runtime = Handle::current();
         let shared = Arc::new(Self {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use brink_common::RunId;
 use brink_experiment::{Experiment, Origin, Row};
-use brink_store::{RunState, Shelf, Store, StoreError, StoredRequest, Survey};
+use brink_store::{RunIndex, RunState, Store, StoreError, StoreRoot, StoredRequest};
 use tokio::runtime::Handle;
 
 use crate::{ExperimentEntry, Redis, RunEntry, RunStatus, lock};
@@ -25,7 +25,7 @@ pub struct Snapshot {
 
 /// Reads experiments from the store and copies them into Redis. Its methods block.
 pub struct Reconciler {
-    pub store_root: Shelf,
+    pub store_root: StoreRoot,
     pub redis: Redis,
     pub runtime: Handle,
     /// The snapshot that was read last. It is cached because runs are leased an experiment at a
@@ -79,7 +79,7 @@ impl Reconciler {
                 .map(|snapshot| snapshot.experiment_entry())
                 .transpose()?
                 .unwrap_or_default();
-            self.store_root.check_presence()?;
+            self.store_root.check_available()?;
             let publish = self.redis.publish_experiment(name, &redis_version, &experiment_entry);
             if self.runtime.block_on(publish)? {
                 return Ok(());
@@ -90,7 +90,11 @@ impl Reconciler {
 
 impl Snapshot {
     /// Returns what Redis should hold about the run, given its state in the store.
-    pub fn run_entry(&self, row: Row<'_>, run_index: &Survey<'_>) -> Result<RunEntry, StoreError> {
+    pub fn run_entry(
+        &self,
+        row: Row<'_>,
+        run_index: &RunIndex<'_>,
+    ) -> Result<RunEntry, StoreError> {
         let episodes = row.episodes();
         let waiting = RunEntry {
             run: row.id.clone(),
@@ -104,14 +108,14 @@ impl Snapshot {
             cause: None,
         };
         // Submitting again retries the runs that had failed before.
-        let is_retried = run_index.attempts(row.id) <= self.request.forgiven_attempts(row.id);
+        let is_retried = run_index.attempts(row.id) <= self.request.attempts_before_request(row.id);
         let cause = match run_index.state(row.id) {
             Ok(RunState::Waiting) => return Ok(waiting),
             Ok(RunState::Failed(_)) if is_retried => return Ok(waiting),
             Ok(RunState::Running(progress) | RunState::Interrupted(progress)) => {
                 return Ok(RunEntry {
                     episodes_done: progress.episodes_done,
-                    metric: progress.figure,
+                    metric: progress.metric,
                     mixed: progress.mixed,
                     ..waiting
                 });
@@ -120,7 +124,7 @@ impl Snapshot {
                 return Ok(RunEntry {
                     state: RunStatus::Finished,
                     episodes_done: episodes,
-                    metric: result.figures.get(self.experiment.headline()).copied(),
+                    metric: result.metrics.get(self.experiment.headline()).copied(),
                     mixed: result.is_mixed(),
                     weights_sha256: result.weights_sha256,
                     ..waiting
@@ -136,7 +140,7 @@ impl Snapshot {
     }
 
     fn experiment_entry(&self) -> Result<ExperimentEntry, StoreError> {
-        let run_index = self.store.survey()?;
+        let run_index = self.store.run_index()?;
         let rows = self.experiment.runs().into_iter();
         Ok(ExperimentEntry {
             version: self.version.clone(),

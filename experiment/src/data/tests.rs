@@ -5,17 +5,19 @@ use super::*;
 const TASKS: &str = "time_s,user,size_mb,work_gcycles\n0.5,a2,1.5,2.25\n1234.5,a10,0.25,1\n";
 const POSITIONS: &str = "kind,id,x_m,y_m\nuser,1,-3.5,1200.25\nap,,8,9\nserver,,0,0\nuser,2,4,4\n";
 
-fn read(sort: Sort, text: impl AsRef<[u8]>) -> Result<Dataset, String> {
+fn read(sort: DataKind, text: impl AsRef<[u8]>) -> Result<Dataset, String> {
     parse(sort, "f.csv", text.as_ref())
 }
 
 fn tasks(text: &str) -> Tasks {
-    let Content::Tasks(tasks) = read(Sort::Tasks, text).unwrap().content else { unreachable!() };
+    let Content::Tasks(tasks) = read(DataKind::Tasks, text).unwrap().content else {
+        unreachable!()
+    };
     tasks
 }
 
 fn positions(text: &str) -> Positions {
-    let content = read(Sort::Positions, text).unwrap().content;
+    let content = read(DataKind::Positions, text).unwrap().content;
     let Content::Positions(positions) = content else { unreachable!() };
     positions
 }
@@ -37,7 +39,7 @@ fn a_clean_file_gives_its_values() {
 
 #[test]
 fn files_as_spreadsheets_save_them_have_the_clean_ones_name() {
-    for (sort, clean) in [(Sort::Tasks, TASKS), (Sort::Positions, POSITIONS)] {
+    for (sort, clean) in [(DataKind::Tasks, TASKS), (DataKind::Positions, POSITIONS)] {
         let european = clean.replace(',', ";").replace('.', ",");
         let tabbed = format!("\u{feff}{}", clean.replace(',', "\t").replace('\n', "\r\n"));
         let texts = [
@@ -88,8 +90,9 @@ fn degrees_become_metres_even_across_the_date_line() {
 
 #[test]
 fn a_mistake_is_named_by_row_and_column() {
-    let tasks = |rows: &str| (Sort::Tasks, format!("Title\r\n\r\nslot,user,Size MB\r\n\r\n{rows}"));
-    let positions = |text: &str| (Sort::Positions, text.to_string());
+    let tasks =
+        |rows: &str| (DataKind::Tasks, format!("Title\r\n\r\nslot,user,Size MB\r\n\r\n{rows}"));
+    let positions = |text: &str| (DataKind::Positions, text.to_string());
     for ((sort, text), message) in [
         (tasks("0,a,1\r\n\r\n1,a,big"), "row 7, column 3 (`Size MB`): \"big\" is not a number"),
         (tasks("0,a"), "row 5, column 3 (`Size MB`): an empty cell is not a number"),
@@ -104,15 +107,15 @@ fn a_mistake_is_named_by_row_and_column() {
         (tasks("0,a,\"1,500\""), "row 5, column 3 (`Size MB`): \"1,500\" may mean 1500 or 1.5"),
         (tasks("0,a,1.5\n0,a,\"1,5\""), "row 6, column 3 (`Size MB`): \"1,5\" has another decimal"),
         (tasks("0,a,1\n0,Total,1"), "row 6, column 2 (`user`): \"Total\" marks a row of totals"),
-        ((Sort::Tasks, "time,bytes\n45352.4167,2".into()), "may be a spreadsheet's days"),
+        ((DataKind::Tasks, "time,bytes\n45352.4167,2".into()), "may be a spreadsheet's days"),
         (tasks(""), "has no row below its header"),
         (
-            (Sort::Tasks, "x\ntime;size\n1;2".into()),
+            (DataKind::Tasks, "x\ntime;size\n1;2".into()),
             "row 2: the header must have a size with its unit",
         ),
-        ((Sort::Tasks, "time,bytes\n1700000000000,2".into()), "name the column `time_ms`"),
+        ((DataKind::Tasks, "time,bytes\n1700000000000,2".into()), "name the column `time_ms`"),
         (
-            (Sort::Tasks, "time,bytes\n01/02/2024 10:00,2".into()),
+            (DataKind::Tasks, "time,bytes\n01/02/2024 10:00,2".into()),
             "is not a time such as 2024-03-01",
         ),
         (positions("x;y\n1.234;5"), "row 2, column 1 (`x`): \"1.234\" may mean 1.234 or 1234"),
@@ -136,14 +139,14 @@ fn a_mistake_is_named_by_row_and_column() {
     }
     let many = format!("x,y\n{}", "1,2\n".repeat(200_001));
     assert_eq!(
-        read(Sort::Positions, many).unwrap_err(),
+        read(DataKind::Positions, many).unwrap_err(),
         "row 200002 is past the limit of 200000 positions"
     );
 }
 
 #[test]
 fn a_stored_copy_comes_back_whole_or_not_at_all() {
-    let dataset = read(Sort::Tasks, TASKS).unwrap();
+    let dataset = read(DataKind::Tasks, TASKS).unwrap();
     let csv = to_csv(&dataset.content);
     assert!(restore(&dataset.name, &csv[..csv.len() - 1]).unwrap_err().contains("damaged"));
     assert_eq!(restore(&dataset.name, &csv).unwrap().content, dataset.content);

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use brink_common::BadInput;
 use brink_common::keys::Value;
 
-use super::{Block, Draft, Given};
-use crate::data::{Dataset, Sort};
+use super::{Block, Draft, SourcedValue};
+use crate::data::{DataKind, Dataset};
 use crate::{InitialPolicy, data};
 
-impl Given {
+impl SourcedValue {
     /// Returns its text, or a sweep's list of texts, each with its origin. Empty text unsets a key,
     /// so it is left out.
     pub(super) fn texts(&mut self) -> impl Iterator<Item = (&str, &mut String)> {
@@ -30,7 +30,7 @@ impl Given {
 /// One value of a key that names a data file.
 struct DataReference<'a> {
     key: &'a String,
-    sort: Sort,
+    sort: DataKind,
     origin: &'a str,
     /// The file's path, or the name of a stored dataset.
     text: &'a mut String,
@@ -39,7 +39,7 @@ struct DataReference<'a> {
 impl Block {
     fn data_references(&mut self) -> impl Iterator<Item = DataReference<'_>> {
         self.keys.iter_mut().flat_map(|(key, given)| {
-            let sort = Sort::of_key(key);
+            let sort = DataKind::of_key(key);
             given.texts().filter_map(move |(origin, text)| {
                 Some(DataReference { key, sort: sort?, origin, text })
             })
@@ -56,7 +56,7 @@ impl Draft {
     pub(super) fn resolve_paths_against(&mut self, file: &str) {
         let folder = folder_of(file);
         for DataReference { text, .. } in self.blocks().flat_map(Block::data_references) {
-            if Sort::of_name(text).is_none() {
+            if DataKind::of_name(text).is_none() {
                 *text = folder.join(&text).display().to_string();
             }
         }
@@ -77,7 +77,7 @@ impl Draft {
         for DataReference { key, sort, origin, text } in
             draft.blocks().flat_map(Block::data_references)
         {
-            let dataset = if Sort::of_name(text).is_some() {
+            let dataset = if DataKind::of_name(text).is_some() {
                 let missing = |reason| BadInput(format!("{origin}: `{key}` {reason}"));
                 data::find_near(text, &self.folder).map_err(missing)?
             } else if let Some(dataset) = datasets.get(&(key, text.clone())) {

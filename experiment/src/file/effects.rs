@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::BadInput;
 use brink_common::keys::InertKey;
+use brink_common::{BadInput, section};
 use brink_rl::{Job, read_scenario};
 
 use super::{Block, Draft};
@@ -50,7 +50,7 @@ impl Effects {
             if foreign.contains(&key.as_str()) {
                 let algorithm = job.spec.text("method.algorithm").unwrap_or_default();
                 let reason = format!("has no effect on {algorithm} here: remove it");
-                self.by_place.entry(place).or_insert(Effect::Foreign(given.blame(key, reason)));
+                self.by_place.entry(place).or_insert(Effect::Foreign(given.error_at(key, reason)));
                 continue;
             }
             // Every point has a default for the key, so a run that lacks it is no evidence.
@@ -85,10 +85,11 @@ impl Effects {
 fn foreign_keys<'a>(block: &'a Block, catalog: &Catalog) -> Option<Vec<&'a str>> {
     let settings = block.settings();
     let kind = catalog.kind_in(&settings).ok()?;
-    let choice = catalog.choice_in(&settings, kind).ok()?;
-    let scenario = read_scenario(kind, preset(kind, choice).scenario, &settings).ok()?;
-    let heeded = choice.keys(&scenario.shapes(choice.stance()));
-    let declared = choice.declared_keys();
+    let method_kind = catalog.method_kind_in(&settings, kind).ok()?;
+    let scenario = read_scenario(kind, preset(kind, method_kind).scenario, &settings).ok()?;
+    let stance = method_kind.stance(&section(&settings, "method")).ok()?;
+    let heeded = method_kind.keys(&scenario.env_spec(stance));
+    let declared = method_kind.declared_keys();
     let is_foreign = |key: &&str| {
         let name = short_key(key);
         key.starts_with("method.")
@@ -117,10 +118,12 @@ fn complaint(
         Some(_) => block.without(&[key]).job(catalog, 0).is_ok_and(|plain| plain.spec == job.spec),
         // The scenario leaves such a key out of the resolved settings.
         None => (job.kind.keys)().iter().any(|declared| {
-            declared.name == short_key(key) && declared.default.as_f64() == given.value.as_f64()
+            let is_same_number =
+                declared.default.as_f64().is_some_and(|it| Some(it) == given.value.as_f64());
+            declared.name == short_key(key) && (is_same_number || declared.default == given.value)
         }),
     };
-    let message = given.blame(key, format!("has no effect {reason}")).to_string();
+    let message = given.error_at(key, format!("has no effect {reason}")).to_string();
     let is_from_stored_run = is_stored_run && !given.is_from_flag();
     (!is_default).then(|| InertSetting {
         key: key.clone(),

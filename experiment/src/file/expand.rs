@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use brink_common::BadInput;
 use brink_common::keys::{KeyError, each, within};
-use brink_rl::{Job, method};
+use brink_rl::Job;
 
 use super::effects::Effects;
 use super::sweep::Sweep;
-use super::{Block, Draft, Given, InitialPolicies};
-use crate::{Catalog, Experiment, InitialPolicy, MOST_RUNS, MethodPlan, Point, Submission};
+use super::{Block, Draft, InitialPolicies, SourcedValue};
+use crate::{Catalog, Experiment, InitialPolicy, MAX_RUNS, MethodPlan, Point, Submission};
 use crate::{check_label, check_name, data};
 
 const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
@@ -33,8 +33,8 @@ struct Resolver<'a> {
     /// The keys that the user has set, by method.
     given_keys: BTreeMap<String, BTreeSet<String>>,
     notes: BTreeSet<String>,
-    figures: Vec<String>,
-    main_figures: Vec<String>,
+    metrics: Vec<String>,
+    main_metrics: Vec<String>,
 }
 
 pub(super) fn expand(
@@ -47,19 +47,19 @@ pub(super) fn expand(
     let bases = read_bases(draft, catalog)?;
     let mut sweeps: Vec<Sweep> = Vec::new();
     for block in &draft.sweeps {
-        let sweep = Sweep::read(block, &bases)?;
+        let sweep = Sweep::read(catalog, block, &bases)?;
         if sweeps.iter().any(|other| other.name == sweep.name) {
             let reason = format!("{:?} is taken by another sweep", sweep.name);
-            return Err(block.blame(KeyError::new("name", reason)));
+            return Err(block.error_at(KeyError::new("name", reason)));
         }
         sweeps.push(sweep);
     }
     let sweeps_covering = |index| sweeps.iter().filter(move |sweep| sweep.methods.contains(&index));
     let point_count = |index| sweeps_covering(index).map(Sweep::point_count).sum::<f64>().max(1.0);
     let runs = (0..bases.len()).map(point_count).sum::<f64>() * seeds.len() as f64;
-    if runs > MOST_RUNS as f64 {
+    if runs > MAX_RUNS as f64 {
         let file = &draft.top.origin;
-        return Err(BadInput(format!("{file}: it has {runs} runs, and the limit is {MOST_RUNS}")));
+        return Err(BadInput(format!("{file}: it has {runs} runs, and the limit is {MAX_RUNS}")));
     }
     let mut resolver = Resolver {
         catalog,
@@ -68,16 +68,16 @@ pub(super) fn expand(
         effects: Effects::new(draft),
         given_keys: BTreeMap::new(),
         notes: BTreeSet::new(),
-        figures: Vec::new(),
-        main_figures: Vec::new(),
+        metrics: Vec::new(),
+        main_metrics: Vec::new(),
     };
     let plan = |(index, base)| resolver.plan(base, sweeps_covering(index).collect());
     let methods = bases.iter().enumerate().map(plan).collect::<Result<_, _>>()?;
     let keys = |sweep: &Sweep| sweep.axes.iter().map(|axis| axis.key.clone()).collect();
     let sweeps = sweeps.iter().map(|sweep| (sweep.name.clone(), keys(sweep))).collect();
-    let Resolver { effects, given_keys, notes, figures, main_figures, .. } = resolver;
+    let Resolver { effects, given_keys, notes, metrics, main_metrics, .. } = resolver;
     Ok(Submission {
-        experiment: Experiment { name, sweeps, methods, figures, main_figures, notes },
+        experiment: Experiment { name, sweeps, methods, metrics, main_metrics, notes },
         given_keys,
         inert_settings: effects.into_inert_settings()?,
         policies,
@@ -86,12 +86,12 @@ pub(super) fn expand(
 
 fn read_name(draft: &Draft) -> Result<String, BadInput> {
     let name = draft.top.read::<String>("name", |_| Ok(()))?.unwrap_or(draft.default_name.clone());
-    check_name(&name).map_err(|reason| draft.top.blame(KeyError::new("name", reason)))?;
+    check_name(&name).map_err(|reason| draft.top.error_at(KeyError::new("name", reason)))?;
     Ok(name)
 }
 
 fn check_seeds(seeds: &Vec<u64>) -> Result<(), String> {
-    each(MOST_RUNS, within(0, i64::MAX as u64))(seeds)?;
+    each(MAX_RUNS, within(0, i64::MAX as u64))(seeds)?;
     let mut seen = HashSet::new();
     match seeds.iter().find(|&seed| !seen.insert(seed)) {
         Some(seed) => Err(format!("holds {seed} twice")),
@@ -112,31 +112,32 @@ fn read_bases(draft: &Draft, catalog: &Catalog) -> Result<Vec<MethodBase>, BadIn
         if bases.iter().any(|other| other.name.eq_ignore_ascii_case(&base.name)) {
             let reason =
                 format!("{:?} is taken by another method: give this one its own", base.name);
-            return Err(method.blame(KeyError::new("name", reason)));
+            return Err(method.error_at(KeyError::new("name", reason)));
         }
         bases.push(base);
     }
     for (key, given) in draft.method_overrides.keys.iter().chain(&draft.top.keys) {
-        check_key_applies(key, given, bases.iter())?;
+        check_key_applies(catalog, key, given, bases.iter())?;
     }
     Ok(bases)
 }
 
 /// Refuses a key that each of the methods lacks or sets for itself.
 pub(super) fn check_key_applies<'a>(
+    catalog: &Catalog,
     key: &str,
-    given: &Given,
+    given: &SourcedValue,
     mut bases: impl Iterator<Item = &'a MethodBase>,
 ) -> Result<(), BadInput> {
     let name = crate::short_key(key);
-    let known = method::all_keys();
+    let known = catalog.method_keys();
     match name {
         _ if bases.any(|base| base.accepts(key)) => Ok(()),
-        "algorithm" | "name" => Err(given.blame(key, "can only be set in a [[method]] block")),
+        "algorithm" | "name" => Err(given.error_at(key, "can only be set in a [[method]] block")),
         _ if known.contains(&name) || key.starts_with("scenario.") => {
-            Err(given.blame(key, "has no effect on any of these methods"))
+            Err(given.error_at(key, "has no effect on any of these methods"))
         }
-        _ => Err(given.blame(key, KeyError::unknown(name, &known).reason)),
+        _ => Err(given.error_at(key, KeyError::unknown(name, &known).reason)),
     }
 }
 
@@ -147,7 +148,7 @@ impl MethodBase {
         let mut pinned_keys = Vec::new();
         for (key, given) in method.without(&["name"]).keys {
             if key == "scenario.kind" {
-                return Err(given.blame(&key, "can only be set in [scenario]"));
+                return Err(given.error_at(&key, "can only be set in [scenario]"));
             } else if key.starts_with("scenario.") {
                 pinned_keys.push(key.clone());
                 block.keys.insert(key, given);
@@ -156,18 +157,18 @@ impl MethodBase {
             }
         }
         let settings = block.settings();
-        let kind = catalog.kind_in(&settings).map_err(|error| block.blame(error))?;
-        let choice = catalog.choice_in(&settings, kind).map_err(|error| {
-            let known = [&["algorithm", "name"], &method::all_keys()[..]].concat();
+        let kind = catalog.kind_in(&settings).map_err(|error| block.error_at(error))?;
+        let method_kind = catalog.method_kind_in(&settings, kind).map_err(|error| {
+            let known = [&["algorithm", "name"], &catalog.method_keys()[..]].concat();
             let mut keys = method.keys.keys().filter(|key| !key.starts_with("scenario."));
             match keys.find(|key| !known.contains(&key.as_str())) {
-                Some(misspelt) => method.blame(KeyError::unknown(misspelt, &known)),
-                None => block.blame(error),
+                Some(misspelt) => method.error_at(KeyError::unknown(misspelt, &known)),
+                None => block.error_at(error),
             }
         })?;
         let name = method.read("name", |name: &String| check_label(name))?;
-        let name = name.unwrap_or(choice.name(kind).to_string());
-        let own_keys = choice.declared_keys().iter().map(|key| key.name).collect();
+        let name = name.unwrap_or(method_kind.name(kind).to_string());
+        let own_keys = method_kind.declared_keys().iter().map(|key| key.name).collect();
         let mut base = Self { name, block, pinned_keys, own_keys };
         base.block = base.block_with(draft.method_overrides.keys.iter());
         Ok(base)
@@ -182,7 +183,10 @@ impl MethodBase {
     }
 
     /// Returns the method's block with those of `values` that it accepts.
-    fn block_with<'a>(&self, values: impl Iterator<Item = (&'a String, &'a Given)>) -> Block {
+    fn block_with<'a>(
+        &self,
+        values: impl Iterator<Item = (&'a String, &'a SourcedValue)>,
+    ) -> Block {
         let mut block = self.block.clone();
         let accepted = values.filter(|(key, _)| self.accepts(key));
         block.keys.extend(accepted.map(|(key, given)| (key.clone(), given.clone())));
@@ -230,15 +234,15 @@ impl Resolver<'_> {
         if let Some(policy) = policy {
             let path = &policy.file.name;
             let misfit = |why| format!("names {}, which does not fit: {why}", path.escape_debug());
-            let blame = |why| block.blame(KeyError::new(InitialPolicy::KEY, misfit(why)));
-            policy.check_fit(&job).map_err(blame)?;
-            plan.files.insert(policy.name.clone(), data::label_of(path.as_ref()));
+            let error_at = |why| block.error_at(KeyError::new(InitialPolicy::KEY, misfit(why)));
+            policy.check_fit(&job).map_err(error_at)?;
+            plan.files.insert(policy.name.clone(), data::display_name(path.as_ref()));
         }
         let datasets = data::named_in(&job.spec.settings).filter_map(data::find);
         plan.files.extend(datasets.map(|dataset| (dataset.name.clone(), dataset.label.clone())));
         self.notes.extend(job.scenario.notes().iter().cloned());
-        extend_unique(&mut self.figures, job.kind.figures);
-        extend_unique(&mut self.main_figures, &job.main_figures());
+        extend_unique(&mut self.metrics, job.kind.figures);
+        extend_unique(&mut self.main_metrics, &job.main_metrics());
         Ok(job)
     }
 }

@@ -23,11 +23,11 @@ use crate::{Catalog, Experiment, Submission};
 pub use policies::InitialPolicies;
 pub use template::template;
 
-pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
+pub const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// A value, and where the user wrote it: `file:line` or the flag.
 #[derive(Clone, Debug)]
-struct Given {
+struct SourcedValue {
     value: Value,
     origin: String,
 }
@@ -36,7 +36,7 @@ struct Given {
 #[derive(Clone, Debug, Default)]
 struct Block {
     origin: String,
-    keys: BTreeMap<String, Given>,
+    keys: BTreeMap<String, SourcedValue>,
 }
 
 /// An experiment file that has been parsed and not yet checked.
@@ -79,7 +79,8 @@ impl Draft {
     /// Makes a draft of only the scenario of `settings`. Messages name `origin` as its source.
     pub fn from_scenario(settings: &Settings, origin: &str) -> Self {
         let scenario = settings.iter().filter(|(key, _)| key.starts_with("scenario."));
-        let given = |value: &Value| Given { value: value.clone(), origin: origin.to_string() };
+        let given =
+            |value: &Value| SourcedValue { value: value.clone(), origin: origin.to_string() };
         let keys = scenario.map(|(key, value)| (key.clone(), given(value))).collect();
         let top = Block { origin: origin.to_string(), keys };
         Self { top, folder: data::folder_of(origin), ..Self::default() }
@@ -96,20 +97,20 @@ impl Draft {
         let scenario_only = Self { methods: Vec::new(), sweeps: Vec::new(), ..self.clone() };
         let mut block = scenario_only.with_data_loaded()?.top.without(&["name", "seeds"]);
         for (key, value, origin) in extra_settings {
-            let given = Given { value: value.clone(), origin: origin.to_string() };
+            let given = SourcedValue { value: value.clone(), origin: origin.to_string() };
             block.keys.insert(key.to_string(), given);
         }
         block.job(catalog, seed)
     }
 }
 
-impl Given {
+impl SourcedValue {
     fn is_from_flag(&self) -> bool {
         self.origin.starts_with(overrides::FLAG)
     }
 
     /// Returns an error that points at where this value was written.
-    fn blame(&self, key: &str, reason: impl std::fmt::Display) -> BadInput {
+    fn error_at(&self, key: &str, reason: impl std::fmt::Display) -> BadInput {
         BadInput(format!("{}: `{}` {reason}", self.origin, key.escape_debug()))
     }
 }
@@ -121,7 +122,7 @@ impl Block {
 
     fn job(&self, catalog: &Catalog, seed: u64) -> Result<Job, BadInput> {
         let spec = RunSpec { settings: self.settings(), seed };
-        let job = catalog.job(&spec).map_err(|error| self.blame(error))?;
+        let job = catalog.job(&spec).map_err(|error| self.error_at(error))?;
         for key in job.scenario.overruled().iter().map(|name| format!("scenario.{name}")) {
             if let Some(given) =
                 self.keys.get(&key).filter(|given| !self.is_inherited(&given.origin))
@@ -130,7 +131,7 @@ impl Block {
                     "cannot be {} with the other keys: change it or leave it out",
                     given.value
                 );
-                return Err(given.blame(&key, reason));
+                return Err(given.error_at(&key, reason));
             }
         }
         Ok(job)
@@ -149,12 +150,13 @@ impl Block {
     }
 
     /// Returns an error that points at where the key was written, or else at a related key.
-    fn blame(&self, error: KeyError) -> BadInput {
+    fn error_at(&self, error: KeyError) -> BadInput {
         let mut candidate_keys = std::iter::once(&error.key).chain(&error.related);
         let origin = candidate_keys
             .find_map(|key| self.keys.get(key))
             .map_or(&self.origin, |given| &given.origin);
-        Given { value: Value::Null, origin: origin.clone() }.blame(&error.key, error.reason)
+        SourcedValue { value: Value::Null, origin: origin.clone() }
+            .error_at(&error.key, error.reason)
     }
 
     /// Reads and checks one key, if it is there.
@@ -165,6 +167,6 @@ impl Block {
     ) -> Result<Option<T>, BadInput> {
         let Some(given) = self.keys.get(key) else { return Ok(None) };
         let value = T::read(&given.value).and_then(|value| check(&value).map(|()| value));
-        value.map(Some).map_err(|reason| given.blame(key, reason))
+        value.map(Some).map_err(|reason| given.error_at(key, reason))
     }
 }

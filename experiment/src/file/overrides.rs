@@ -2,9 +2,9 @@
 
 use brink_common::BadInput;
 use brink_common::keys::{Keys, Value, suggestion};
-use brink_rl::{EvaluationKeys, method};
+use brink_rl::EvaluationKeys;
 
-use super::{Draft, Given};
+use super::{Draft, SourcedValue};
 
 pub(super) const FLAG: &str = "--set ";
 
@@ -18,17 +18,20 @@ impl Draft {
         };
         let key = key.trim();
         let text = text.trim();
-        let given = Given::new(key, text.parse().unwrap_or_else(|_| text.into()), origin)?;
+        let given = SourcedValue::new(key, text.parse().unwrap_or_else(|_| text.into()), origin)?;
         for swept in self.sweeps.iter_mut().filter_map(|sweep| sweep.keys.get_mut(key)) {
             if key != "name" {
-                *swept = Given { value: Value::Array(vec![given.value.clone()]), ..given.clone() };
+                *swept = SourcedValue {
+                    value: Value::Array(vec![given.value.clone()]),
+                    ..given.clone()
+                };
             }
         }
         let block = match key.split_once('.') {
             Some(("method", _)) => &mut self.method_overrides,
             Some(("scenario" | "evaluation", _)) => &mut self.top,
             None if key == "name" || key == "seeds" => &mut self.top,
-            _ => return Err(given.blame(key, misplaced_key_reason(key, &["name", "seeds"]))),
+            _ => return Err(given.error_at(key, misplaced_key_reason(key, &["name", "seeds"]))),
         };
         block.keys.insert(key.to_string(), given);
         Ok(())
@@ -39,7 +42,7 @@ impl Draft {
 pub(super) fn misplaced_key_reason(key: &str, valid_keys: &[&str]) -> String {
     let name = crate::short_key(key).escape_debug().to_string();
     let section = match name.as_str() {
-        name if method::all_keys().contains(&name) => "method",
+        name if crate::Catalog::default().method_keys().contains(&name) => "method",
         name if EvaluationKeys::NAMES.contains(&name) => "evaluation",
         _ => "scenario",
     };

@@ -7,7 +7,7 @@ use serde::de::IntoDeserializer;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Block, Draft, Given};
+use super::{Block, Draft, SourcedValue};
 
 const TOP_KEYS: &[&str] = &["name", "seeds", "scenario", "method", "sweep", "evaluation"];
 
@@ -31,7 +31,7 @@ impl Draft {
         let mut draft = Self { default_name: default_name.to_string(), ..Self::default() };
         draft.top.origin = file.to_string();
         for (key, value) in document.into_inner() {
-            let here = Given { value: Value::Null, origin: source.origin(key.span().start) };
+            let here = SourcedValue { value: Value::Null, origin: source.origin(key.span().start) };
             let key = key.into_inner();
             match (&*key, value.get_ref().is_table()) {
                 ("method", _) => draft.methods = source.blocks(&key, value)?,
@@ -39,11 +39,11 @@ impl Draft {
                 ("name" | "seeds", false) | ("scenario" | "evaluation", true) => {
                     source.flatten(key.to_string(), value, &mut draft.top)?;
                 }
-                ("name" | "seeds", true) => return Err(here.blame(&key, "must not be a table")),
+                ("name" | "seeds", true) => return Err(here.error_at(&key, "must not be a table")),
                 ("scenario" | "evaluation", false) => {
-                    return Err(here.blame(&key, format!("must be one table: write [{key}]")));
+                    return Err(here.error_at(&key, format!("must be one table: write [{key}]")));
                 }
-                _ => return Err(here.blame(&key, KeyError::unknown(&key, TOP_KEYS).reason)),
+                _ => return Err(here.error_at(&key, KeyError::unknown(&key, TOP_KEYS).reason)),
             }
         }
         draft.is_stored_run =
@@ -82,7 +82,7 @@ impl Source<'_> {
             let mut block = Block { origin: self.origin(table.span().start), ..Block::default() };
             let DeValue::Table(table) = table.into_inner() else {
                 let reason = format!("must be a table: write [[{name}]], then its keys");
-                return Err(block.blame(KeyError::new(name, reason)));
+                return Err(block.error_at(KeyError::new(name, reason)));
             };
             for (key, value) in table {
                 self.flatten(key.into_inner().to_string(), value, &mut block)?;
@@ -107,20 +107,20 @@ impl Source<'_> {
         let origin = self.origin(value.span().start);
         let value = toml::Value::deserialize(value.into_deserializer())
             .map_err(|error| BadInput(format!("{origin}: {}", error.message())))?;
-        let given = Given::new(&key, value, origin)?;
+        let given = SourcedValue::new(&key, value, origin)?;
         match block.keys.insert(key.clone(), given) {
-            Some(earlier) => Err(earlier.blame(&key, "is given twice")),
+            Some(earlier) => Err(earlier.error_at(&key, "is given twice")),
             None => Ok(()),
         }
     }
 }
 
-impl Given {
+impl SourcedValue {
     pub(super) fn new(key: &str, value: toml::Value, origin: String) -> Result<Self, BadInput> {
         let here = Self { value: Value::Null, origin };
         match to_setting_value(value) {
             Ok(value) => Ok(Self { value, ..here }),
-            Err(reason) => Err(here.blame(key, reason)),
+            Err(reason) => Err(here.error_at(key, reason)),
         }
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use brink_common::BadInput;
 use brink_common::keys::Value;
 
-use super::{Block, Draft, Given};
-use crate::{InitialPolicy, short_key, stored_near};
+use super::{Block, Draft, SourcedValue};
+use crate::{InitialPolicy, find_in_ancestors, short_key};
 
 /// The policies of an experiment's file, by name.
 pub type InitialPolicies = BTreeMap<String, Arc<InitialPolicy>>;
@@ -32,11 +32,13 @@ impl Block {
         &mut self,
         policies: &'a InitialPolicies,
     ) -> Option<&'a InitialPolicy> {
-        let Given { value, origin } = self.keys.get(InitialPolicy::KEY)?.clone();
+        let SourcedValue { value, origin } = self.keys.get(InitialPolicy::KEY)?.clone();
         let policy = policies.get(value.as_str()?)?;
         for key in NETWORK_KEYS {
             let value: Value = policy.file.trained.settings.get(key)?.clone();
-            self.keys.entry(key.to_string()).or_insert(Given { value, origin: origin.clone() });
+            self.keys
+                .entry(key.to_string())
+                .or_insert(SourcedValue { value, origin: origin.clone() });
         }
         Some(policy)
     }
@@ -54,7 +56,7 @@ impl Draft {
             if !names.contains_key(text) {
                 let refuse = |why| BadInput(format!("{origin}: {} {why}", text.escape_debug()));
                 let path = match InitialPolicy::is_name(text) {
-                    true => stored_near(&InitialPolicy::stored_path(text), &self.folder),
+                    true => find_in_ancestors(&InitialPolicy::stored_path(text), &self.folder),
                     false => Ok(Path::new(text).to_path_buf()),
                 };
                 let policy = path.and_then(|path| InitialPolicy::read(&path)).map_err(refuse)?;

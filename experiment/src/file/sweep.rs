@@ -5,8 +5,8 @@ use brink_common::keys::{Value, each, pick};
 
 use super::expand::{MethodBase, check_key_applies};
 use super::overrides::misplaced_key_reason;
-use super::{Block, Given};
-use crate::{MOST_RUNS, check_label};
+use super::{Block, SourcedValue};
+use crate::{Catalog, MAX_RUNS, check_label};
 
 pub(super) struct Sweep {
     pub name: String,
@@ -18,13 +18,13 @@ pub(super) struct Sweep {
 /// A swept key and the values to try.
 pub(super) struct SweepAxis {
     pub key: String,
-    values: Vec<Given>,
+    values: Vec<SourcedValue>,
 }
 
 impl Sweep {
-    pub fn read(block: &Block, bases: &[MethodBase]) -> Result<Self, BadInput> {
+    pub fn read(catalog: &Catalog, block: &Block, bases: &[MethodBase]) -> Result<Self, BadInput> {
         let names: Vec<&str> = bases.iter().map(|base| base.name.as_str()).collect();
-        let check = each(MOST_RUNS, |name: &String| pick(name, &names).map(drop));
+        let check = each(MAX_RUNS, |name: &String| pick(name, &names).map(drop));
         let methods: Vec<usize> = match block.read("methods", check)? {
             Some(chosen) => chosen.iter().flat_map(|name| pick(name, &names)).collect(),
             None => (0..bases.len()).collect(),
@@ -32,18 +32,23 @@ impl Sweep {
         let mut axes = Vec::new();
         for (key, given) in block.without(&["name", "methods"]).keys {
             match key.split_once('.') {
-                Some(("scenario", "kind")) => return Err(given.blame(&key, "cannot be swept")),
-                Some(("scenario" | "method" | "evaluation", _)) => {
-                    check_key_applies(&key, &given, methods.iter().map(|&index| &bases[index]))?
-                }
+                Some(("scenario", "kind")) => return Err(given.error_at(&key, "cannot be swept")),
+                Some(("scenario" | "method" | "evaluation", _)) => check_key_applies(
+                    catalog,
+                    &key,
+                    &given,
+                    methods.iter().map(|&index| &bases[index]),
+                )?,
                 _ => {
-                    return Err(given.blame(&key, misplaced_key_reason(&key, &["name", "methods"])));
+                    return Err(
+                        given.error_at(&key, misplaced_key_reason(&key, &["name", "methods"]))
+                    );
                 }
             }
             let values = (given.value.as_array().filter(|values| !values.is_empty()))
-                .ok_or_else(|| given.blame(&key, "must be a list of the values to try"))?;
+                .ok_or_else(|| given.error_at(&key, "must be a list of the values to try"))?;
             let to_given =
-                |value: &Value| Given { value: value.clone(), origin: given.origin.clone() };
+                |value: &Value| SourcedValue { value: value.clone(), origin: given.origin.clone() };
             axes.push(SweepAxis { key, values: values.iter().map(to_given).collect() });
         }
         if axes.is_empty() {
@@ -68,7 +73,7 @@ impl Sweep {
     }
 
     /// Returns each key's value at one point. The last key varies fastest.
-    pub fn point(&self, mut index: usize) -> impl Iterator<Item = (&String, &Given)> {
+    pub fn point(&self, mut index: usize) -> impl Iterator<Item = (&String, &SourcedValue)> {
         self.axes.iter().rev().map(move |SweepAxis { key, values }| {
             let value = &values[index % values.len()];
             index /= values.len();

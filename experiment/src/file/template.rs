@@ -4,11 +4,12 @@ use brink_common::ScenarioKind;
 use brink_common::keys::{KeyDoc, Keys};
 use brink_rl::EvaluationKeys;
 
-use crate::presets::{algorithms_for, key_docs};
+use crate::Catalog;
+use crate::presets::key_docs;
 
 /// Returns a valid experiment file in which every key appears at its default, commented out.
-pub fn template(kind: &ScenarioKind) -> String {
-    let algorithms = algorithms_for(kind);
+pub fn template(catalog: &Catalog, kind: &ScenarioKind) -> String {
+    let algorithms = catalog.algorithms_for(kind);
     let method_keys = key_docs(kind, algorithms[0]);
     let scenario_keys = (kind.keys)();
     let names: Vec<_> = algorithms.iter().map(|algorithm| algorithm.name).collect();

@@ -89,7 +89,8 @@ fn mistakes_are_named_with_their_place() {
         (
             after("[[method]]\nalgorithm = 'mapo'"),
             None,
-            "x.toml:6: `method.algorithm` cannot be \"mapo\"; did you mean `mappo`?",
+            "x.toml:6: `method.algorithm` cannot be \"mapo\"; did you mean `mappo`? The choices are \
+             mr-mappo, mr-mappo-plus, mappo, ippo, maddpg, matd3, iql, local-all, edge-all, random, greedy-cost, master, pso",
         ),
         (
             after("[[method]]\nAlgorithm = 'mappo'"),
@@ -159,7 +160,7 @@ fn oversized_experiments_are_refused_before_they_are_expanded() {
 #[test]
 fn the_template_is_valid_and_its_commented_keys_are_the_defaults() {
     for kind in Catalog::default().kinds() {
-        let text = template(kind);
+        let text = template(&Catalog::default(), kind);
         let is_key = |line: &&str| line.contains(" = ") && line.contains(" # ");
         let uncomment = |line| Some(line).filter(is_key).map_or(line, |line: &str| &line[2..]);
         let spelt_out: Vec<_> = text.lines().map(uncomment).collect();

@@ -81,7 +81,8 @@ mod tests {
     #[test]
     fn vector_and_scalar_code_give_the_same_bits() {
         let inputs = samples(100.0);
-        let (mut squashed, mut raised) = (inputs.clone(), inputs.clone());
+        let mut squashed = inputs.clone();
+        let mut raised = inputs.clone();
         tanh_all(&mut squashed);
         exp_all(&mut raised);
         for (index, x) in inputs.into_iter().map(std::hint::black_box).enumerate() {

@@ -45,16 +45,17 @@ impl Matrix {
         &self.values[rows.start * self.columns..rows.end * self.columns]
     }
 
-    pub(super) fn pieces(&self, rows: usize) -> rayon::slice::Chunks<'_, f32> {
+    pub(super) fn chunks(&self, rows: usize) -> rayon::slice::Chunks<'_, f32> {
         self.values.par_chunks(rows * self.columns)
     }
 
-    pub(super) fn pieces_mut(&mut self, rows: usize) -> rayon::slice::ChunksMut<'_, f32> {
+    pub(super) fn chunks_mut(&mut self, rows: usize) -> rayon::slice::ChunksMut<'_, f32> {
         self.values.par_chunks_mut(rows * self.columns)
     }
 
     pub(super) fn gather(&self, indices: &[u32]) -> Self {
-        let (mut result, values) = (Self::scratch(indices.len(), self.columns), &self.values[..]);
+        let mut result = Self::scratch(indices.len(), self.columns);
+        let values = &self.values[..];
         unrolled!(
             width = self.columns,
             for (row, &index) in result.values.chunks_exact_mut(width).zip(indices) {
@@ -76,9 +77,22 @@ impl Matrix {
         result
     }
 
-    pub(super) fn side_by_side(parts: &[&Self]) -> Self {
+    pub(super) fn expand(&self, columns: usize) -> Self {
+        assert_eq!(self.columns, 1);
+        let mut result = Self::scratch(self.row_count(), columns);
+        unrolled!(
+            width = columns,
+            for (row, &value) in result.values.chunks_exact_mut(width).zip(self.values.iter()) {
+                row.fill(value);
+            }
+        );
+        result
+    }
+
+    pub(super) fn concat(parts: &[&Self]) -> Self {
         let columns = parts.iter().map(|part| part.columns).sum();
-        let (mut result, mut start) = (Self::scratch(parts[0].row_count(), columns), 0);
+        let mut result = Self::scratch(parts[0].row_count(), columns);
+        let mut start = 0;
         for part in parts {
             assert_eq!(part.row_count(), result.row_count());
             let rows = result.values.chunks_exact_mut(columns);
@@ -127,7 +141,8 @@ impl Matrix {
             Binary::Divide => self.zip(right, |a, b| a / b),
             Binary::Min => self.zip(right, |a, b| if b < a { b } else { a }),
             Binary::Max => self.zip(right, |a, b| if b > a { b } else { a }),
-            Binary::AtMost => self.zip(right, |a, b| f32::from(a <= b)),
+            Binary::LessOrEqual => self.zip(right, |a, b| f32::from(a <= b)),
+            Binary::Equal => self.zip(right, |a, b| f32::from(a == b)),
         }
     }
 
@@ -154,7 +169,8 @@ impl Matrix {
     }
 
     fn zip(mut self, right: &Self, function: impl Fn(f32, f32) -> f32) -> Self {
-        let (left, others) = (&mut self.values[..], &right.values[..]);
+        let left = &mut self.values[..];
+        let others = &right.values[..];
         if right.columns == self.columns {
             assert_eq!(left.len(), others.len());
             vectorised!(for (value, other) in left.iter_mut().zip(others) {

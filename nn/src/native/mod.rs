@@ -1,4 +1,4 @@
-//! The default back end: hand-derived gradients on the `gemm` crate and vectorised loops.
+//! The default back end: fused MLP kernels on the `gemm` crate, and vectorised loops.
 //!
 //! Every sum here runs in an order that the data's size alone decides, so threads, vector widths
 //! and cache sizes do not change a bit of any result. `torch/inference/predict.cu` repeats the
@@ -23,7 +23,8 @@ pub(crate) use vector::{add_scaled, dot};
 
 use crate::array::Array;
 use crate::backend::{Backend, Binary, Unary};
-use crate::ensemble::Snapshot;
+use crate::buffer::Buffer;
+use crate::ensemble::TrainingState;
 use matrix::Matrix;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,16 +33,16 @@ pub struct Native;
 impl Backend for Native {
     type Data = Matrix;
     type Indices = Vec<u32>;
-    type Network = network::Dense;
+    type Network = network::Mlp;
 
     const UPLOADS_ARE_FREE: bool = true;
 
-    fn group_size(&self, _networks: usize) -> usize {
+    fn shard_size(&self, _networks: usize) -> usize {
         1
     }
 
-    fn network(&self, snapshot: Snapshot) -> Self::Network {
-        network::Dense::new(snapshot)
+    fn network(&self, state: TrainingState) -> Self::Network {
+        network::Mlp::new(state)
     }
 
     fn join<A: Send, B: Send>(
@@ -69,7 +70,7 @@ impl Backend for Native {
     }
 
     fn zeros(&self, rows: usize, columns: usize) -> Matrix {
-        Matrix { values: vec![0.0; rows * columns].into(), columns }
+        Matrix { values: Buffer::zeros(rows * columns), columns }
     }
 
     fn overwrite(data: &mut Matrix, first_row: usize, rows: &Matrix) {
@@ -97,13 +98,17 @@ impl Backend for Native {
         data.columns(columns)
     }
 
+    fn expand(data: &Matrix, columns: usize) -> Matrix {
+        data.expand(columns)
+    }
+
     fn reshape(data: Matrix, columns: usize) -> Matrix {
         assert!(data.values.len().is_multiple_of(columns));
         Matrix { columns, ..data }
     }
 
-    fn side_by_side(parts: &[&Matrix]) -> Matrix {
-        Matrix::side_by_side(parts)
+    fn concat(parts: &[&Matrix]) -> Matrix {
+        Matrix::concat(parts)
     }
 
     fn unary(data: Matrix, operation: Unary) -> Matrix {

@@ -10,19 +10,19 @@ use crate::buffer::Buffer;
 pub(crate) const BLOCK_ROWS: usize = 256;
 
 #[derive(Clone, Copy)]
-pub(super) struct Passes<'a> {
+pub(super) struct MlpPasses<'a> {
     pub architecture: &'a Architecture,
     pub parameters: &'a [f32],
 }
 
 /// What a backward pass is asked for.
-pub(super) enum Wanted<'a> {
+pub(super) enum GradientTarget<'a> {
     Parameters(&'a mut [f32], Write),
     Inputs(&'a mut [f32]),
 }
 
 pub fn predict(architecture: &Architecture, parameters: &[f32], inputs: &[f32], out: &mut [f32]) {
-    let passes = Passes { architecture, parameters };
+    let passes = MlpPasses { architecture, parameters };
     let blocks = inputs.chunks(BLOCK_ROWS * architecture.inputs);
     for (inputs, outputs) in blocks.zip(out.chunks_mut(BLOCK_ROWS * architecture.width())) {
         let rows = inputs.len() / architecture.inputs;
@@ -30,7 +30,7 @@ pub fn predict(architecture: &Architecture, parameters: &[f32], inputs: &[f32], 
     }
 }
 
-impl Passes<'_> {
+impl MlpPasses<'_> {
     pub fn hidden_units(self) -> usize {
         self.architecture.hidden.iter().sum()
     }
@@ -46,7 +46,8 @@ impl Passes<'_> {
             let weights = Operand::new(&parameters[layer.weights()], layer.outputs);
             multiply(units, Write::Set, below, weights);
             activate(architecture.activation, units, &parameters[layer.biases()]);
-            (below, hidden) = (Operand::new(units, layer.outputs), rest);
+            below = Operand::new(units, layer.outputs);
+            hidden = rest;
         }
         let head = architecture.head();
         for row in outputs.chunks_exact_mut(architecture.width()) {
@@ -56,46 +57,53 @@ impl Passes<'_> {
         multiply(outputs, Write::Add, below, weights.transposed());
     }
 
-    pub fn backward(self, inputs: &[f32], hidden: &[f32], by_outputs: &[f32], wanted: Wanted<'_>) {
+    pub fn backward(
+        self,
+        inputs: &[f32],
+        hidden: &[f32],
+        grad_output: &[f32],
+        wanted: GradientTarget<'_>,
+    ) {
         let Self { architecture, parameters } = self;
-        let (rows, head) = (inputs.len() / architecture.inputs, architecture.head());
-        let (mut gradient, by_inputs) = match wanted {
-            Wanted::Parameters(gradient, write) => (Some((gradient, write)), None),
-            Wanted::Inputs(by_inputs) => (None, Some(by_inputs)),
+        let rows = inputs.len() / architecture.inputs;
+        let head = architecture.head();
+        let (mut gradient, grad_input) = match wanted {
+            GradientTarget::Parameters(gradient, write) => (Some((gradient, write)), None),
+            GradientTarget::Inputs(grad_input) => (None, Some(grad_input)),
         };
         let (mut lower, mut units) = hidden.split_at(hidden.len() - rows * head.inputs);
-        let by_head = Operand::new(by_outputs, architecture.width()).first_columns(head.outputs);
+        let grad_head = Operand::new(grad_output, architecture.width()).first_columns(head.outputs);
         if let Some((gradient, write)) = &mut gradient {
             let below = Operand::new(units, head.inputs);
-            multiply(&mut gradient[head.weights()], *write, by_head.transposed(), below);
-            sum_rows(&mut gradient[head.biases().start..], *write, by_outputs);
+            multiply(&mut gradient[head.weights()], *write, grad_head.transposed(), below);
+            sum_rows(&mut gradient[head.biases().start..], *write, grad_output);
         }
-        let mut by_units = Buffer::scratch(units.len());
+        let mut grad_units = Buffer::scratch(units.len());
         let weights = Operand::new(&parameters[head.weights()], head.inputs);
-        multiply(&mut by_units, Write::Set, by_head, weights);
+        multiply(&mut grad_units, Write::Set, grad_head, weights);
 
         for index in (0..architecture.hidden.len()).rev() {
             let layer = architecture.layer(index);
-            through_activation(architecture.activation, &mut by_units, units);
-            let by_sums = Operand::new(&by_units, layer.outputs);
+            activation_backward(architecture.activation, &mut grad_units, units);
+            let grad_sums = Operand::new(&grad_units, layer.outputs);
             (lower, units) = match index {
                 0 => (lower, inputs),
                 _ => lower.split_at(lower.len() - rows * layer.inputs),
             };
             if let Some((gradient, write)) = &mut gradient {
                 let below = Operand::new(units, layer.inputs);
-                multiply(&mut gradient[layer.weights()], *write, below.transposed(), by_sums);
-                sum_rows(&mut gradient[layer.biases()], *write, &by_units);
+                multiply(&mut gradient[layer.weights()], *write, below.transposed(), grad_sums);
+                sum_rows(&mut gradient[layer.biases()], *write, &grad_units);
             }
-            if index > 0 || by_inputs.is_some() {
+            if index > 0 || grad_input.is_some() {
                 let weights = Operand::new(&parameters[layer.weights()], layer.outputs);
-                let mut by_below = Buffer::scratch(units.len());
-                multiply(&mut by_below, Write::Set, by_sums, weights.transposed());
-                by_units = by_below;
+                let mut grad_below = Buffer::scratch(units.len());
+                multiply(&mut grad_below, Write::Set, grad_sums, weights.transposed());
+                grad_units = grad_below;
             }
         }
-        if let Some(by_inputs) = by_inputs {
-            by_inputs.copy_from_slice(&by_units);
+        if let Some(grad_input) = grad_input {
+            grad_input.copy_from_slice(&grad_units);
         }
     }
 }
@@ -113,8 +121,8 @@ fn activate(activation: Activation, units: &mut [f32], biases: &[f32]) {
     });
 }
 
-/// Turns the gradient by a layer's activations into that by its weighted sums.
-fn through_activation(activation: Activation, gradient: &mut [f32], units: &[f32]) {
+/// Turns the gradient with respect to a layer's activations into that by its weighted sums.
+fn activation_backward(activation: Activation, gradient: &mut [f32], units: &[f32]) {
     let pairs = gradient.iter_mut().zip(units);
     match activation {
         Activation::Tanh => vectorised!(for (gradient, unit) in pairs {

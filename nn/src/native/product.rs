@@ -64,7 +64,9 @@ pub(crate) fn sums_in_lanes(rows: usize, columns: usize) -> bool {
 
 /// Writes `a · b` to the first columns of `target`'s rows, of which there is at least one.
 pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Operand<'_>) {
-    let (rows, depth, columns) = (a.rows, a.columns, b.columns);
+    let rows = a.rows;
+    let depth = a.columns;
+    let columns = b.columns;
     let stride = target.len() / rows;
     assert!(depth == b.rows && depth > 0 && columns <= stride);
     let rows_by_rows = a.column_stride == 1 && b.row_stride == 1;
@@ -114,8 +116,11 @@ pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Oper
 fn transpose(values: &[f32], columns: usize) -> Buffer {
     // Sixteen rows at a time, so that each cache line is read and written whole.
     const BAND: usize = 16;
-    let (rows, mut result) = (values.len() / columns, Buffer::scratch(values.len()));
-    let (tiled_rows, tiled_columns, out) = (rows / BAND * BAND, columns / 4 * 4, &mut result[..]);
+    let rows = values.len() / columns;
+    let mut result = Buffer::scratch(values.len());
+    let tiled_rows = rows / BAND * BAND;
+    let tiled_columns = columns / 4 * 4;
+    let out = &mut result[..];
     for (band, lines) in values.chunks_exact(BAND * columns).enumerate() {
         let lines: [&[[f32; 4]]; BAND] =
             std::array::from_fn(|line| &lines[line * columns..].as_chunks().0[..columns / 4]);
@@ -188,8 +193,8 @@ mod tests {
         let chain = |from: f32, (a, b): (&[f32], &[f32])| {
             a.iter().zip(b).fold(from, |sum, (a, b)| a.mul_add(*b, sum))
         };
-        let pieces = left.chunks(DEPTH).zip(right.chunks(DEPTH));
-        pieces.fold(0.0, |sum, piece| sum + chain(0.0, piece))
+        let chunks = left.chunks(DEPTH).zip(right.chunks(DEPTH));
+        chunks.fold(0.0, |sum, chunk| sum + chain(0.0, chunk))
     }
 
     #[test]
@@ -232,9 +237,10 @@ mod tests {
             let mut product = vec![f32::NAN; rows * columns];
             multiply(&mut product, Write::Set, a, b);
             for _ in 0..40 {
-                let (row, column) = (rng.below(rows), rng.below(columns));
-                let (found, wanted) =
-                    (product[row * columns + column], expected(a, b, row, column));
+                let row = rng.below(rows);
+                let column = rng.below(columns);
+                let found = product[row * columns + column];
+                let wanted = expected(a, b, row, column);
                 assert_eq!(found, wanted, "case {case}: {rows}×{depth}×{columns}");
             }
         }

@@ -5,20 +5,21 @@
 
 use super::vector::vectorised;
 
-/// Inputs whose zeros are sifted out at a time.
-const SIFTED: usize = 256;
+/// The number of inputs that are searched for zeros at a time.
+const CHUNK: usize = 256;
 
 /// `target = row · matrix`, where `matrix` is row-major with rows of `stride` numbers.
 pub(super) fn multiply_row(target: &mut [f32], row: &[f32], matrix: &[f32], stride: usize) {
     target.fill(0.0);
-    for (row, matrix) in row.chunks(SIFTED).zip(matrix.chunks(SIFTED * stride)) {
-        // Without a branch: which inputs are zero is as good as random.
-        let (mut places, mut count) = ([0u8; SIFTED], 0);
-        for (place, &value) in row.iter().enumerate() {
-            places[count % SIFTED] = place as u8;
+    for (row, matrix) in row.chunks(CHUNK).zip(matrix.chunks(CHUNK * stride)) {
+        // This has no branch, since which inputs are zero is as good as random.
+        let mut nonzero = [0u8; CHUNK];
+        let mut count = 0;
+        for (index, &value) in row.iter().enumerate() {
+            nonzero[count % CHUNK] = index as u8;
             count += usize::from(value != 0.0);
         }
-        let terms = Terms { row, places: &places[..count], matrix, stride };
+        let terms = Terms { row, nonzero: &nonzero[..count], matrix, stride };
         let target = &mut *target;
         vectorised!({
             let done = terms.add::<64>(target, 0);
@@ -31,7 +32,7 @@ pub(super) fn multiply_row(target: &mut [f32], row: &[f32], matrix: &[f32], stri
 #[derive(Clone, Copy)]
 struct Terms<'a> {
     row: &'a [f32],
-    places: &'a [u8],
+    nonzero: &'a [u8],
     matrix: &'a [f32],
     stride: usize,
 }
@@ -42,14 +43,15 @@ impl Terms<'_> {
     fn add<const WIDTH: usize>(self, target: &mut [f32], mut first: usize) -> usize {
         for strip in target[first..].as_chunks_mut::<WIDTH>().0 {
             let mut sums = *strip;
-            for &place in self.places {
-                let (value, start) =
-                    (self.row[usize::from(place)], usize::from(place) * self.stride);
+            for &index in self.nonzero {
+                let value = self.row[usize::from(index)];
+                let start = usize::from(index) * self.stride;
                 for (sum, weight) in sums.iter_mut().zip(&self.matrix[start + first..][..WIDTH]) {
                     *sum = value.mul_add(*weight, *sum);
                 }
             }
-            (*strip, first) = (sums, first + WIDTH);
+            *strip = sums;
+            first += WIDTH;
         }
         first
     }

@@ -30,10 +30,13 @@ const NEGLIGIBLE: f32 = 1e-30;
 /// added half to half.
 #[inline(always)]
 pub(super) fn dot_in_lanes<const LANES: usize, S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
-    let ((a_lines, a_rest), (b_lines, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let (mut sums, mut registers) = ([simd.splat_f32s(0.0); LANES], LANES / S::F32_LANES);
+    let (a_lines, a_rest) = a.as_chunks::<LANES>();
+    let (b_lines, b_rest) = b.as_chunks::<LANES>();
+    let mut sums = [simd.splat_f32s(0.0); LANES];
+    let mut registers = LANES / S::F32_LANES;
     for (a, b) in a_lines.iter().zip(b_lines) {
-        let (a, b) = (S::as_simd_f32s(a).0, S::as_simd_f32s(b).0);
+        let a = S::as_simd_f32s(a).0;
+        let b = S::as_simd_f32s(b).0;
         for index in 0..registers {
             sums[index] = simd.mul_add_f32s(a[index], b[index], sums[index]);
         }
@@ -73,9 +76,9 @@ pub fn add_scaled(target: &mut [f32], scale: f32, values: &[f32]) {
     });
 }
 
-pub(super) fn move_toward(target: &mut [f32], share: f32, values: &[f32]) {
+pub(super) fn polyak_update(target: &mut [f32], tau: f32, values: &[f32]) {
     vectorised!(for (target, value) in target.iter_mut().zip(values) {
-        *target = (value - *target).mul_add(share, *target);
+        *target = (value - *target).mul_add(tau, *target);
     });
 }
 
@@ -92,7 +95,8 @@ pub(super) fn adam(
     let AdamStep { rate, betas: [beta1, beta2], epsilon, max_gradient_norm } = step;
     let norm = dot(gradient, gradient).sqrt();
     let clip = if norm > max_gradient_norm { max_gradient_norm / norm } else { 1.0 };
-    let (gain1, gain2) = ((1.0 - beta1) * clip, (1.0 - beta2) * clip * clip);
+    let gain1 = (1.0 - beta1) * clip;
+    let gain2 = (1.0 - beta2) * clip * clip;
     let moments = firsts.iter_mut().zip(seconds);
     vectorised!(for ((parameter, g), (first, second)) in
         parameters.iter_mut().zip(gradient).zip(moments)

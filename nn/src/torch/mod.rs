@@ -1,5 +1,5 @@
-//! The libtorch back end, for the CPU or a CUDA GPU. Gradients are derived by hand, as on the
-//! native one, and a whole stack of networks is one batched product.
+//! The libtorch back end, for the CPU or a CUDA GPU. It does not use libtorch's autograd, which
+//! stays an independent check. A whole stack of networks is one batched product.
 //!
 //! Nothing here waits for a GPU except downloads.
 
@@ -17,7 +17,7 @@ use tch::{Device, Kind, Tensor};
 
 use crate::array::Array;
 use crate::backend::{Backend, Binary, Unary};
-use crate::ensemble::Snapshot;
+use crate::ensemble::TrainingState;
 use crate::native::Native;
 pub use context::Precision;
 pub(crate) use inference::GpuWeights;
@@ -75,16 +75,16 @@ impl Torch {
 impl Backend for Torch {
     type Data = Shared;
     type Indices = Shared;
-    type Network = network::Stack;
+    type Network = network::BatchedMlp;
 
     const UPLOADS_ARE_FREE: bool = false;
 
-    fn group_size(&self, networks: usize) -> usize {
+    fn shard_size(&self, networks: usize) -> usize {
         networks
     }
 
-    fn network(&self, snapshot: Snapshot) -> Self::Network {
-        network::Stack::new(*self, &snapshot)
+    fn network(&self, state: TrainingState) -> Self::Network {
+        network::BatchedMlp::new(*self, &state)
     }
 
     /// On a GPU both jobs feed the caller's stream, and their work on the host overlaps.
@@ -148,11 +148,15 @@ impl Backend for Torch {
         Shared::new(slice(data, 1, columns))
     }
 
+    fn expand(data: &Shared, columns: usize) -> Shared {
+        Shared::new(data.expand([-1, columns as i64], false))
+    }
+
     fn reshape(data: Shared, columns: usize) -> Shared {
         Shared::new(data.reshape([-1, columns as i64]))
     }
 
-    fn side_by_side(parts: &[&Shared]) -> Shared {
+    fn concat(parts: &[&Shared]) -> Shared {
         Shared::new(Tensor::cat(&parts.iter().map(|part| &***part).collect::<Vec<_>>(), 1))
     }
 
@@ -181,7 +185,8 @@ impl Backend for Torch {
             Binary::Divide => left.g_div(right),
             Binary::Min => left.minimum(right),
             Binary::Max => left.maximum(right),
-            Binary::AtMost => left.le_tensor(right).to_kind(Kind::Float),
+            Binary::LessOrEqual => left.le_tensor(right).to_kind(Kind::Float),
+            Binary::Equal => left.eq_tensor(right).to_kind(Kind::Float),
         })
     }
 
@@ -197,11 +202,13 @@ impl Backend for Torch {
 /// Each round doubles the terms that every sum has, so a row of n takes log₂ n rounds, not n.
 fn discounted_sums(terms: &Tensor, mut factor: f64) -> Tensor {
     let (_, length) = terms.size2().expect("arrays are matrices");
-    let (mut sums, mut reach) = (terms.shallow_clone(), 1);
+    let mut sums = terms.shallow_clone();
+    let mut reach = 1;
     while reach < length {
         let later = sums.narrow(1, reach, length - reach).g_mul_scalar(factor);
         sums = sums.g_add(&later.constant_pad_nd([0, reach]));
-        (reach, factor) = (2 * reach, factor * factor);
+        reach *= 2;
+        factor *= factor;
     }
     sums
 }

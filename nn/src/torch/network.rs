@@ -8,13 +8,13 @@ use crate::adam::AdamStep;
 use crate::architecture::{Activation, Architecture};
 use crate::array::Array;
 use crate::backend::{Backend, Network, Part};
-use crate::ensemble::Snapshot;
+use crate::ensemble::TrainingState;
 use crate::weights::Weights;
 
 /// Each network's parameters start on a multiple of this: cuBLAS's fastest kernels need alignment.
 const ALIGNMENT: usize = 64;
 /// Hidden units that `predict` holds at once (256 MiB), since it is given whole batches.
-const MOST_PREDICTED_UNITS: usize = 1 << 26;
+const MAX_PREDICTED_UNITS: usize = 1 << 26;
 
 /// `[networks, parameters]`, padded with zeros, and views of its layers, the head last.
 struct Flat {
@@ -30,10 +30,12 @@ struct Flat {
 impl Flat {
     fn new(all: Tensor, architecture: &Architecture) -> Self {
         let row = |range| Shared::new(slice(&all, 1, range).unsqueeze(1));
-        let (mut weights, mut biases) = (Vec::new(), Vec::new());
+        let mut weights = Vec::new();
+        let mut biases = Vec::new();
         for index in 0..=architecture.hidden.len() {
             let layer = architecture.layer(index);
-            let (inputs, outputs) = (layer.inputs as i64, layer.outputs as i64);
+            let inputs = layer.inputs as i64;
+            let outputs = layer.outputs as i64;
             let numbers = slice(&all, 1, layer.weights());
             weights.push(Shared::new(match index < architecture.hidden.len() {
                 true => numbers.unflatten(1, [inputs, outputs]),
@@ -46,7 +48,7 @@ impl Flat {
     }
 }
 
-pub struct Stack {
+pub struct BatchedMlp {
     architecture: Architecture,
     networks: usize,
     parameters: Flat,
@@ -56,10 +58,11 @@ pub struct Stack {
     layer_inputs: Vec<Shared>,
 }
 
-impl Stack {
-    pub(super) fn new(torch: Torch, snapshot: &Snapshot) -> Self {
-        let architecture = snapshot.weights.architecture.clone();
-        let (networks, used) = (snapshot.weights.networks(), architecture.parameters());
+impl BatchedMlp {
+    pub(super) fn new(torch: Torch, state: &TrainingState) -> Self {
+        let architecture = state.weights.architecture.clone();
+        let networks = state.weights.networks();
+        let used = architecture.parameters();
         let upload = |weights: &Weights| {
             let stride = used.next_multiple_of(ALIGNMENT);
             let mut values = vec![0.0; networks * stride];
@@ -68,12 +71,11 @@ impl Stack {
             }
             torch.matrix(&values, stride)
         };
-        let parameters = upload(&snapshot.weights);
+        let parameters = upload(&state.weights);
         Self {
             gradient: Flat::new(parameters.zeros_like(), &architecture),
             parameters: Flat::new(parameters, &architecture),
-            moments: [upload(&snapshot.first_moment), upload(&snapshot.second_moment)]
-                .map(Shared::new),
+            moments: [upload(&state.first_moment), upload(&state.second_moment)].map(Shared::new),
             layer_inputs: Vec::new(),
             architecture,
             networks,
@@ -81,7 +83,7 @@ impl Stack {
     }
 
     /// `[rows, columns]` as a block of rows for each network.
-    fn dealt(&self, Array(rows): &Array<Torch>) -> Tensor {
+    fn to_blocks(&self, Array(rows): &Array<Torch>) -> Tensor {
         configure_thread();
         rows.reshape([self.networks as i64, -1, rows.size()[1]])
     }
@@ -115,25 +117,26 @@ impl Stack {
         biases.view([-1]).addmm(&units.get(0), &weights.get(0)).unsqueeze(0)
     }
 
-    /// From the head down, shows `visit` the gradient by each layer's weighted sums. Returns the
+    /// From the head down, shows `visit` the gradient with respect to each layer's weighted sums. Returns the
     /// first layer's.
-    fn propagate(&self, by_outputs: &Tensor, mut visit: impl FnMut(usize, &Tensor)) -> Tensor {
-        let mut by_sums = slice(by_outputs, 2, 0..self.architecture.outputs);
+    fn propagate(&self, grad_output: &Tensor, mut visit: impl FnMut(usize, &Tensor)) -> Tensor {
+        let mut grad_sums = slice(grad_output, 2, 0..self.architecture.outputs);
         for index in (1..self.parameters.weights.len()).rev() {
-            visit(index, &by_sums);
-            let (by, units) = (self.by_inputs_of(index, &by_sums), &self.layer_inputs[index]);
+            visit(index, &grad_sums);
+            let by = self.grad_input_of(index, &grad_sums);
+            let units = &self.layer_inputs[index];
             // In place, and one pass over memory each.
-            by_sums = match self.architecture.activation {
+            grad_sums = match self.architecture.activation {
                 Activation::Tanh => Tensor::tanh_backward_grad_input(&by, &by, units),
                 Activation::Relu => units.threshold_backward_grad_input(&by, &by, 0.0),
             };
         }
-        visit(0, &by_sums);
-        by_sums
+        visit(0, &grad_sums);
+        grad_sums
     }
 
-    fn by_inputs_of(&self, layer: usize, by_sums: &Tensor) -> Tensor {
-        by_sums.bmm(&self.parameters.weights[layer].transpose(1, 2))
+    fn grad_input_of(&self, layer: usize, grad_sums: &Tensor) -> Tensor {
+        grad_sums.bmm(&self.parameters.weights[layer].transpose(1, 2))
     }
 }
 
@@ -141,58 +144,62 @@ fn sum_rows(target: &Tensor, rows: &Tensor) {
     let _ = rows.sum_intlist_out(target, 1, true, Kind::Float);
 }
 
-fn undealt(blocks: &Tensor) -> Array<Torch> {
+fn from_blocks(blocks: &Tensor) -> Array<Torch> {
     Array(Shared::new(blocks.flatten(0, 1)))
 }
 
-impl Network<Torch> for Stack {
+impl Network<Torch> for BatchedMlp {
     fn predict(&self, inputs: &Array<Torch>) -> Array<Torch> {
         let units = self.networks * self.architecture.hidden.iter().sum::<usize>();
-        let pieces = self.dealt(inputs).split(MOST_PREDICTED_UNITS.div_ceil(units) as i64, 1);
-        let outputs: Vec<_> = pieces.into_iter().map(|piece| self.outputs(piece, drop)).collect();
-        undealt(&Tensor::cat(&outputs, 1))
+        let chunks = self.to_blocks(inputs).split(MAX_PREDICTED_UNITS.div_ceil(units) as i64, 1);
+        let outputs: Vec<_> = chunks.into_iter().map(|chunk| self.outputs(chunk, drop)).collect();
+        from_blocks(&Tensor::cat(&outputs, 1))
     }
 
     fn forward(&mut self, inputs: Array<Torch>) -> Array<Torch> {
         // First, so that the last pass's memory serves this one.
         self.layer_inputs.clear();
         let mut kept = Vec::new();
-        let outputs = self.outputs(self.dealt(&inputs), |given| kept.push(Shared::new(given)));
+        let outputs = self.outputs(self.to_blocks(&inputs), |given| kept.push(Shared::new(given)));
         self.layer_inputs = kept;
-        undealt(&outputs)
+        from_blocks(&outputs)
     }
 
-    fn backward(&mut self, by_outputs: &Array<Torch>) {
+    fn backward(&mut self, grad_output: &Array<Torch>) {
         let Self { architecture, gradient, layer_inputs, .. } = &*self;
-        let by_outputs = self.dealt(by_outputs);
+        let grad_output = self.to_blocks(grad_output);
         if architecture.constants > 0 {
             let columns = architecture.outputs..architecture.width();
-            sum_rows(&gradient.constants, &slice(&by_outputs, 2, columns));
+            sum_rows(&gradient.constants, &slice(&grad_output, 2, columns));
         }
-        let _ = self.propagate(&by_outputs, |index, by_sums| {
-            let _ = layer_inputs[index].transpose(1, 2).bmm_out(&gradient.weights[index], by_sums);
-            sum_rows(&gradient.biases[index], by_sums);
+        let _ = self.propagate(&grad_output, |index, grad_sums| {
+            let _ =
+                layer_inputs[index].transpose(1, 2).bmm_out(&gradient.weights[index], grad_sums);
+            sum_rows(&gradient.biases[index], grad_sums);
         });
     }
 
-    fn input_gradient(&self, by_outputs: &Array<Torch>) -> Array<Torch> {
-        undealt(&self.by_inputs_of(0, &self.propagate(&self.dealt(by_outputs), |_, _| {})))
+    fn input_gradient(&self, grad_output: &Array<Torch>) -> Array<Torch> {
+        from_blocks(
+            &self.grad_input_of(0, &self.propagate(&self.to_blocks(grad_output), |_, _| {})),
+        )
     }
 
     fn step(&mut self, step: AdamStep) {
         let AdamStep { rate, betas: [beta1, beta2], epsilon, max_gradient_norm } = step;
-        let ([first, second], gradient) = (&mut self.moments, &*self.gradient.all);
+        let [first, second] = &mut self.moments;
+        let gradient = &*self.gradient.all;
         // The clipping stays on the device: reading the norms would stall a GPU at every step.
         let norms = (gradient * gradient).sum_dim_intlist(1, true, Kind::Float).sqrt();
         let mut clipped = gradient / (norms / f64::from(max_gradient_norm)).clamp_min(1.0);
         let m = first.lerp_(&clipped, f64::from(1.0 - beta1));
         let v = second.lerp_(&clipped.square_(), f64::from(1.0 - beta2));
-        let spread = v.sqrt() + f64::from(epsilon);
-        let _ = self.parameters.all.addcdiv_(&(m * f64::from(-rate)), &spread);
+        let denominator = v.sqrt() + f64::from(epsilon);
+        let _ = self.parameters.all.addcdiv_(&(m * f64::from(-rate)), &denominator);
     }
 
-    fn move_toward(&mut self, other: &Self, share: f32) {
-        let _ = self.parameters.all.lerp_(&other.parameters.all, f64::from(share));
+    fn polyak_update(&mut self, other: &Self, tau: f32) {
+        let _ = self.parameters.all.lerp_(&other.parameters.all, f64::from(tau));
     }
 
     fn download(&self, part: Part) -> Weights {

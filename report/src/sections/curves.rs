@@ -121,10 +121,10 @@ fn read_curve(
     total_episodes: u64,
 ) -> Result<WindowedCurve, StoreError> {
     let mut curve = WindowedCurve::new();
-    let finished = study.surveys.iter().find(|survey| survey.has_finished(id));
-    let started = study.surveys.iter().find(|survey| survey.attempts(id) > 0);
-    if let Some(survey) = finished.or(started) {
-        survey.read_table(id, table, columns, |row| {
+    let finished = study.surveys.iter().find(|run_index| run_index.has_finished(id));
+    let started = study.surveys.iter().find(|run_index| run_index.attempts(id) > 0);
+    if let Some(run_index) = finished.or(started) {
+        run_index.read_table(id, table, columns, |row| {
             let episodes = row[EPISODES_COLUMN] as u64;
             let index = episodes.saturating_mul(WINDOWS).div_ceil(total_episodes.max(1));
             let empty = || Window { row_count: 0.0, column_sums: vec![0.0; row.len()] };

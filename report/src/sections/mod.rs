@@ -13,8 +13,8 @@ pub use notes::{statistics_note, warnings};
 use brink_common::counted;
 
 use crate::draw::Canvas;
-use crate::interval::{Centre, Interval};
-use crate::options::{Options, Spread};
+use crate::interval::{CentralStatistic, Interval};
+use crate::options::{IntervalKind, Options};
 use crate::study::{MethodResults, Study};
 use crate::table::TextTable;
 use crate::text::NumberFormat;
@@ -119,15 +119,16 @@ fn interval_caption<'i>(
     } else {
         format!("{min_seeds} to {max_seeds} seeds")
     };
-    if sample_unit == SampleUnit::AsChosen && options.spread == Spread::Episodes {
+    if sample_unit == SampleUnit::AsChosen && options.spread == IntervalKind::Episodes {
         return format!("Mean and one standard deviation over the evaluation episodes of {seeds}.");
     }
     if max_seeds <= 1 {
         return "One seed, so no interval.".to_string();
     }
-    let statistic = if options.centre == Centre::Mean { "Mean" } else { "Interquartile mean" };
+    let statistic =
+        if options.centre == CentralStatistic::Mean { "Mean" } else { "Interquartile mean" };
     let is_bootstrap_alone =
-        sample_unit != SampleUnit::PairedDifferences && options.spread == Spread::Bootstrap;
+        sample_unit != SampleUnit::PairedDifferences && options.spread == IntervalKind::Bootstrap;
     let kind = if is_bootstrap_alone { "percentile bootstrap " } else { "" };
     let caveat = if min_seeds == 1 { "; one seed gives none" } else { "" };
     format!("{statistic} over {seeds}, with 95% {kind}intervals{caveat}.")

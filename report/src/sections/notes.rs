@@ -6,8 +6,8 @@ use brink_common::{RunId, counted};
 use rayon::prelude::*;
 
 use super::{MAX_METHODS, MAX_SWEEPS};
-use crate::interval::Centre;
-use crate::options::Spread;
+use crate::interval::CentralStatistic;
+use crate::options::IntervalKind;
 use crate::study::{MIXED_MARK, Study, builds_disagree, has_failed};
 
 /// Below this many seeds a bare bootstrap is far from its stated coverage.
@@ -32,7 +32,7 @@ pub fn warnings(study: &Study<'_>) -> Vec<String> {
     warnings.extend(unpaired_warning(study));
 
     let without_result =
-        runs.iter().filter(|id| !study.surveys.iter().any(|survey| survey.has_finished(id)));
+        runs.iter().filter(|id| !study.surveys.iter().any(|run_index| run_index.has_finished(id)));
     let failed = without_result.clone().filter(|id| has_failed(study.surveys, id)).count();
     let unfinished = without_result.count() - failed;
     if unfinished > 0 {
@@ -56,14 +56,14 @@ pub fn warnings(study: &Study<'_>) -> Vec<String> {
                 .into(),
         );
     }
-    if study.options.spread == Spread::Bootstrap && min_seeds < FEW_SEEDS {
+    if study.options.spread == IntervalKind::Bootstrap && min_seeds < FEW_SEEDS {
         warnings.push(format!(
             "A bare percentile bootstrap over fewer than {FEW_SEEDS} seeds is too narrow: over 3, \
              its \"95%\" interval holds the truth about 75% of the time. Paired differences keep \
              the wider interval."
         ));
     }
-    if study.options.centre == Centre::InterquartileMean && min_seeds < 4 {
+    if study.options.centre == CentralStatistic::InterquartileMean && min_seeds < 4 {
         warnings.push("The interquartile mean of fewer than 4 seeds is their plain mean.".into());
     }
     warnings.extend(mixed_builds_warning(study));
@@ -148,8 +148,8 @@ fn describe_failures(study: &Study<'_>) -> String {
 /// Says what is wrong with each finished run that is not as it was stored, in alphabetical order.
 fn describe_damage(study: &Study<'_>, runs: &HashSet<&RunId>) -> Vec<String> {
     let damage_of = |id: &&RunId| {
-        let survey = study.surveys.iter().find(|survey| survey.has_finished(id))?;
-        survey.damage(id).unwrap_or_else(|error| Some(error.to_string()))
+        let run_index = study.surveys.iter().find(|run_index| run_index.has_finished(id))?;
+        run_index.damage(id).unwrap_or_else(|error| Some(error.to_string()))
     };
     let mut damage: Vec<String> = runs.par_iter().filter_map(damage_of).collect();
     damage.sort();
@@ -164,12 +164,12 @@ pub fn statistics_note(study: &Study<'_>) -> String {
         false => ", unless a note at the top says otherwise",
     };
     let parametric_interval = match options.centre {
-        Centre::Mean => "Student's interval",
-        Centre::InterquartileMean => "Yuen's interval for a trimmed mean",
+        CentralStatistic::Mean => "Student's interval",
+        CentralStatistic::InterquartileMean => "Yuen's interval for a trimmed mean",
     };
     let over_seeds = match options.spread {
-        Spread::Bootstrap => "a seeded percentile bootstrap alone".to_string(),
-        Spread::Widened | Spread::Episodes => format!(
+        IntervalKind::Bootstrap => "a seeded percentile bootstrap alone".to_string(),
+        IntervalKind::Widened | IntervalKind::Episodes => format!(
             "a seeded percentile bootstrap, widened to hold {parametric_interval}, since a bootstrap of a \
              few seeds is far too narrow"
         ),

@@ -70,7 +70,7 @@ fn summary_table(study: &Study<'_>, keys: &[&str]) -> Exhibit {
     let mut data = TextTable::with_interval_columns([&["method"], keys, &["figure"]].concat());
     for method in &finished {
         let labels = method.label_cells(method.reference(), keys);
-        for metric in study.experiment.figures.iter().map(String::as_str).chain([TRAIN_S]) {
+        for metric in study.experiment.metrics.iter().map(String::as_str).chain([TRAIN_S]) {
             if let Some(interval) = method.reference().interval(metric) {
                 data.rows.push(interval_row(
                     labels.iter().map(String::as_str).chain([metric]),

@@ -121,7 +121,7 @@ fn line_figure(
         if !points.is_empty() {
             let points = subsample(points, MAX_POINTS, &mut Vec::new());
             series.push(Series {
-                label: sweep.label_of(method_sweep),
+                label: sweep.display_name(method_sweep),
                 style: method.style,
                 points,
             });
@@ -176,7 +176,7 @@ fn dot_figure(
             let Some(interval) = point.intervals[metric_index] else { continue };
             let label = match method_sweeps {
                 [_] => point.setting_texts(keys).join(" / ").replace('"', ""),
-                _ => sweep.label_of(method_sweep),
+                _ => sweep.display_name(method_sweep),
             };
             let mark = Mark::Dot(interval, method.style);
             let value = number_format.format(interval.centre);

@@ -99,7 +99,7 @@ impl SweepResults<'_> {
     }
 
     /// Returns a method's label, with the settings that set all its points apart from the others'.
-    pub fn label_of(&self, method_sweep: &MethodSweep<'_>) -> String {
+    pub fn display_name(&self, method_sweep: &MethodSweep<'_>) -> String {
         let is_pinned = |key: &&str| {
             !method_sweep.varied_keys.contains(key)
                 && self.method_sweeps.iter().any(|other| other.varied_keys.contains(key))

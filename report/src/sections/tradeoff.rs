@@ -27,7 +27,7 @@ pub fn figure(sweep: &SweepResults<'_>) -> Option<Exhibit> {
         points.sort_by(|a, b| key_value(a).total_cmp(&key_value(b)));
         let method = method_sweep.method;
         let mut series = TradeoffSeries {
-            label: sweep.label_of(method_sweep),
+            label: sweep.display_name(method_sweep),
             style: method.style,
             points: vec![],
         };

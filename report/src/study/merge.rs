@@ -2,13 +2,13 @@
 
 use brink_common::{BadInput, RunSpec, Settings};
 use brink_experiment::{Catalog, Experiment, MethodComparison, MethodPlan};
-use brink_store::{Store, StoreError, Survey};
+use brink_store::{RunIndex, Store, StoreError};
 
 /// Merges the rows that the folders show. Methods of one name become one, unless they differ in a
 /// key that is not swept: then the later one is named after its folder's position in the list.
 pub fn merge_experiments(
     stores: &[Store],
-    surveys: &[Survey<'_>],
+    surveys: &[RunIndex<'_>],
     catalog: &Catalog,
 ) -> Result<Experiment, StoreError> {
     let first = stores.first().ok_or(BadInput("no folder was given".into()))?;
@@ -16,8 +16,8 @@ pub fn merge_experiments(
     if stores.len() > 1 {
         add_new_keys(&mut merged, first, catalog);
     }
-    for ((store, survey), folder_number) in stores.iter().zip(surveys).zip(1..).skip(1) {
-        let mut other = survey.shown(&store.revision()?.stored);
+    for ((store, run_index), folder_number) in stores.iter().zip(surveys).zip(1..).skip(1) {
+        let mut other = run_index.shown(&store.revision()?.stored);
         if let Some((ours, theirs)) =
             merged.scenario_kind().zip(other.scenario_kind()).filter(|(a, b)| a != b)
         {

@@ -10,7 +10,7 @@ use brink_common::keys::{Table, pick};
 use brink_common::picture::Breakdown;
 use brink_common::{BadInput, RunId};
 use brink_experiment::{Catalog, EVALUATION_EPISODES_KEY, Experiment, Point, check_label};
-use brink_store::{Build, StoreError, Survey};
+use brink_store::{Build, RunIndex, StoreError};
 use rayon::prelude::*;
 
 pub use self::merge::merge_experiments;
@@ -27,7 +27,7 @@ pub const MIXED_MARK: char = '†';
 pub struct Study<'a> {
     pub experiment: &'a Experiment,
     pub options: &'a Options,
-    pub surveys: &'a [Survey<'a>],
+    pub surveys: &'a [RunIndex<'a>],
     /// The methods that are shown. There is at least one.
     pub methods: Vec<MethodResults<'a>>,
     /// The index in `methods` of the one that the others are compared with.
@@ -89,7 +89,7 @@ pub fn builds_disagree(builds: &[&Build]) -> bool {
 impl<'a> Study<'a> {
     pub fn read(
         experiment: &'a Experiment,
-        surveys: &'a [Survey<'a>],
+        surveys: &'a [RunIndex<'a>],
         context: &'a ResultsContext<'a>,
         catalog: &Catalog,
     ) -> Result<Self, StoreError> {
@@ -127,7 +127,7 @@ impl<'a> Study<'a> {
             methods.push(method);
         }
         let breakdowns = scenario.as_ref().map_or(&[][..], |scenario| scenario.breakdowns());
-        let is_main_metric = |name: &&str| experiment.main_figures.iter().any(|main| main == name);
+        let is_main_metric = |name: &&str| experiment.main_metrics.iter().any(|main| main == name);
         let tradeoff_metrics = scenario
             .and_then(|scenario| scenario.trade())
             .filter(|metrics| metrics.iter().all(is_main_metric));
@@ -165,14 +165,14 @@ impl<'a> Study<'a> {
     }
 
     pub fn main_metrics(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
-        self.experiment.main_figures.iter().map(String::as_str)
+        self.experiment.main_metrics.iter().map(String::as_str)
     }
 }
 
 /// Returns whether the run has failed in some folder and finished in none.
-pub fn has_failed(surveys: &[Survey<'_>], id: &RunId) -> bool {
-    surveys.iter().any(|survey| survey.has_failed(id))
-        && !surveys.iter().any(|survey| survey.has_finished(id))
+pub fn has_failed(surveys: &[RunIndex<'_>], id: &RunId) -> bool {
+    surveys.iter().any(|run_index| run_index.has_failed(id))
+        && !surveys.iter().any(|run_index| run_index.has_finished(id))
 }
 
 /// The methods that `--method`, `--label` and `--against` ask for.

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use brink_common::{RunId, Settings};
 use brink_experiment::{MethodPlan, Point, meet_same_episodes, shown_key};
-use brink_store::{Build, RunTable, StoreError, Survey};
+use brink_store::{Build, RunIndex, RunTable, StoreError};
 use statrs::statistics::Statistics;
 
 use crate::interval::{Interval, Samples};
-use crate::options::{Options, Spread};
+use crate::options::{IntervalKind, Options};
 use crate::seeds_text;
 
 /// The training time, which is treated as one more metric. A fixed policy lacks it.
@@ -50,23 +50,23 @@ impl RunMetrics {
         seed: u64,
         id: &RunId,
         settings: &Settings,
-        surveys: &[Survey<'_>],
+        surveys: &[RunIndex<'_>],
         context: &ResultsContext<'_>,
     ) -> Result<Option<Self>, StoreError> {
-        let Some(survey) = surveys.iter().find(|survey| survey.has_finished(id)) else {
+        let Some(run_index) = surveys.iter().find(|run_index| run_index.has_finished(id)) else {
             return Ok(None);
         };
-        let Some(result) = survey.result(id)? else { return Ok(None) };
+        let Some(result) = run_index.result(id)? else { return Ok(None) };
         let names = &context.metric_names;
         let mut variances = Vec::new();
-        if context.options.spread == Spread::Episodes {
+        if context.options.spread == IntervalKind::Episodes {
             let mut episodes = Vec::new();
             let keep = |row: &[f64]| episodes.extend_from_slice(row);
-            survey.read_table(id, RunTable::Evaluation, names, keep)?;
+            run_index.read_table(id, RunTable::Evaluation, names, keep)?;
             let column = |index| episodes.iter().skip(index).step_by(names.len());
             variances.extend((0..names.len()).map(|index| column(index).population_variance()));
         }
-        let mean = |name: &&str| result.figures.get(*name).copied().unwrap_or(f64::NAN);
+        let mean = |name: &&str| result.metrics.get(*name).copied().unwrap_or(f64::NAN);
         let means = names.iter().map(mean).collect();
         let train_s = if result.policy.is_some() { result.train_s } else { f64::NAN };
         let builds = result.builds.into_iter().map(|build| build.upgraded(settings)).collect();
@@ -101,7 +101,8 @@ impl PointResults<'_> {
     pub fn interval(&self, metric: &str) -> Option<Interval> {
         let options = self.context.options;
         let values = self.values_by_seed(metric).map(|(_, value)| value);
-        let Some(index) = self.metric_index(metric).filter(|_| options.spread == Spread::Episodes)
+        let Some(index) =
+            self.metric_index(metric).filter(|_| options.spread == IntervalKind::Episodes)
         else {
             return options.interval_over_seeds(values);
         };

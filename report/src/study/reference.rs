@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use brink_common::keys::{Value, pick};
 use brink_common::{BadInput, RunSpec, Settings};
-use brink_experiment::data::Sort;
+use brink_experiment::data::DataKind;
 use brink_experiment::{Catalog, Experiment, MethodPlan, Point, short_key};
 
 /// Chooses reference points by the values that the swept keys should have there.
@@ -50,7 +50,7 @@ fn most_common<'a>(
 /// program cannot run it so.
 fn unswept_settings(catalog: &Catalog, method: &MethodPlan, swept: &[&str]) -> Settings {
     let mut settings = method.settings.clone();
-    settings.retain(|key, _| !swept.contains(&key.as_str()) && Sort::of_key(key).is_none());
+    settings.retain(|key, _| !swept.contains(&key.as_str()) && DataKind::of_key(key).is_none());
     catalog.job(&RunSpec { settings, seed: 0 }).map(|job| job.spec.settings).unwrap_or_default()
 }
 

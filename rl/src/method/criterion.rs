@@ -16,19 +16,19 @@ impl Criterion {
 
     /// Reads the key `select_by`.
     pub(crate) fn parse(text: &str, kind: &ScenarioKind) -> Result<Self, KeyError> {
-        let blame = |reason| KeyError::new("select_by", reason);
+        let error = |reason| KeyError::new("select_by", reason);
         let [direction, metric] = text.split_whitespace().collect::<Vec<_>>()[..] else {
-            return Err(blame(format!(
+            return Err(error(format!(
                 "must be \"lowest METRIC\" or \"highest METRIC\", not {text:?}"
             )));
         };
         Ok(Self {
-            prefers_lower: pick(direction, &DIRECTIONS).map_err(blame)? == 1,
-            metric: kind.figures[pick(metric, kind.figures).map_err(blame)?],
+            prefers_lower: pick(direction, &DIRECTIONS).map_err(error)? == 1,
+            metric: kind.figures[pick(metric, kind.figures).map_err(error)?],
         })
     }
 
-    /// Whether `value` is strictly better than `other`.
+    /// Returns whether `value` is strictly better than `other`.
     pub fn prefers(self, value: f32, other: f32) -> bool {
         if self.prefers_lower { value < other } else { value > other }
     }

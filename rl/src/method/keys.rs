@@ -1,8 +1,8 @@
-//! The keys of learned methods. The defaults are the NOMA paper's; a scenario may have its own.
+//! The keys that all learned methods have. The defaults are the NOMA paper's; a scenario may have its own.
 
 use std::ops::Range;
 
-use brink_common::keys::{any, each, if_set, within};
+use brink_common::keys::{any, each, within};
 use brink_common::{choices, keys};
 use brink_nn::{Activation, Adam};
 
@@ -46,7 +46,7 @@ impl Schedule {
 }
 
 choices! {
-    pub enum Sharing {
+    pub enum ParameterSharing {
         Shared = "shared",
         PerAgent = "per-agent",
     }
@@ -72,7 +72,7 @@ keys! {
     /// The networks and their optimiser. IQL's "actor" is its Q-network.
     pub struct NetworkKeys {
         /// "shared": one actor for all agents; "per-agent": one each. IPPO's critics follow it.
-        actor: Sharing = Sharing::Shared, any;
+        actor: ParameterSharing = ParameterSharing::Shared, any;
         /// Widths of the actor's hidden layers.
         actor_hidden: Vec<usize> = vec![128, 128], each(16, within(1, 4096));
         /// Widths of the critic's hidden layers.
@@ -110,7 +110,7 @@ impl NetworkKeys {
 }
 
 choices! {
-    pub enum Selected {
+    pub enum PolicySelection {
         Last = "last",
         Best = "best",
     }
@@ -122,57 +122,8 @@ keys! {
         /// A trained policy's file, whose weights the actor starts from.
         init_from: Option<String> = None, any, added;
         /// The policy to evaluate and export: the "last", or the "best" in the periodic evaluation.
-        select: Selected = Selected::Last, any, added;
+        select: PolicySelection = PolicySelection::Last, any, added;
         /// What makes a policy the best, such as "lowest delay_s" or "highest reward".
         select_by: Option<String> = None, any, added;
-    }
-}
-
-keys! {
-    pub struct PpoKeys {
-        /// Natural logarithm of each continuous action's σ at the start.
-        initial_log_std: f64 = -1.4, within(-10.0, 5.0);
-        /// Discount γ.
-        gamma: f64 = 0.99, within(0.0, 1.0);
-        /// λ of the generalised advantage estimate.
-        gae_lambda: f64 = 0.95, within(0.0, 1.0);
-        /// ε of the clipped surrogate.
-        clip: f64 = 0.2, within(1e-6, 1e6);
-        /// How far a value may move in one update before its gradient is cut; 0 for no limit.
-        value_clip: f64 = 0.0, within(0.0, 1e30);
-        /// Weight of the entropy bonus.
-        entropy_weight: f64 = 0.001, within(0.0, 1e3);
-        /// Passes over an update's episodes.
-        epochs: usize = 5, within(1, 1000);
-        /// Minibatches that each pass cuts the slots into; at most one a slot.
-        minibatches: usize = 4, within(1, 100_000);
-        /// Episodes of an update that meet the same world, each a baseline for the others.
-        episodes_per_world: usize = 1, within(1, 64);
-        /// Both learning rates move in a straight line toward this share of their first values.
-        final_learning_rate_share: f64 = 1.0, within(0.0, 1.0);
-    }
-}
-
-choices! {
-    pub enum MasterRole {
-        Refiner = "refiner",
-        Teacher = "teacher",
-    }
-}
-
-keys! {
-    pub struct GuidanceKeys {
-        /// Episodes over which the chance of asking the master falls to zero.
-        guidance_episodes: u64 = 600, within(0, 1_000_000_000);
-        /// The same as a share of `episodes`, in place of `guidance_episodes`.
-        guidance_share: Option<f64> = None, if_set(within(0.0, 1.0));
-        /// A "refiner"'s choice is executed and cloned; a "teacher"'s is only cloned.
-        master_role: MasterRole = MasterRole::Refiner, any;
-        /// Chance of asking the master in a slot, at the start.
-        guidance_probability: f64 = 1.0, within(0.0, 1.0);
-        /// Weight of the loss that clones the master's action.
-        cloning_weight: f64 = 1.0, within(0.0, 1e6);
-        /// What the master weighs against the policy's action.
-        candidates: Option<Vec<String>> = None, any;
     }
 }

@@ -1,173 +1,195 @@
 //! A method: a fixed policy, or a learning algorithm with its keys.
 
-mod algorithm;
-mod choice;
 mod criterion;
 mod effects;
 mod keys;
-mod off_policy;
+mod kind;
+mod master;
+mod replay;
+mod signals;
+
+use std::sync::Arc;
 
 use brink_common::keys::{KeyError, Keys, Table};
-use brink_common::{ScenarioKind, Shapes};
+use brink_common::{EnvSpec, ScenarioKind};
 
-pub use algorithm::{ALGORITHMS, Algorithm, Rule};
-pub use choice::{Choice, all_keys};
+use crate::algorithm::AnyAlgorithm;
+use crate::{ActorLayout, AlgorithmKind, PolicyLayout, PolicyType};
 pub use criterion::Criterion;
-pub use keys::{GuidanceKeys, MasterRole, NetworkKeys, Nonlinearity, PolicyKeys, PpoKeys};
-pub use keys::{Schedule, Selected, Sharing};
-pub use off_policy::{DdpgKeys, DqnKeys, Exploration, OffPolicy, ReplayKeys, Td3Keys, Values};
+pub use keys::{
+    NetworkKeys, Nonlinearity, ParameterSharing, PolicyKeys, PolicySelection, Schedule,
+};
+pub use kind::MethodKind;
+pub use master::{GuidanceKeys, GuidanceSchedule, MasterRole};
+pub use replay::{Exploration, ReplayKeys};
+pub use signals::{CriticInput, Reward, SignalKeys};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub enum Method {
-    /// An index into the scenario's fixed policies.
+    /// It is the scenario's fixed policy of this index.
     Fixed(usize),
     Learned(Box<Learning>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// An algorithm with all its keys.
+#[derive(Clone)]
 pub struct Learning {
-    pub algorithm: &'static Algorithm,
+    pub kind: &'static AlgorithmKind,
+    pub(crate) algorithm: Arc<dyn AnyAlgorithm>,
     pub schedule: Schedule,
     pub policies: PolicyKeys,
+    pub signals: SignalKeys,
     pub networks: NetworkKeys,
-    pub family: Family,
-    pub master: Option<Master>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Family {
-    Ppo(PpoKeys),
-    OffPolicy(OffPolicy),
+    /// Only an algorithm that learns from replay has these.
+    pub replay: Option<ReplayKeys>,
+    /// Only an algorithm that needs a teacher has this.
+    pub guidance: Option<GuidanceSchedule>,
 }
 
 impl Learning {
-    pub fn off_policy(&self) -> Option<&OffPolicy> {
-        match &self.family {
-            Family::Ppo(_) => None,
-            Family::OffPolicy(method) => Some(method),
-        }
+    /// Returns the first of the training episodes that meet the same world as this one.
+    pub fn world_of(&self, episode: u64) -> u64 {
+        let per_world = self.algorithm.episodes_per_world() as u64;
+        episode - episode % self.schedule.episodes_per_update % per_world
     }
 
-    /// The first of the training episodes that meet the same world as this one.
-    pub fn world_of(&self, episode: u64) -> u64 {
-        let Family::Ppo(keys) = &self.family else { return episode };
-        episode - episode % self.schedule.episodes_per_update % keys.episodes_per_world as u64
+    /// Returns how a training episode explores, unless it samples a stochastic policy.
+    pub fn exploration(&self, episode: u64) -> Option<Exploration> {
+        let samples = self.kind.needs.policy != PolicyType::ActionValues;
+        Some(self.replay.as_ref()?.exploration(&self.schedule, episode, samples))
+    }
+
+    pub fn cloning_weight(&self) -> f64 {
+        self.guidance.as_ref().map_or(0.0, |guidance| guidance.keys.cloning_weight)
+    }
+
+    /// Returns how many numbers of each slot's state a trajectory keeps: none unless a critic
+    /// sees them.
+    pub fn state_width(&self, env_spec: &EnvSpec) -> usize {
+        if self.signals.critic_input == CriticInput::State { env_spec.state } else { 0 }
+    }
+
+    pub fn policy_layout(&self, env_spec: &EnvSpec) -> PolicyLayout {
+        let keys = &self.networks;
+        let actors = env_spec.groups.iter().map(|group| {
+            let networks = if keys.actor == ParameterSharing::Shared { 1 } else { group.agents };
+            let actor =
+                ActorLayout::new(group, networks, &keys.actor_hidden, keys.activation.into());
+            let is_stochastic = self.kind.needs.policy == PolicyType::Stochastic;
+            if is_stochastic { actor } else { actor.without_log_std() }
+        });
+        PolicyLayout { actors: actors.collect(), stance: self.signals.observation_stance }
     }
 
     fn read(
-        algorithm: &'static Algorithm,
+        kind: &'static AlgorithmKind,
         table: &Table,
-        kind: &ScenarioKind,
+        scenario_kind: &ScenarioKind,
     ) -> Result<Self, KeyError> {
-        let schedule = only(table)?;
-        let networks = only(table)?;
-        let mut policies: PolicyKeys = only(table)?;
+        let schedule = read_own(table)?;
+        let networks = read_own(table)?;
+        let mut policies: PolicyKeys = read_own(table)?;
         // Empty text unsets a file, so that a sweep can compare fine-tuning with a fresh start.
         policies.init_from.take_if(|name| name.is_empty());
         if let Some(text) = &mut policies.select_by {
-            *text = Criterion::parse(text, kind)?.to_string();
+            *text = Criterion::parse(text, scenario_kind)?.to_string();
         }
-        let family = match algorithm.rule.is_ppo() {
-            true => Family::Ppo(only(table)?),
-            false => Family::OffPolicy(OffPolicy::read(algorithm.rule, table, &schedule)?),
-        };
-        let master = (algorithm.rule == Rule::GuidedPpo)
-            .then(|| Master::read(table, kind, &schedule))
-            .transpose()?;
-        Ok(Self { algorithm, schedule, policies, networks, family, master })
+        let replay = kind.needs.replay().then(|| ReplayKeys::read_for(table, &schedule));
+        let guidance =
+            kind.needs.teacher.then(|| GuidanceSchedule::read(table, scenario_kind, &schedule));
+        Ok(Self {
+            kind,
+            replay: replay.transpose()?,
+            algorithm: (kind.read)(table)?,
+            guidance: guidance.transpose()?,
+            signals: kind.needs.signals.with(table)?,
+            schedule,
+            policies,
+            networks,
+        })
     }
 
     fn table(&self) -> Table {
-        let family = match &self.family {
-            Family::Ppo(keys) => keys.table(),
-            Family::OffPolicy(method) => method.table(),
-        };
-        let master = self.master.iter().flat_map(|master| master.keys.table());
-        [self.schedule.table(), self.policies.table(), self.networks.table(), family]
+        let shared = [
+            self.schedule.table(),
+            self.policies.table(),
+            self.signals.table(),
+            self.networks.table(),
+        ];
+        let replay = self.replay.iter().map(Keys::table);
+        let guidance = self.guidance.iter().map(|guidance| guidance.keys.table());
+        shared
             .into_iter()
+            .chain(replay)
+            .chain(guidance)
+            .chain([self.algorithm.table()])
             .flatten()
-            .chain(master)
             .collect()
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Master {
-    pub keys: GuidanceKeys,
-    /// Ascending indices into the scenario's candidates.
-    pub candidates: Vec<usize>,
-    /// Episodes over which it fades.
-    horizon: f64,
-}
-
-impl Master {
-    /// β of a training episode, counted from 0.
-    pub fn probability(&self, episode: u64) -> f64 {
-        let left = 1.0 - (episode + 1) as f64 / self.horizon.max(1.0);
-        self.keys.guidance_probability * left.max(0.0)
-    }
-
-    fn read(table: &Table, kind: &ScenarioKind, schedule: &Schedule) -> Result<Self, KeyError> {
-        let mut keys: GuidanceKeys = only(table)?;
-        let candidates = (kind.candidates_named(keys.candidates.as_deref()))
-            .map_err(|why| KeyError::new("candidates", format!("has an entry that {why}")))?;
-        keys.candidates = Some(candidates.iter().map(|&c| kind.candidates[c].into()).collect());
-        let by_share = keys.guidance_share.map(|share| share * schedule.episodes as f64);
-        Ok(Self { horizon: by_share.unwrap_or(keys.guidance_episodes as f64), keys, candidates })
-    }
-}
-
 /// Reads those of the table's keys that belong to the set.
-fn only<K: Keys>(table: &Table) -> Result<K, KeyError> {
+pub(crate) fn read_own<K: Keys>(table: &Table) -> Result<K, KeyError> {
     let entries = table.iter().filter(|(key, _)| K::NAMES.contains(&key.as_str()));
     K::read(&entries.map(|(key, value)| (key.clone(), value.clone())).collect())
 }
 
 impl Method {
-    /// The method, and every key that it has with defaults filled in.
+    /// Reads the keys that a user has `given`, over the values that a `preset` gives.
     pub(crate) fn read(
-        choice: Choice,
+        kind: MethodKind,
         given: &Table,
-        defaults: Table,
-        kind: &ScenarioKind,
-        shapes: &Shapes,
-    ) -> Result<(Self, Table), KeyError> {
-        if let Choice::Learned(algorithm) = choice
-            && let Some(reason) = algorithm.refusal(kind, shapes)
+        preset: Table,
+        scenario_kind: &ScenarioKind,
+        env_spec: &EnvSpec,
+    ) -> Result<Self, KeyError> {
+        if let MethodKind::Learned(algorithm) = kind
+            && let Some(reason) = algorithm.refusal(scenario_kind, env_spec)
         {
             return Err(KeyError::new("algorithm", reason));
         }
-        let (name, own_keys) = (choice.name(kind), choice.keys(shapes));
+        let own_keys = kind.keys(env_spec);
         let is_foreign = |key: &&String| *key != "algorithm" && !own_keys.contains(&key.as_str());
         if let Some(key) = given.keys().find(is_foreign) {
-            return Err(match all_keys().contains(&key.as_str()) {
+            let mut built_in = crate::algorithm::BUILT_IN.iter().flat_map(|it| it.declared_keys());
+            let name = kind.name(scenario_kind);
+            return Err(match built_in.any(|other| other.name == key) {
                 true => KeyError::new(key, format!("has no effect on {name} here: remove it")),
                 false => KeyError::unknown(key, &[&own_keys[..], &["algorithm", "name"]].concat()),
             });
         }
-        let mut resolved = Table::new();
-        let method = match choice {
-            Choice::Fixed(index) => Self::Fixed(index),
-            Choice::Learned(algorithm) => {
-                let mut table = defaults;
-                if given.contains_key("guidance_episodes") {
-                    table.remove("guidance_share");
-                    if given.contains_key("guidance_share") {
-                        let reason = "and `guidance_episodes` say the same: give one of them";
-                        return Err(KeyError::new("guidance_share", reason));
-                    }
-                }
-                table.extend(given.clone());
-                let learning = Learning::read(algorithm, &table, kind)?;
-                resolved = learning.table();
-                resolved.retain(|key, _| own_keys.contains(&key.as_str()));
-                if resolved.contains_key("guidance_share") {
-                    resolved.remove("guidance_episodes");
-                }
-                Self::Learned(Box::new(learning))
+        let algorithm = match kind {
+            MethodKind::Fixed(index) => return Ok(Self::Fixed(index)),
+            MethodKind::Learned(algorithm) => algorithm,
+        };
+        let mut table = preset;
+        if given.contains_key("guidance_episodes") {
+            table.remove("guidance_share");
+            if given.contains_key("guidance_share") {
+                let reason = "and `guidance_episodes` say the same: give one of them";
+                return Err(KeyError::new("guidance_share", reason));
+            }
+        }
+        table.extend(given.clone());
+        Ok(Self::Learned(Box::new(Learning::read(algorithm, &table, scenario_kind)?)))
+    }
+
+    /// Returns every key that has an effect on it, with defaults filled in.
+    pub(crate) fn resolved_keys(&self, scenario_kind: &ScenarioKind, env_spec: &EnvSpec) -> Table {
+        let learning = match self {
+            Self::Learned(learning) => learning,
+            Self::Fixed(index) => {
+                let name = scenario_kind.fixed_policies[*index];
+                return [("algorithm".to_string(), name.into())].into();
             }
         };
-        resolved.insert("algorithm".to_string(), name.into());
-        Ok((method, resolved))
+        let own_keys = learning.kind.keys(env_spec);
+        let mut keys = learning.table();
+        keys.retain(|key, _| own_keys.contains(&key.as_str()));
+        if keys.contains_key("guidance_share") {
+            keys.remove("guidance_episodes");
+        }
+        keys.insert("algorithm".to_string(), learning.kind.name.into());
+        keys
     }
 }

@@ -1,6 +1,6 @@
 //! What a file of positions or of tasks holds, free of how it was spelt.
 
-use super::Sort;
+use super::DataKind;
 
 pub type Point = [f64; 2];
 
@@ -112,10 +112,10 @@ impl Positions {
 }
 
 impl Content {
-    pub fn sort(&self) -> Sort {
+    pub fn sort(&self) -> DataKind {
         match self {
-            Self::Positions(_) => Sort::Positions,
-            Self::Tasks(_) => Sort::Tasks,
+            Self::Positions(_) => DataKind::Positions,
+            Self::Tasks(_) => DataKind::Tasks,
         }
     }
 

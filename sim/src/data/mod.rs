@@ -23,13 +23,13 @@ use crate::keys::{Setting, Value};
 
 crate::choices! {
     /// The sorts of data, by the word that begins a dataset's name.
-    pub enum Sort {
+    pub enum DataKind {
         Positions = "positions",
         Tasks = "tasks",
     }
 }
 
-impl Sort {
+impl DataKind {
     /// The number of hexadecimal digits of the hash in a dataset's name.
     pub const DIGITS: usize = 32;
 
@@ -69,7 +69,7 @@ fn registry() -> MutexGuard<'static, BTreeMap<String, Arc<Dataset>>> {
     DATASETS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Keeps the dataset for this process's scenarios, until [`forget_unused`].
+/// Keeps the dataset for this process's scenarios, until [`evict_unused`].
 pub fn register(dataset: Dataset) -> Arc<Dataset> {
     registry().entry(dataset.name.clone()).or_insert_with(|| Arc::new(dataset)).clone()
 }
@@ -80,7 +80,7 @@ pub fn find(name: &str) -> Option<Arc<Dataset>> {
 
 /// Evicts the datasets that nothing else holds, but keeps as many as fit in `spare_rows` rows. A
 /// process that outlives its experiments calls this to bound its memory.
-pub fn forget_unused(mut spare_rows: usize) {
+pub fn evict_unused(mut spare_rows: usize) {
     registry().retain(|_, dataset| {
         if Arc::strong_count(dataset) > 1 {
             return true;

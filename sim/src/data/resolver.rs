@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::timeline::Timeline;
-use super::{DataKey, Point, Positions, Sort, Tasks};
+use super::{DataKey, DataKind, Point, Positions, Tasks};
 use crate::keys::{Count, InertKey, KeyError, Keys, Setting, Table};
 
 const HELD_OUT_SHARE: &str = "held_out_share";
@@ -30,7 +30,7 @@ pub struct ScenarioData {
 #[derive(Clone, Debug, PartialEq)]
 struct DerivedKey {
     key: &'static str,
-    source: Sort,
+    source: DataKind,
 }
 
 impl ScenarioData {
@@ -61,7 +61,7 @@ impl ScenarioData {
 
     pub fn inert_keys(&self) -> Vec<InertKey> {
         let has_no_trace = self.tasks().is_none();
-        InertKey::when(has_no_trace, &[HELD_OUT_SHARE], Sort::Tasks.key(), "without a trace")
+        InertKey::when(has_no_trace, &[HELD_OUT_SHARE], DataKind::Tasks.key(), "without a trace")
     }
 
     /// Joins the trace's users to the positions', by id or else by order.
@@ -75,7 +75,7 @@ impl ScenarioData {
         else {
             return Ok(());
         };
-        let key_error = |reason| KeyError::new(Sort::Tasks.key(), reason);
+        let key_error = |reason| KeyError::new(DataKind::Tasks.key(), reason);
         if user_ids.is_empty() && users.len() != ids.len() {
             return Err(key_error(format!(
                 "has {} users and `positions_file` has {}: give that an `id` column",
@@ -101,20 +101,20 @@ pub struct KeyResolver {
 
 impl KeyResolver {
     pub fn new(table: &Table) -> Result<Self, KeyError> {
-        let read_key = |sort: Sort| {
+        let read_key = |sort: DataKind| {
             let key = table.get(sort.key()).map_or(Ok(DataKey::default()), DataKey::read);
             key.map_err(|reason| KeyError::new(sort.key(), reason))
         };
         let mut data = ScenarioData {
-            positions_file: read_key(Sort::Positions)?,
-            tasks_file: read_key(Sort::Tasks)?,
+            positions_file: read_key(DataKind::Positions)?,
+            tasks_file: read_key(DataKind::Tasks)?,
             ..ScenarioData::default()
         };
         data.match_users()?;
         Ok(Self { table: table.clone(), data })
     }
 
-    pub fn note(&mut self, about: Sort, text: impl std::fmt::Display) {
+    pub fn note(&mut self, about: DataKind, text: impl std::fmt::Display) {
         let file = [&self.data.positions_file, &self.data.tasks_file][about as usize].label();
         self.data.notes.push(format!("{file}: {text}"));
     }
@@ -124,7 +124,7 @@ impl KeyResolver {
         &mut self,
         key: &'static str,
         value: impl Setting,
-        source: Sort,
+        source: DataKind,
     ) -> Result<(), KeyError> {
         let given = self.table.insert(key.to_string(), value.write());
         if given.is_some_and(|given| given != value.write()) {
@@ -140,7 +140,7 @@ impl KeyResolver {
         &mut self,
         key: &'static str,
         available: usize,
-        source: Sort,
+        source: DataKind,
     ) -> Result<(), KeyError> {
         match self.table.get(key).map(Count::read) {
             Some(Ok(Count { most, .. })) if most > available => {
@@ -159,7 +159,7 @@ impl KeyResolver {
 
     pub fn derive_user_count(&mut self, key: &'static str) -> Result<(), KeyError> {
         let has_user_positions = self.data.positions().is_some_and(|file| !file.users.is_empty());
-        let source = if has_user_positions { Sort::Positions } else { Sort::Tasks };
+        let source = if has_user_positions { DataKind::Positions } else { DataKind::Tasks };
         self.data.population.map_or(Ok(()), |users| self.derive_count(key, users, source))
     }
 
@@ -184,11 +184,11 @@ impl KeyResolver {
         let access_points = positions.access_points.len();
         let servers = positions.servers.len();
         let summary = format!("users: {users}, access points: {access_points}, servers: {servers}");
-        self.note(Sort::Positions, format!("{summary}, in a square of {side_m:.0} m"));
+        self.note(DataKind::Positions, format!("{summary}, in a square of {side_m:.0} m"));
         if !keeps_centre {
             self.data.shift_m = middle_m.map(|middle| middle - centre * side_m);
         }
-        if given_m.is_none() { self.derive("area_m", side_m, Sort::Positions) } else { Ok(()) }
+        if given_m.is_none() { self.derive("area_m", side_m, DataKind::Positions) } else { Ok(()) }
     }
 
     /// Reads and checks the keys with `resolve`. An error in a derived key is reported against the
@@ -199,7 +199,7 @@ impl KeyResolver {
                 Some(DerivedKey { key, source }) => {
                     KeyError::new(source.key(), format!("sets `{key}`, which {}", error.reason))
                 }
-                None => error.related_to(&[Sort::Positions.key(), Sort::Tasks.key()]),
+                None => error.related_to(&[DataKind::Positions.key(), DataKind::Tasks.key()]),
             }
         })
     }
@@ -209,7 +209,7 @@ impl KeyResolver {
         if let Some(tasks) = self.data.tasks() {
             let (timeline, note) = Timeline::new(tasks, slots as u64, slot_s, held_out_share);
             self.data.timeline = timeline;
-            self.note(Sort::Tasks, note);
+            self.note(DataKind::Tasks, note);
         }
         self.data
     }

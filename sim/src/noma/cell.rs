@@ -20,7 +20,7 @@ use crate::{Base, Ending, Environment, Outcome, ScenarioKind, Stance, TraceRecor
 pub struct Cell {
     pub model: Arc<Model>,
     pub world: World,
-    stance: Stance,
+    reward_stance: Stance,
     totals: EpisodeTotals,
     // The rest are scratch buffers, kept so that a slot allocates nothing.
     pub(super) calculator: CostCalculator,
@@ -30,11 +30,11 @@ pub struct Cell {
 }
 
 impl Cell {
-    pub(super) fn new(model: Arc<Model>, stance: Stance) -> Self {
+    pub(super) fn new(model: Arc<Model>, reward_stance: Stance) -> Self {
         Self {
             model,
             world: World::empty(),
-            stance,
+            reward_stance,
             totals: EpisodeTotals::default(),
             calculator: CostCalculator::default(),
             savings: Vec::new(),
@@ -110,6 +110,10 @@ impl Environment for Cell {
         self.model.sight.observe(&self.model, &self.world, view);
     }
 
+    fn action_masks(&self, masks: &mut [bool]) {
+        self.world.outages.write_action_masks(masks, 1 + self.model.keys.servers);
+    }
+
     fn step(
         &mut self,
         actions: &[f32],
@@ -120,7 +124,7 @@ impl Environment for Cell {
         if let Some(record) = &mut trace {
             self.trace(actions, record);
         }
-        let is_independent = self.stance == Stance::Independent;
+        let is_independent = self.reward_stance == Stance::Independent;
         if is_independent {
             rewards.fill(0.0);
         }

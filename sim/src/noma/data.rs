@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::keys::NomaKeys;
 use super::world::Device;
-use crate::data::{Arrival, KeyResolver, Playback, Point, Positions, Sort, UserSample};
+use crate::data::{Arrival, DataKind, KeyResolver, Playback, Point, Positions, UserSample};
 use crate::keys::KeyError;
 use crate::mobility::distance_m;
 
@@ -28,21 +28,26 @@ impl NomaKeys {
             None => {}
             Some((0, 0)) => {
                 let note = format!("servers stand as usual, about the centre ({x:.1}, {y:.1})");
-                resolver.note(Sort::Positions, note);
+                resolver.note(DataKind::Positions, note);
             }
-            Some((count, 0) | (0, count)) => resolver.derive("servers", count, Sort::Positions)?,
+            Some((count, 0) | (0, count)) => {
+                resolver.derive("servers", count, DataKind::Positions)?
+            }
             Some((_, count)) => {
-                resolver
-                    .note(Sort::Positions, "a cell has no access points, so those are left out");
-                resolver.derive("servers", count, Sort::Positions)?;
+                resolver.note(
+                    DataKind::Positions,
+                    "a cell has no access points, so those are left out",
+                );
+                resolver.derive("servers", count, DataKind::Positions)?;
             }
         }
         let Some(ranges) = resolver.data.tasks().map(|tasks| tasks.ranges) else { return Ok(()) };
-        resolver.derive("arrival_probability", 0.0, Sort::Tasks)?;
-        resolver.derive("task_size_mb", ranges.size_mb, Sort::Tasks)?;
-        resolver.derive("task_mean_size_mb", ranges.size_mb[0], Sort::Tasks)?;
-        (ranges.gcycles_per_mb.into_iter())
-            .try_for_each(|range| resolver.derive("intensity_gcycles_per_mb", range, Sort::Tasks))
+        resolver.derive("arrival_probability", 0.0, DataKind::Tasks)?;
+        resolver.derive("task_size_mb", ranges.size_mb, DataKind::Tasks)?;
+        resolver.derive("task_mean_size_mb", ranges.size_mb[0], DataKind::Tasks)?;
+        (ranges.gcycles_per_mb.into_iter()).try_for_each(|range| {
+            resolver.derive("intensity_gcycles_per_mb", range, DataKind::Tasks)
+        })
     }
 
     /// The servers' positions, if a file gives them.

@@ -1,6 +1,6 @@
 //! The cell's keys. Their bounds keep every metric finite, and every reward finite as an `f32`.
 
-use crate::data::{DataKey, KeyResolver, ScenarioData, Sort};
+use crate::data::{DataKey, DataKind, KeyResolver, ScenarioData};
 use crate::keys::{
     Count, InertKey, KeyError, Keys, Table, any, count_within, range_within, within,
 };
@@ -131,10 +131,12 @@ keys! {
         outage_share: f64 = 0.0, within(0.0, 1.0);
         /// Mean length of an outage.
         outage_slots: f64 = 5.0, within(1.0, 1e6);
+        /// Whether a categorical action is barred from choosing a server that is down.
+        mask_outages: bool = false, any, added;
         /// A CSV file that places devices and servers.
-        positions_file: DataKey = DataKey::default(), Sort::Positions.only();
+        positions_file: DataKey = DataKey::default(), DataKind::Positions.only();
         /// A CSV file of task arrivals and sizes, which episodes are cut from.
-        tasks_file: DataKey = DataKey::default(), Sort::Tasks.only();
+        tasks_file: DataKey = DataKey::default(), DataKind::Tasks.only();
         /// Share of `tasks_file`, at its end, that is evaluated on and not trained on.
         held_out_share: f64 = 0.2, within(0.0, 0.9);
     }
@@ -161,7 +163,7 @@ impl NomaKeys {
         Ok(OVERRIDABLE_KEYS.into_iter().filter(differs).collect())
     }
 
-    pub(super) fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
+    pub(super) fn inert_keys(&self, reward_stance: Stance) -> Vec<InertKey> {
         [
             InertKey::when(
                 self.receiver == Receiver::CoChannel,
@@ -170,14 +172,19 @@ impl NomaKeys {
                 "with a co-channel receiver, which cancels nothing",
             ),
             InertKey::when(
-                self.objective == Objective::Latency && stance == Stance::Cooperative,
+                self.objective == Objective::Latency && reward_stance == Stance::Cooperative,
                 &["marginal_delay_in_reward"],
                 "objective",
                 "on the team's reward under the latency objective",
             ),
             self.outage_model().inert_keys(),
+            InertKey::when(
+                self.offload_head != OffloadHead::Categorical,
+                &["mask_outages"],
+                "offload_head",
+                "with a Gaussian offloading head, which has no choice to mask",
+            ),
             self.data.inert_keys(),
-            CriticState::inert_keys(stance),
         ]
         .concat()
     }
@@ -195,6 +202,11 @@ impl NomaKeys {
         keys.check_devices()?;
         keys.check_server_load()?;
         Ok(keys)
+    }
+
+    /// Whether `mask_outages` can have an effect, which takes outages and a choice of server.
+    pub(super) fn can_mask_outages(&self) -> bool {
+        self.outage_share > 0.0 && self.offload_head == OffloadHead::Categorical
     }
 
     pub(crate) fn outage_model(&self) -> OutageModel {

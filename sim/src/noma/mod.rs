@@ -34,7 +34,7 @@ pub use self::world::{Active, Device, Task, World};
 use crate::keys::{InertKey, Keys, Table};
 use crate::legend::Legend;
 use crate::picture::Breakdown;
-use crate::{Environment, Scenario, ScenarioKind, Shapes, Stance};
+use crate::{AgentGroup, EnvSpec, Environment, Scenario, ScenarioKind, Stance, Stances};
 
 pub static KIND: ScenarioKind = ScenarioKind {
     name: "noma",
@@ -59,6 +59,10 @@ impl Scenario for Noma {
     fn keys(&self) -> Table {
         let mut keys = self.model.keys.data.resolved(self.model.keys.table());
         keys.retain(|key, _| !self.overruled.contains(&key.as_str()));
+        // Presets set this key for every run, and one that it cannot affect must keep its id.
+        if !self.model.keys.can_mask_outages() {
+            keys.remove("mask_outages");
+        }
         keys
     }
 
@@ -74,6 +78,10 @@ impl Scenario for Noma {
         self.model.keys.inert_keys(stance)
     }
 
+    fn state_keys(&self) -> &[&'static str] {
+        &["critic_state"]
+    }
+
     fn design_keys(&self) -> Vec<&'static str> {
         vec![
             "observation",
@@ -86,6 +94,7 @@ impl Scenario for Noma {
             "receiver",
             "sic_residual",
             "edge_scheduler",
+            "mask_outages",
         ]
     }
 
@@ -93,15 +102,16 @@ impl Scenario for Noma {
         Some(self.main_figures().map_or(KIND.main_figures[0], |metrics| metrics[0]))
     }
 
-    fn shapes(&self, _: Stance) -> Shapes {
+    fn env_spec(&self, _: Stance) -> EnvSpec {
         let Model { keys, sight, .. } = &*self.model;
-        Shapes {
+        let devices = AgentGroup {
+            name: AgentGroup::ONLY_NAME.to_string(),
             agents: keys.devices.most,
-            slots: keys.slots,
             observation: sight.inputs.len(),
-            state: sight.state_width(keys),
             heads: action::heads(keys),
-        }
+            is_masked: keys.mask_outages && keys.can_mask_outages(),
+        };
+        EnvSpec { groups: vec![devices], state: sight.state_width(keys), slots: keys.slots }
     }
 
     fn legend(&self, _: Stance) -> Legend {
@@ -123,5 +133,10 @@ impl Scenario for Noma {
 
     fn environment(&self, _: u64, stance: Stance) -> Box<dyn Environment> {
         Box::new(Cell::new(self.model.clone(), stance))
+    }
+
+    /// Devices observe the same under either stance.
+    fn mixed_environment(&self, run_seed: u64, stances: Stances) -> Box<dyn Environment> {
+        self.environment(run_seed, stances.reward)
     }
 }

@@ -1,9 +1,9 @@
 //! The network on the user's own positions and tasks. It has no queues, so the tasks that a user
 //! gets in one slot count as one, and a user that gets none is idle.
 
-use super::keys::{MOST_CPUS, UcmecKeys};
+use super::keys::{MAX_CPUS, UcmecKeys};
 use super::world::{BITS_PER_KB, Task};
-use crate::data::{Arrival, KeyResolver, Sort, TaskRanges};
+use crate::data::{Arrival, DataKind, KeyResolver, TaskRanges};
 use crate::keys::{KeyError, Setting};
 
 const KB_PER_MB: f64 = 1e3;
@@ -22,22 +22,22 @@ impl UcmecKeys {
             let access_points = positions.access_points.len();
             let servers = positions.servers.len();
             if access_points > 0 {
-                resolver.derive_count("access_points", access_points, Sort::Positions)?;
+                resolver.derive_count("access_points", access_points, DataKind::Positions)?;
             }
-            if servers > MOST_CPUS {
-                let reason = format!("has {servers} servers, and the limit is {MOST_CPUS}");
-                return Err(KeyError::new(Sort::Positions.key(), reason));
+            if servers > MAX_CPUS {
+                let reason = format!("has {servers} servers, and the limit is {MAX_CPUS}");
+                return Err(KeyError::new(DataKind::Positions.key(), reason));
             }
             // The default positions stand in until `apply_data` replaces them.
             let given = resolver.table.get(CPU_POSITIONS);
             if servers > 0 || given.is_none_or(|given| *given == defaults.cpu_positions_m.write()) {
-                resolver.derive(CPU_POSITIONS, defaults.cpu_positions_m, Sort::Positions)?;
+                resolver.derive(CPU_POSITIONS, defaults.cpu_positions_m, DataKind::Positions)?;
             }
         }
         let Some(ranges) = resolver.data.tasks().map(|tasks| tasks.ranges) else { return Ok(()) };
-        resolver.derive("task_size_kb", size_range_kb(ranges), Sort::Tasks)?;
+        resolver.derive("task_size_kb", size_range_kb(ranges), DataKind::Tasks)?;
         cycles_per_bit_range(ranges)
-            .map_or(Ok(()), |range| resolver.derive("cycles_per_bit", range, Sort::Tasks))
+            .map_or(Ok(()), |range| resolver.derive("cycles_per_bit", range, DataKind::Tasks))
     }
 
     /// Sets the values that follow from the data and the other keys together.

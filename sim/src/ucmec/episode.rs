@@ -16,7 +16,7 @@ use crate::{Base, Ending, Environment, Outcome, ScenarioKind, Stance, TraceRecor
 #[derive(Debug)]
 pub struct Episode {
     pub world: World,
-    stance: Stance,
+    reward_stance: Stance,
     previous_step: PreviousStep,
     totals: EpisodeTotals,
     // The rest are scratch buffers, kept so that a slot allocates nothing.
@@ -28,9 +28,9 @@ pub struct Episode {
 }
 
 impl Episode {
-    pub(super) fn new(world: World, stance: Stance) -> Self {
+    pub(super) fn new(world: World, reward_stance: Stance) -> Self {
         Self {
-            stance,
+            reward_stance,
             previous_step: PreviousStep::new(&world.keys),
             totals: EpisodeTotals::default(),
             calculator: DelayCalculator::new(&world.keys),
@@ -57,6 +57,12 @@ impl Environment for Episode {
         self.previous_step.observe(&self.world, view);
     }
 
+    fn action_masks(&self, masks: &mut [bool]) {
+        let keys = &*self.world.keys;
+        let width = 1 + keys.cpus() + keys.power_levels.len();
+        self.world.outages.write_action_masks(masks, width);
+    }
+
     fn step(
         &mut self,
         actions: &[f32],
@@ -65,7 +71,7 @@ impl Environment for Episode {
     ) -> Option<Ending> {
         let keys = &*self.world.keys;
         let total_delay_s = self.calculator.total_delay(&self.world, actions);
-        match self.stance {
+        match self.reward_stance {
             Stance::Cooperative => rewards.fill(team_reward(keys, total_delay_s) as f32),
             Stance::Independent => {
                 for (reward, delay) in rewards.iter_mut().zip(&self.calculator.delays) {

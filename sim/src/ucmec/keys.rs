@@ -1,14 +1,14 @@
 //! The network's keys. Their bounds keep every metric finite.
 
-use crate::data::{DataKey, KeyResolver, ScenarioData, Sort};
+use crate::data::{DataKey, DataKind, KeyResolver, ScenarioData};
 use crate::keys::{InertKey, KeyError, Keys, Table, any, each, range_within, within};
 use crate::limits::check_decision_count;
 use crate::observation::{CriticState, Observation};
 use crate::outage::OutageModel;
-use crate::{Stance, choices, keys};
+use crate::{choices, keys};
 
 /// The CPUs that an access point links to are the bits of one word.
-pub const MOST_CPUS: usize = u64::BITS as usize;
+pub const MAX_CPUS: usize = u64::BITS as usize;
 
 choices! {
     pub enum Access {
@@ -43,7 +43,7 @@ keys! {
         access_points: usize = 50, within(1, 10_000);
         /// Where the edge CPUs stand, as [x, y] from a corner of the square.
         cpu_positions_m: Vec<[f64; 2]> = vec![[300.0, 300.0], [600.0, 300.0], [450.0, 600.0]],
-            each(MOST_CPUS, point);
+            each(MAX_CPUS, point);
         /// Side of the square that holds the users and access points.
         area_m: f64 = 900.0, within(1.0, 1e6);
         /// Antennas of an access point.
@@ -124,10 +124,12 @@ keys! {
         outage_share: f64 = 0.0, within(0.0, 1.0);
         /// Mean length of an outage.
         outage_slots: f64 = 5.0, within(1.0, 1e6);
+        /// Whether a user is barred from choosing an edge CPU that is down.
+        mask_outages: bool = false, any, added;
         /// A CSV file that places users, access points and edge CPUs.
-        positions_file: DataKey = DataKey::default(), Sort::Positions.only();
+        positions_file: DataKey = DataKey::default(), DataKind::Positions.only();
         /// A CSV file of task arrivals and sizes, which episodes are cut from.
-        tasks_file: DataKey = DataKey::default(), Sort::Tasks.only();
+        tasks_file: DataKey = DataKey::default(), DataKind::Tasks.only();
         /// Share of `tasks_file`, at its end, that is evaluated on and not trained on.
         held_out_share: f64 = 0.2, within(0.0, 0.9);
     }
@@ -145,7 +147,7 @@ impl UcmecKeys {
         Ok(keys)
     }
 
-    pub(super) fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
+    pub(super) fn inert_keys(&self) -> Vec<InertKey> {
         const MMWAVE_KEYS: &[&str] = &[
             "fronthaul_bandwidth_mhz",
             "fronthaul_power_w",
@@ -178,7 +180,6 @@ impl UcmecKeys {
             ),
             self.outage_model().inert_keys(),
             self.data.inert_keys(),
-            CriticState::inert_keys(stance),
         ]
         .concat()
     }
@@ -206,6 +207,11 @@ impl UcmecKeys {
         }
         keys.outage_model().check()?;
         Ok(keys)
+    }
+
+    /// Whether `mask_outages` can have an effect.
+    pub(super) fn can_mask_outages(&self) -> bool {
+        self.outage_share > 0.0
     }
 
     pub(crate) fn outage_model(&self) -> OutageModel {

@@ -30,7 +30,8 @@ pub use self::world::{Task, World};
 use crate::keys::{InertKey, Keys, Table};
 use crate::legend::{Decoding, Legend, Output};
 use crate::picture::Breakdown;
-use crate::{Condition, Distribution, Environment, Head, Scenario, ScenarioKind, Shapes, Stance};
+use crate::{AgentGroup, Condition, Distribution, EnvSpec, Environment, Head};
+use crate::{Scenario, ScenarioKind, Stance, Stances};
 
 /// The size of a user's action: where to compute, and the power level.
 const ACTION_SIZE: usize = 2;
@@ -74,43 +75,60 @@ impl Ucmec {
 
 impl Scenario for Ucmec {
     fn keys(&self) -> Table {
-        self.keys.data.resolved(self.keys.table())
+        let mut keys = self.keys.data.resolved(self.keys.table());
+        // Presets set this key for every run, and one that it cannot affect must keep its id.
+        if !self.keys.can_mask_outages() {
+            keys.remove("mask_outages");
+        }
+        keys
     }
 
     fn notes(&self) -> &[String] {
         &self.keys.data.notes
     }
 
-    fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
-        self.keys.inert_keys(stance)
+    fn inert_keys(&self, _: Stance) -> Vec<InertKey> {
+        self.keys.inert_keys()
+    }
+
+    fn state_keys(&self) -> &[&'static str] {
+        &["critic_state"]
     }
 
     fn design_keys(&self) -> Vec<&'static str> {
-        vec!["observation", "critic_state", "cluster_size", "access", "fronthaul", "power_levels"]
+        vec![
+            "observation",
+            "critic_state",
+            "cluster_size",
+            "access",
+            "fronthaul",
+            "power_levels",
+            "mask_outages",
+        ]
     }
 
     fn minimised_figure(&self) -> Option<&'static str> {
         Some(KIND.main_figures[0])
     }
 
-    fn shapes(&self, stance: Stance) -> Shapes {
+    fn env_spec(&self, stance: Stance) -> EnvSpec {
         let keys = &*self.keys;
         let head = |choices, used_when| Head {
             distribution: Distribution::Categorical { choices },
             used_when,
         };
         let offloading = Condition { column: 0, is_zero: false };
-
-        Shapes {
+        let users = AgentGroup {
+            name: AgentGroup::ONLY_NAME.to_string(),
             agents: keys.users,
-            slots: keys.slots,
             observation: observation::observation_width(keys, stance),
-            state: observation::state_width(keys),
             heads: vec![
                 head(1 + keys.cpus(), None),
                 head(keys.power_levels.len(), Some(offloading)),
             ],
-        }
+            is_masked: keys.mask_outages && keys.can_mask_outages(),
+        };
+        EnvSpec { groups: vec![users], state: observation::state_width(keys), slots: keys.slots }
     }
 
     fn legend(&self, stance: Stance) -> Legend {
@@ -130,6 +148,12 @@ impl Scenario for Ucmec {
     fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment> {
         let network = self.network(self.keys.layout_seed.unwrap_or(run_seed));
         Box::new(Episode::new(World::new(self.keys.clone(), network), stance))
+    }
+
+    /// The observation's stance needs no passing on: it sets the width of a row in
+    /// [`Self::env_spec`], and the environment fills rows of either width.
+    fn mixed_environment(&self, run_seed: u64, stances: Stances) -> Box<dyn Environment> {
+        self.environment(run_seed, stances.reward)
     }
 }
 

@@ -162,6 +162,8 @@ impl PreviousStep {
         }
     }
 
+    /// The width of the view's rows says whether users also see the others, so one environment
+    /// serves the observations of either stance.
     pub fn observe(&self, world: &World, view: View<'_>) {
         let keys = &*world.keys;
         let one_hot = one_hot_width(keys);

@@ -12,7 +12,7 @@ use crate::{Ending, Environment, Master, Stance, TraceRecord, View};
 pub struct VariantEnvironment<V: Variant> {
     variant: Arc<V>,
     base: V::Base,
-    stance: Stance,
+    reward_stance: Stance,
     /// The sum of the variant's team rewards so far.
     episode_return: f64,
     /// The variant's own metrics so far.
@@ -24,11 +24,11 @@ pub struct VariantEnvironment<V: Variant> {
 }
 
 impl<V: Variant> VariantEnvironment<V> {
-    pub fn new(variant: Arc<V>, base: V::Base, stance: Stance) -> Self {
+    pub fn new(variant: Arc<V>, base: V::Base, reward_stance: Stance) -> Self {
         Self {
             variant,
             base,
-            stance,
+            reward_stance,
             episode_return: 0.0,
             metrics: Vec::new(),
             outcomes: Vec::new(),
@@ -82,6 +82,10 @@ impl<V: Variant> Environment for VariantEnvironment<V> {
         mean_pool(observations.chunks_exact(width).map(|row| &row[base_width..]), means);
     }
 
+    fn action_masks(&self, masks: &mut [bool]) {
+        self.base.action_masks(masks);
+    }
+
     fn step(
         &mut self,
         actions: &[f32],
@@ -91,9 +95,10 @@ impl<V: Variant> Environment for VariantEnvironment<V> {
         let team_reward = self.team_reward(actions);
         self.variant.measure(&self.base, &self.outcomes, &mut self.metrics);
         self.agent_rewards.clear();
-        let shared_reward = if self.stance == Stance::Cooperative { team_reward } else { 0.0 };
+        let shared_reward =
+            if self.reward_stance == Stance::Cooperative { team_reward } else { 0.0 };
         self.agent_rewards.resize(rewards.len(), shared_reward);
-        if self.stance == Stance::Independent {
+        if self.reward_stance == Stance::Independent {
             for outcome in &self.outcomes {
                 self.agent_rewards[outcome.agent] =
                     self.variant.reward(&self.base, std::slice::from_ref(outcome));

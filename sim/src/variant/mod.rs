@@ -11,7 +11,7 @@ use crate::keys::{InertKey, KeyError, Keys, Table};
 use crate::legend::{Curve, Input, Legend};
 use crate::picture::Breakdown;
 use crate::random::Rng;
-use crate::{Environment, Master, Scenario, ScenarioKind, Shapes, Stance};
+use crate::{EnvSpec, Environment, Master, Scenario, ScenarioKind, Stance, Stances};
 
 /// What a joint action would bring one active agent in this slot.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,7 +25,8 @@ pub struct Outcome {
     pub energy_j: f64,
 }
 
-/// An environment that a [`Variant`] can build on.
+/// An environment that a [`Variant`] can build on. Its agents are one group, and its scenario's
+/// [`Scenario::mixed_environment`] makes this very type for any stances.
 pub trait Base: Environment + Master {
     const KIND: &'static ScenarioKind;
 
@@ -123,16 +124,22 @@ impl<V: Variant> Scenario for VariantScenario<V> {
     }
 
     /// The critic sees the mean of each added observation.
-    fn shapes(&self, stance: Stance) -> Shapes {
-        let shapes = self.base.shapes(stance);
+    fn env_spec(&self, stance: Stance) -> EnvSpec {
+        let mut env_spec = self.base.env_spec(stance);
         let added = V::OBSERVATIONS.len();
-        Shapes { observation: shapes.observation + added, state: shapes.state + added, ..shapes }
+        env_spec.groups[0].observation += added;
+        env_spec.state += added;
+        env_spec
     }
 
     fn environment(&self, run_seed: u64, stance: Stance) -> Box<dyn Environment> {
-        let base: Box<dyn Any> = self.base.environment(run_seed, stance);
-        let base = base.downcast().expect("a base's kind makes that base");
-        Box::new(VariantEnvironment::new(self.variant.clone(), *base, stance))
+        self.mixed_environment(run_seed, stance.into())
+    }
+
+    fn mixed_environment(&self, run_seed: u64, stances: Stances) -> Box<dyn Environment> {
+        let base: Box<dyn Any> = self.base.mixed_environment(run_seed, stances);
+        let base = base.downcast().expect("a base's kind makes that base, for any stances");
+        Box::new(VariantEnvironment::new(self.variant.clone(), *base, stances.reward))
     }
 
     fn legend(&self, stance: Stance) -> Legend {
@@ -156,6 +163,10 @@ impl<V: Variant> Scenario for VariantScenario<V> {
 
     fn inert_keys(&self, stance: Stance) -> Vec<InertKey> {
         self.base.inert_keys(stance)
+    }
+
+    fn state_keys(&self) -> &[&'static str] {
+        self.base.state_keys()
     }
 
     /// A variant only looks at its base, so its own keys change no draw.

@@ -85,7 +85,7 @@ proptest! {
         let mut unguided = Player::new(kind, &keys);
         let mut history: Vec<Vec<f32>> = Vec::new();
         guided.reset(seed);
-        for _ in 0..guided.shapes.slots {
+        for _ in 0..guided.env_spec.slots {
             guided.act(policy);
             // The unguided player replays the episode so far, and then plays the policy's own
             // action.

@@ -3,6 +3,9 @@
 
 mod contract;
 mod extensions;
+mod masks;
 mod noma;
 mod player;
+mod stances;
 mod ucmec;
+mod variant;

@@ -156,7 +156,7 @@ proptest! {
                     prop_assert_eq!(&a.trace[field], &b.trace[field]);
                 }
             }
-            for device in 0..player.shapes.agents {
+            for device in 0..player.env_spec.agents() {
                 let a = task_history(&first, device);
                 let b = task_history(&other, device);
                 prop_assert_eq!(a.arrivals, b.arrivals);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use brink_sim::keys::{KeyError, Table};
 use brink_sim::random::Rng;
-use brink_sim::{Environment, Scenario, ScenarioKind, Shapes, Stance, TraceRecord, View};
+use brink_sim::{EnvSpec, Environment, Scenario, ScenarioKind, Stance, Stances, TraceRecord, View};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -59,7 +59,7 @@ pub struct Observed {
 
 pub struct Player {
     pub kind: &'static ScenarioKind,
-    pub shapes: Shapes,
+    pub env_spec: EnvSpec,
     pub environment: Box<dyn Environment>,
     pub actions: Vec<f32>,
     rng: Rng,
@@ -72,14 +72,32 @@ impl Player {
 
     pub fn with(kind: &'static ScenarioKind, keys: &Value, run_seed: u64, stance: Stance) -> Self {
         let scenario = build(kind, keys).unwrap();
-        let shapes = scenario.shapes(stance);
-        let environment = scenario.environment(run_seed, stance);
-        let actions = vec![f32::NAN; shapes.agents * shapes.action()];
-        Self { kind, shapes, environment, actions, rng: Rng::new(&[]) }
+        Self::of(kind, scenario.env_spec(stance), scenario.environment(run_seed, stance))
+    }
+
+    pub fn mixed(
+        kind: &'static ScenarioKind,
+        keys: &Value,
+        run_seed: u64,
+        stances: Stances,
+    ) -> Self {
+        let scenario = build(kind, keys).unwrap();
+        let env_spec = scenario.env_spec(stances.observation);
+        Self::of(kind, env_spec, scenario.mixed_environment(run_seed, stances))
+    }
+
+    fn of(
+        kind: &'static ScenarioKind,
+        env_spec: EnvSpec,
+        environment: Box<dyn Environment>,
+    ) -> Self {
+        env_spec.check().unwrap();
+        let actions = vec![f32::NAN; env_spec.agents() * env_spec.action()];
+        Self { kind, env_spec, environment, actions, rng: Rng::new(&[]) }
     }
 
     pub fn reset(&mut self, seed: u64) {
-        assert_eq!(self.environment.reset(seed), self.shapes.agents);
+        assert_eq!(self.environment.reset(seed), self.env_spec.agents());
         self.rng = Rng::new(&[seed, u64::MAX]);
     }
 
@@ -90,9 +108,9 @@ impl Player {
 
     /// The buffers start as NaN, so that an element left unwritten shows.
     pub fn observe(&self) -> Observed {
-        let Shapes { agents, observation, state, .. } = self.shapes;
-        let mut observations = vec![f32::NAN; agents * observation];
-        let mut state = vec![f32::NAN; state];
+        let agents = self.env_spec.agents();
+        let mut observations = vec![f32::NAN; agents * self.env_spec.observation()];
+        let mut state = vec![f32::NAN; self.env_spec.state];
         let active = &mut vec![false; agents];
         self.environment.observe(View {
             observations: &mut observations,
@@ -102,10 +120,16 @@ impl Player {
         Observed { observations, state }
     }
 
+    pub fn action_masks(&self) -> Vec<bool> {
+        let mut masks = vec![true; self.env_spec.agents() * self.env_spec.mask()];
+        self.environment.action_masks(&mut masks);
+        masks
+    }
+
     /// Plays `actions` for one slot.
     pub fn step(&mut self) -> Slot {
         let Observed { observations, state } = self.observe();
-        let mut rewards = vec![f32::NAN; self.shapes.agents];
+        let mut rewards = vec![f32::NAN; self.env_spec.agents()];
         let mut trace = TraceRecord::new();
         let ending = self.environment.step(&self.actions, &mut rewards, Some(&mut trace));
         Slot { observations, state, rewards, trace, ended: ending.is_some() }
@@ -113,7 +137,7 @@ impl Player {
 
     pub fn episode(&mut self, policy: &str, seed: u64) -> Vec<Slot> {
         self.reset(seed);
-        let slots = self.shapes.slots;
+        let slots = self.env_spec.slots;
         let play = |number| {
             self.act(policy);
             let slot = self.step();
@@ -137,10 +161,10 @@ impl Player {
         tolerance: f64,
     ) {
         let mut sums = vec![0.0; expected.len()];
-        let mut rewards = vec![0.0; self.shapes.agents];
+        let mut rewards = vec![0.0; self.env_spec.agents()];
         for seed in 0..episodes {
             self.reset(seed.into());
-            for _ in 0..self.shapes.slots {
+            for _ in 0..self.env_spec.slots {
                 self.act(policy);
                 self.environment.step(&self.actions, &mut rewards, None);
             }

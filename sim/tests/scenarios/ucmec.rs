@@ -86,9 +86,9 @@ proptest! {
         player.act("search");
         let found = player.actions.clone();
         let reward = player.step().rewards[0];
-        let choices = player.shapes.heads[0].distribution.output_width();
-        let levels = player.shapes.heads[1].distribution.output_width();
-        for user in 0..player.shapes.agents {
+        let choices = player.env_spec.groups[0].heads[0].distribution.output_width();
+        let levels = player.env_spec.groups[0].heads[1].distribution.output_width();
+        for user in 0..player.env_spec.agents() {
             for option in 0..choices * levels {
                 player.reset(seed);
                 player.actions.clone_from(&found);
@@ -214,7 +214,7 @@ fn users_see_their_task_and_the_last_slot() {
 
 #[test]
 fn the_level_counts_only_when_offloading() {
-    let heads = Player::new(&KIND, &json!({})).shapes.heads;
+    let heads = Player::new(&KIND, &json!({})).env_spec.groups.remove(0).heads;
     assert!(heads[0].is_used(&[0.0, 3.0]) && heads[1].is_used(&[2.0, 0.0]));
     assert!(!heads[1].is_used(&[0.0, 3.0]));
 }

@@ -21,7 +21,7 @@ use proxy::{Proxy, Target};
 
 pub const PASSWORD: &str = "password-of-redis";
 pub const EPISODES: u64 = 2400;
-const CRAWL: Duration = Duration::from_millis(50);
+const ACTORS_DELAY: Duration = Duration::from_millis(50);
 
 /// Two learned runs and a fixed policy, all small.
 pub fn experiment(name: &str, lag: u64) -> String {
@@ -36,7 +36,7 @@ pub fn experiment(name: &str, lag: u64) -> String {
     )
 }
 
-/// The rows of a `results.csv`, less the time and the path: `weights_sha256` and every figure.
+/// The rows of a `results.csv`, less the time and the path: `weights_sha256` and every metric.
 pub type Results = Vec<BTreeMap<String, String>>;
 
 pub fn results(table: &[u8]) -> Results {
@@ -103,7 +103,7 @@ impl Rig {
         let folder = TempDir::new().unwrap();
         let proxy = || Proxy::to(Target::Unix(folder.path().join("redis.sock")));
         let (redis, to_redis, actors_to_redis) = (start_redis(folder.path()), proxy(), proxy());
-        actors_to_redis.change(|rules| rules.delay = CRAWL);
+        actors_to_redis.change(|rules| rules.delay = ACTORS_DELAY);
         Self {
             redis,
             to_redis,
@@ -239,14 +239,14 @@ impl Rig {
         self.await_progress_of(|_| true)
     }
 
-    pub fn set_crawling(&self, is_crawling: bool) {
-        self.actors_to_redis.change(|rules| rules.delay = CRAWL * u32::from(is_crawling));
+    pub fn set_throttled(&self, is_crawling: bool) {
+        self.actors_to_redis.change(|rules| rules.delay = ACTORS_DELAY * u32::from(is_crawling));
     }
 
     /// Lets the experiment run to its end, which must be that of `brink train`.
     #[track_caller]
     pub fn finish(&self) {
-        self.set_crawling(false);
+        self.set_throttled(false);
         wait_until("the experiment to finish", || {
             let status = self.experiment_status();
             assert!(status["failed"].as_u64().unwrap_or(0) == 0, "{status}");

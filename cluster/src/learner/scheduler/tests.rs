@@ -25,7 +25,7 @@ fn deliver(
     task: &RolloutTask,
     now: Instant,
 ) -> usize {
-    let episode = |index| Episode { index, figures: vec![actor_id as f64], trajectory: None };
+    let episode = |index| Episode { index, metrics: vec![actor_id as f64], trajectory: None };
     scheduler.deliver(actor_id, task, task.episodes.clone().map(episode).collect(), now)
 }
 
@@ -52,7 +52,7 @@ fn late_work_goes_to_another_actor_and_the_first_answer_counts() {
     assert_eq!(deliver(&mut scheduler, slow, &stuck, later), 0);
     let episodes = result_receiver.try_recv().unwrap().unwrap();
     let players: Vec<_> =
-        episodes.iter().map(|episode| (episode.index, episode.figures[0] as u64)).collect();
+        episodes.iter().map(|episode| (episode.index, episode.metrics[0] as u64)).collect();
     assert_eq!(players, [(5, fast), (6, fast)]);
 }
 

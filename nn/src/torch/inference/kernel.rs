@@ -9,11 +9,12 @@ use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
 use libloading::Library;
 use tch::{Device, Kind, Tensor};
 
-use super::source;
+use super::{MIN_ROWS, source};
 use crate::architecture::Architecture;
+use crate::native;
 use crate::native::passes::BLOCK_ROWS;
 use crate::native::product::sums_in_lanes;
-use crate::torch::lock;
+use crate::torch::{Shared, lock};
 
 /// The first that fits in shared memory is used. More rows would read the weights less often, but
 /// leave most of the GPU without a block.
@@ -57,9 +58,15 @@ fn or_fail<T>(result: Result<T, Box<dyn Error>>) -> T {
     result.unwrap_or_else(|error| panic!("the GPU failed to run the policy: {error}"))
 }
 
+/// Numbers that are spread evenly within ±1/16, which keeps most units from saturating.
+fn scattered_numbers(count: usize) -> Vec<f32> {
+    const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
+    (1..=count).map(|index| ((index as f64 * GOLDEN_RATIO).fract() - 0.5) as f32 / 8.0).collect()
+}
+
 impl Kernel {
     /// `None` if a layer is too wide for the GPU's shared memory, or after a warning if the kernel
-    /// cannot be compiled. That costs only time, since the CPU gives the same bits.
+    /// does not compile or fails its trial. That costs only time, since the CPU gives the same bits.
     pub fn for_network(gpu: usize, architecture: &Architecture) -> Option<Arc<Self>> {
         let mut compiled = lock(&COMPILED);
         let is_wanted = |known: &&Compiled| known.gpu == gpu && known.architecture == *architecture;
@@ -78,9 +85,9 @@ impl Kernel {
     fn compile(gpu: usize, architecture: &Architecture) -> Result<Option<Self>, Box<dyn Error>> {
         // This is the GPU's primary context, which libtorch uses too.
         let context = CudaContext::new(gpu)?;
-        let most_bytes = context
+        let max_bytes = context
             .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
-        let fits = |&rows: &usize| source::shared_bytes(architecture, rows) <= most_bytes as usize;
+        let fits = |&rows: &usize| source::shared_bytes(architecture, rows) <= max_bytes as usize;
         let Some(rows_per_block) = ROWS_PER_BLOCK.into_iter().find(fits) else { return Ok(None) };
 
         NVRTC_LOADER.as_ref().map_err(ToString::to_string)?;
@@ -92,17 +99,39 @@ impl Kernel {
             source::shared_bytes(architecture, rows_per_block) as i32,
         )?;
         let architecture = architecture.clone();
-        Ok(Some(Self {
-            context,
-            architecture,
-            function,
-            rows_per_block,
-            idle_lanes: Mutex::default(),
-        }))
+        let idle_lanes = Mutex::default();
+        let kernel = Self { context, architecture, function, rows_per_block, idle_lanes };
+        kernel.compare_with_native()?;
+        Ok(Some(kernel))
+    }
+
+    /// A GPU or a compiler that rounded differently would change the run, so it must not be used.
+    fn compare_with_native(&self) -> Result<(), Box<dyn Error>> {
+        let architecture = &self.architecture;
+        let parameters = scattered_numbers(architecture.parameters());
+        let on_gpu = self.upload(&parameters);
+        let mut lane = self.new_lane()?;
+        // A head with many outputs is summed in one order for few rows and in another for many.
+        for rows in [MIN_ROWS, BLOCK_ROWS] {
+            let inputs = scattered_numbers(rows * architecture.inputs);
+            let mut found = vec![0.0; rows * architecture.width()];
+            let mut wanted = found.clone();
+            self.launch(&mut lane, &on_gpu, &inputs, &mut found)?;
+            native::predict(architecture, &parameters, &inputs, &mut wanted);
+            if found != wanted {
+                return Err("its outputs differ from the CPU's".into());
+            }
+        }
+        Ok(())
     }
 
     pub fn device(&self) -> Device {
         Device::Cuda(self.context.ordinal())
+    }
+
+    /// Waits until the parameters have arrived, so any stream may then read them.
+    pub fn upload(&self, parameters: &[f32]) -> Shared {
+        Shared::new(Tensor::from_slice(parameters).to(self.device()))
     }
 
     /// Waits for the outputs of at most [`BLOCK_ROWS`] rows.

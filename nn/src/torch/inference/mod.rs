@@ -9,7 +9,7 @@ mod source;
 
 use std::sync::{Arc, OnceLock};
 
-use tch::{Device, Tensor};
+use tch::Device;
 
 use super::{Shared, Torch};
 use crate::architecture::Architecture;
@@ -19,12 +19,12 @@ use crate::weights::Weights;
 use kernel::Kernel;
 
 /// A core is done with fewer multiply-adds than this before a GPU has answered.
-const LEAST_MULTIPLY_ADDS: usize = 1 << 22;
+const MIN_MULTIPLY_ADDS: usize = 1 << 22;
 /// The kernel takes about as long for one row as for sixteen.
-const LEAST_ROWS: usize = 8;
+const MIN_ROWS: usize = 8;
 
 fn pays(architecture: &Architecture, rows: usize) -> bool {
-    rows >= LEAST_ROWS && rows * architecture.parameters() >= LEAST_MULTIPLY_ADDS
+    rows >= MIN_ROWS && rows * architecture.parameters() >= MIN_MULTIPLY_ADDS
 }
 
 impl Torch {
@@ -57,31 +57,12 @@ impl GpuWeights {
         let blocks = inputs.chunks(BLOCK_ROWS * architecture.inputs);
         for (inputs, outputs) in blocks.zip(outputs.chunks_mut(BLOCK_ROWS * architecture.width())) {
             if pays(architecture, inputs.len() / architecture.inputs) {
-                let on_gpu = self.parameters.get_or_init(|| self.upload(parameters, inputs));
+                let on_gpu = self.parameters.get_or_init(|| self.kernel.upload(parameters));
                 self.kernel.run(on_gpu, inputs, outputs);
             } else {
                 native::predict(architecture, parameters, inputs, outputs);
             }
         }
-    }
-
-    /// Also computes `sample` both ways, so that a GPU or a compiler that rounds differently stops
-    /// the run instead of changing it.
-    fn upload(&self, parameters: &[f32], sample: &[f32]) -> Shared {
-        let architecture = &self.kernel.architecture;
-        // This copy waits until it has arrived, so any stream may then read it.
-        let on_gpu = Tensor::from_slice(parameters).to(self.kernel.device());
-        let length = sample.len() / architecture.inputs * architecture.width();
-        let mut found = vec![0.0; length];
-        let mut wanted = vec![0.0; length];
-        self.kernel.run(&on_gpu, sample, &mut found);
-        native::predict(architecture, parameters, sample, &mut wanted);
-        assert!(
-            found == wanted || !native::all_finite(&wanted),
-            "the policy's outputs on the GPU differ from those on the CPU: train on a cluster, \
-             whose actors use no GPU, and report this as a bug"
-        );
-        Shared::new(on_gpu)
     }
 }
 

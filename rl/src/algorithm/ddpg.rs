@@ -1,0 +1,211 @@
+//! MADDPG (Lowe et al. 2017), and MATD3 (Ackermann et al. 2019), which adds TD3's twin critics,
+//! target smoothing and delayed actor (Fujimoto et al. 2018).
+//!
+//! All agents earn the team's reward, so one critic Q(s, a₁…a_N), or one pair, serves them all.
+
+use brink_common::keys::{InertKey, KeyDoc, KeyError, Table, within};
+use brink_common::random::Rng;
+use brink_common::{EnvSpec, Halt, keys};
+use brink_nn::{Array, Backend, Ensemble, Var};
+
+use super::KeySet;
+use crate::distribution::Smoothing;
+use crate::method::Learning;
+use crate::replay::{ReplayBatch, TD_METRICS, gradient_steps, minimise_td_error};
+use crate::{Algorithm, CriticLayout, Model, Update};
+
+keys! {
+    pub(super) struct Ddpg {
+        /// Weight of the mean square of the actor's outputs, which keeps them from saturating.
+        output_penalty: f64 = 1e-3, within(0.0, 1e6);
+        /// Temperature of the Gumbel-softmax.
+        temperature: f64 = 1.0, within(1e-3, 1e3);
+    }
+}
+
+keys! {
+    struct Td3Keys {
+        /// Steps of the critics for each step of the actor and move of the targets.
+        actor_delay: u64 = 2, within(1, 1000);
+        /// σ of the noise on the target actor's continuous actions.
+        target_noise: f64 = 0.2, within(0.0, 10.0);
+        /// Bound on that noise.
+        target_noise_clip: f64 = 0.5, within(0.0, 10.0);
+    }
+}
+
+pub(super) struct Td3 {
+    ddpg: Ddpg,
+    keys: Td3Keys,
+}
+
+impl Algorithm for Ddpg {
+    const METRICS: &'static [&'static str] = TD_METRICS;
+    const UNUSED_KEYS: &'static [&'static str] = &["reward", "critic_input"];
+    const CATEGORICAL_KEYS: &'static [&'static str] = &["temperature"];
+
+    fn update<B: Backend>(
+        &self,
+        model: &mut Model<B>,
+        update: &Update<'_, B>,
+    ) -> Result<Vec<f64>, Halt> {
+        gradient_steps(model, update, |model, batch, rng| self.step(model, batch, 1, None, rng))
+    }
+
+    fn critics(&self, env_spec: &EnvSpec, learning: &Learning) -> Vec<CriticLayout> {
+        vec![critic_layout("critic", env_spec, learning)]
+    }
+
+    fn dependence_on_budget(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+impl Algorithm for Td3 {
+    const METRICS: &'static [&'static str] = TD_METRICS;
+    const UNUSED_KEYS: &'static [&'static str] = Ddpg::UNUSED_KEYS;
+    const CONTINUOUS_KEYS: &'static [&'static str] = &["target_noise", "target_noise_clip"];
+    const CATEGORICAL_KEYS: &'static [&'static str] = Ddpg::CATEGORICAL_KEYS;
+
+    fn update<B: Backend>(
+        &self,
+        model: &mut Model<B>,
+        update: &Update<'_, B>,
+    ) -> Result<Vec<f64>, Halt> {
+        let Td3Keys { actor_delay, target_noise, target_noise_clip } = self.keys;
+        let smoothing = Smoothing { std: target_noise as f32, clip: target_noise_clip as f32 };
+        gradient_steps(model, update, |model, batch, rng| {
+            self.ddpg.step(model, batch, actor_delay, Some(smoothing), rng)
+        })
+    }
+
+    fn critics(&self, env_spec: &EnvSpec, learning: &Learning) -> Vec<CriticLayout> {
+        ["critic", "twin"].map(|name| critic_layout(name, env_spec, learning)).into()
+    }
+
+    fn dependence_on_budget(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn inert_keys(&self, learning: &Learning) -> Vec<InertKey> {
+        learning.inert_without_discount(Self::CONTINUOUS_KEYS)
+    }
+}
+
+impl KeySet for Td3 {
+    fn key_docs() -> Vec<KeyDoc> {
+        [Ddpg::key_docs(), Td3Keys::key_docs()].concat()
+    }
+
+    fn read_keys(table: &Table) -> Result<Self, KeyError> {
+        Ok(Self { ddpg: Ddpg::read_keys(table)?, keys: Td3Keys::read_keys(table)? })
+    }
+
+    fn key_table(&self) -> Table {
+        self.ddpg.key_table().into_iter().chain(self.keys.key_table()).collect()
+    }
+}
+
+/// A critic sees the state and every agent's encoded action.
+fn critic_layout(name: &str, env_spec: &EnvSpec, learning: &Learning) -> CriticLayout {
+    let actors = learning.policy_layout(env_spec).actors;
+    let groups = env_spec.groups.iter().zip(&actors);
+    let actions: usize =
+        groups.map(|(group, actor)| group.agents * actor.architecture.outputs).sum();
+    CriticLayout { name: name.to_string(), inputs: env_spec.state + actions, networks: 1 }
+}
+
+impl Ddpg {
+    /// Takes one gradient step, and returns the first critic's metrics.
+    fn step<B: Backend>(
+        &self,
+        model: &mut Model<B>,
+        batch: &ReplayBatch<'_, B>,
+        actor_delay: u64,
+        smoothing: Option<Smoothing>,
+        rng: &mut Rng,
+    ) -> Array<B> {
+        let Update { backend, learning, .. } = batch.update;
+        let keys = &learning.networks;
+        let states = batch.states();
+        let weights = batch.weights();
+
+        let targets = td_targets(model, batch, smoothing, rng);
+        let inputs = Array::concat([&states, &batch.joint_actions()]);
+        let critic_step = keys.adam(keys.critic_learning_rate).step(model.steps);
+        let mut metrics = backend.map(model.critics.iter_mut().collect(), |critic| {
+            let metrics = minimise_td_error(*backend, critic.forward(&inputs), &targets, &weights);
+            critic.step(critic_step);
+            metrics
+        });
+
+        if model.steps.is_multiple_of(actor_delay) {
+            // The actors wait while the critics learn from the warm-up's random episodes.
+            let warmup_steps = batch.keys().warmup_steps(&learning.schedule);
+            if model.steps > warmup_steps {
+                let Model { actors, critics, .. } = model;
+                self.actor_loss(actors, &mut critics[0], batch, states, rng).backward(*backend);
+                let number = model.steps / actor_delay - warmup_steps / actor_delay;
+                let actor_step = keys.adam(keys.actor_learning_rate).step(number);
+                model.actors.iter_mut().for_each(|actor| actor.step(actor_step));
+            }
+            model.update_targets(batch.keys().target_rate);
+        }
+        metrics.swap_remove(0)
+    }
+
+    /// The loss is −mean Q(s, μ(o)) + penalty·mean(output²). All agents act anew at once, so one
+    /// pass through the critic gives each its ∂Q/∂a.
+    fn actor_loss<'n, B: Backend>(
+        &self,
+        actors: &'n mut [Ensemble<B>],
+        critic: &'n mut Ensemble<B>,
+        batch: &ReplayBatch<'_, B>,
+        states: Array<B>,
+        rng: &mut Rng,
+    ) -> Var<'n, B> {
+        let backend = batch.update.backend;
+        let groups = batch.decisions();
+        let output_count: usize = groups.iter().map(|decisions| decisions.output_count()).sum();
+        let penalty = (self.output_penalty / output_count.max(1) as f64) as f32;
+        let mut inputs = vec![Var::from(states)];
+        let mut penalties = Vec::new();
+        for (actor, decisions) in actors.iter_mut().zip(&groups) {
+            let outputs = actor.forward(decisions.observations());
+            let actions = decisions.policy(&outputs).rsample(backend, self.temperature as f32, rng);
+            inputs.push(decisions.join(&actions));
+            penalties.push(outputs.square().weighted_sum(&decisions.column(|_| penalty)));
+        }
+        let q_values = critic.forward_frozen(Var::concat(&inputs));
+        penalties.into_iter().fold(-q_values.weighted_sum(&batch.weights()), |loss, it| loss + it)
+    }
+}
+
+/// Computes y = r + γ·min Q′(s′, μ′(o′)), where the minimum is over the target critics.
+fn td_targets<B: Backend>(
+    model: &Model<B>,
+    batch: &ReplayBatch<'_, B>,
+    smoothing: Option<Smoothing>,
+    rng: &mut Rng,
+) -> Array<B> {
+    let keys = batch.keys();
+    let rewards = batch.column(|at| keys.reward_scale * at.trajectory.team_reward(at.slot));
+    if keys.gamma == 0.0 {
+        return rewards;
+    }
+    let next = batch.next();
+    let mut inputs = vec![Var::from(next.states())];
+    for (actor, decisions) in model.target_actors.iter().zip(next.decisions()) {
+        let policy = decisions.policy(&actor.predict(&decisions.observations()).into());
+        let actions = match smoothing {
+            Some(smoothing) => policy.smoothed_mode(batch.update.backend, smoothing, rng),
+            None => policy.mode(),
+        };
+        inputs.push(decisions.join(&actions.into()));
+    }
+    let inputs = Var::concat(&inputs);
+    let values = model.target_critics.iter().map(|critic| critic.predict(inputs.value()));
+    let values = values.reduce(|least, values| least.min(&values)).expect("there is a critic");
+    let discounts = next.column(|at| if at.is_terminal() { 0.0 } else { keys.gamma });
+    values * &discounts + &rewards
+}

@@ -1,0 +1,97 @@
+//! Independent Q-learning (Tampuu et al. 2017): DQN (Mnih et al. 2015) on each agent's own
+//! observations, with double Q-learning (van Hasselt et al. 2016) as a choice.
+//!
+//! With several heads, Q(o, a) = q₁(a₁) + Σ (qₕ(aₕ) − max qₕ) over the later heads that `a` uses.
+//! The best action is then each head's best, as in any other policy, and its value is max q₁.
+
+use brink_common::keys::{InertKey, any};
+use brink_common::{Halt, keys};
+use brink_nn::{Array, Backend, Var};
+
+use super::CRITIC_KEYS;
+use crate::method::Learning;
+use crate::replay::{ReplayBatch, ReplayDecisions, TD_METRICS, gradient_steps, minimise_td_error};
+use crate::{Algorithm, Model, Update};
+
+keys! {
+    pub(super) struct Dqn {
+        /// Whether the learning network picks the action that the target network values.
+        double_q: bool = true, any;
+    }
+}
+
+impl Algorithm for Dqn {
+    const METRICS: &'static [&'static str] = TD_METRICS;
+    const UNUSED_KEYS: &'static [&'static str] = CRITIC_KEYS;
+
+    fn update<B: Backend>(
+        &self,
+        model: &mut Model<B>,
+        update: &Update<'_, B>,
+    ) -> Result<Vec<f64>, Halt> {
+        gradient_steps(model, update, |model, batch, _| self.step(model, batch))
+    }
+
+    fn dependence_on_budget(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn inert_keys(&self, learning: &Learning) -> Vec<InertKey> {
+        learning.inert_without_discount(&["double_q"])
+    }
+}
+
+impl Dqn {
+    /// Takes one gradient step for each group, and returns the mean of their metrics.
+    fn step<B: Backend>(&self, model: &mut Model<B>, batch: &ReplayBatch<'_, B>) -> Array<B> {
+        let Update { backend, learning, .. } = batch.update;
+        let keys = &learning.networks;
+        let adam_step = keys.adam(keys.actor_learning_rate).step(model.steps);
+        let mut metrics = Vec::new();
+        for decisions in batch.decisions() {
+            let targets = self.td_targets(model, &decisions);
+            let network = &mut model.actors[decisions.group];
+            let values = q_values(network.forward(decisions.observations()), &decisions);
+            metrics.push(minimise_td_error(*backend, values, &targets, &decisions.weights()));
+            network.step(adam_step);
+        }
+        model.update_targets(batch.keys().target_rate);
+        let weight = 1.0 / metrics.len() as f32;
+        metrics.into_iter().reduce(|sum, more| sum + &more).expect("there is a group") * weight
+    }
+
+    /// Computes y = r + γ·Q′(o′, a′), where a′ is the best allowed action by the target network or,
+    /// in double Q-learning, by the learning one.
+    fn td_targets<B: Backend>(
+        &self,
+        model: &Model<B>,
+        decisions: &ReplayDecisions<'_, B>,
+    ) -> Array<B> {
+        let successors = decisions.successors();
+        if decisions.keys().gamma == 0.0 {
+            return successors.rewards;
+        }
+        let next = &successors.decisions;
+        let observations = next.observations();
+        let first_head = |outputs: Array<B>| next.policy(&outputs.into()).logits(0).detach();
+        let values = first_head(model.target_actors[next.group].predict(&observations));
+        let scores = match self.double_q {
+            true => first_head(model.actors[next.group].predict(&observations)),
+            false => values.clone(),
+        };
+        (values * &scores.argmax_one_hot()).row_sums() * &successors.discounts + &successors.rewards
+    }
+}
+
+/// Returns Q(o, a) of the executed actions.
+fn q_values<'n, B: Backend>(outputs: Var<'n, B>, decisions: &ReplayDecisions<'_, B>) -> Var<'n, B> {
+    let policy = decisions.policy(&outputs);
+    let actions = decisions.actions();
+    let mut total = (policy.logits(0) * &actions.heads[0].values).row_sums();
+    for (head, action) in actions.heads.iter().enumerate().skip(1) {
+        let values = policy.logits(head);
+        let chosen_less_best = action.values.clone() - &values.detach().argmax_one_hot();
+        total = total + action.where_used((values * chosen_less_best).row_sums());
+    }
+    total
+}

@@ -1,0 +1,185 @@
+//! The shape of a policy: each group's networks, and where each action head lies in their rows.
+
+use std::ops::Range;
+
+use brink_common::{AgentGroup, Distribution, EnvSpec, Head, Stance};
+use brink_nn::{Activation, Architecture};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PolicyLayout {
+    /// There is one for each group of agents.
+    pub actors: Vec<ActorLayout>,
+    /// The stance under which it observes.
+    pub stance: Stance,
+}
+
+/// The networks of one group of agents. A network's output row holds each head's means (before
+/// tanh) or logits, and then each Gaussian's log σ if the policy learns one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ActorLayout {
+    pub architecture: Architecture,
+    /// The number of networks: one that the group's agents share, or one for each.
+    pub networks: usize,
+    pub heads: Vec<Head>,
+    /// Policy files of format 1 have neither this field nor the next.
+    #[serde(default = "only_name", skip_serializing_if = "is_only_name")]
+    pub group: String,
+    /// Whether it was trained with action masks, and so cannot be trusted without them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_masked: bool,
+}
+
+/// The columns of one action head, in an action, in a network's output row and in an action mask.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeadColumns {
+    pub head: Head,
+    pub action: Range<usize>,
+    pub output: Range<usize>,
+    /// This range is empty unless the head is Gaussian and the policy learns its σ.
+    pub log_std: Range<usize>,
+    /// This range is empty unless the head is categorical.
+    pub mask: Range<usize>,
+}
+
+fn only_name() -> String {
+    AgentGroup::ONLY_NAME.to_string()
+}
+
+fn is_only_name(name: &str) -> bool {
+    name == AgentGroup::ONLY_NAME
+}
+
+impl PolicyLayout {
+    /// Counts the parameters of all its networks.
+    pub fn parameter_count(&self) -> usize {
+        self.actors.iter().map(|actor| actor.architecture.parameters() * actor.networks).sum()
+    }
+
+    /// Checks that the policy can play an environment, and says why if it cannot.
+    pub fn check_fit(&self, env_spec: &EnvSpec) -> Result<(), String> {
+        let own: Vec<_> = self.actors.iter().map(|actor| &actor.group).collect();
+        let given: Vec<_> = env_spec.groups.iter().map(|group| &group.name).collect();
+        if own != given && (own.len() > 1 || given.len() > 1) {
+            return Err(format!("it has the groups {own:?}, and the scenario has {given:?}"));
+        }
+        let mut pairs = self.actors.iter().zip(&env_spec.groups);
+        pairs.try_for_each(|(actor, group)| actor.check_fit(group))
+    }
+}
+
+impl ActorLayout {
+    /// Describes networks that learn a log σ for each continuous action.
+    pub fn new(
+        group: &AgentGroup,
+        networks: usize,
+        hidden: &[usize],
+        activation: Activation,
+    ) -> Self {
+        let width = |head: &Head| head.distribution.output_width();
+        let architecture = Architecture {
+            inputs: group.observation,
+            hidden: hidden.to_vec(),
+            activation,
+            outputs: group.heads.iter().map(width).sum(),
+            constants: group.heads.iter().filter(|head| head.is_continuous()).map(width).sum(),
+        };
+        let heads = group.heads.clone();
+        Self {
+            architecture,
+            networks,
+            heads,
+            group: group.name.clone(),
+            is_masked: group.is_masked,
+        }
+    }
+
+    /// Returns the same layout with no log σ, for a policy whose noise comes from outside.
+    #[must_use]
+    pub fn without_log_std(mut self) -> Self {
+        self.architecture.constants = 0;
+        self
+    }
+
+    /// Describes a group of so many agents that it can play.
+    pub fn agent_group(&self, agents: usize) -> AgentGroup {
+        AgentGroup {
+            name: self.group.clone(),
+            agents,
+            observation: self.architecture.inputs,
+            heads: self.heads.clone(),
+            is_masked: self.is_masked,
+        }
+    }
+
+    /// Returns the network of the group's agent of this index.
+    pub fn network_of(&self, member: usize) -> usize {
+        if self.networks == 1 { 0 } else { member }
+    }
+
+    pub fn head_columns(&self) -> Vec<HeadColumns> {
+        let mut next_action = 0;
+        let mut next_output = 0;
+        let mut next_log_std = self.architecture.outputs;
+        let mut next_flag = 0;
+        let take = |next: &mut usize, width| {
+            let start = *next;
+            *next += width;
+            start..*next
+        };
+        let columns = |&head: &Head| HeadColumns {
+            head,
+            action: take(&mut next_action, head.distribution.action_width()),
+            output: take(&mut next_output, head.distribution.output_width()),
+            log_std: match head.distribution {
+                Distribution::Gaussian { size } if self.architecture.constants > 0 => {
+                    take(&mut next_log_std, size)
+                }
+                _ => 0..0,
+            },
+            mask: take(&mut next_flag, head.distribution.mask_width()),
+        };
+        self.heads.iter().map(columns).collect()
+    }
+
+    /// Returns whether a layout that was read from outside is consistent and safe to compute with.
+    pub fn is_valid(&self) -> bool {
+        let Architecture { outputs, constants, .. } = self.architecture;
+        let widths = self.heads.iter().map(|head| head.distribution.output_width());
+        if self.networks == 0
+            || !self.architecture.is_valid()
+            || widths.clone().any(|width| !(1..=outputs).contains(&width))
+            || widths.sum::<usize>() != outputs
+            || (self.is_masked && self.heads.iter().all(Head::is_continuous))
+        {
+            return false;
+        }
+        let heads = self.head_columns();
+        let log_stds: usize = heads.iter().map(|columns| columns.log_std.len()).sum();
+        // Whether a head is used may depend only on the actions of the heads before it.
+        let has_valid_condition = |columns: &HeadColumns| {
+            columns.head.used_when.is_none_or(|when| when.column < columns.action.start)
+        };
+        log_stds == constants && heads.iter().all(has_valid_condition)
+    }
+
+    fn check_fit(&self, group: &AgentGroup) -> Result<(), String> {
+        let Self { architecture, networks, .. } = self;
+        if architecture.inputs != group.observation {
+            let inputs = architecture.inputs;
+            let observed = group.observation;
+            return Err(format!("it observes {inputs} numbers, and the scenario gives {observed}"));
+        }
+        let expected = Self::new(group, 1, &architecture.hidden, architecture.activation);
+        let expected =
+            if architecture.constants == 0 { expected.without_log_std() } else { expected };
+        if self.heads != group.heads || *architecture != expected.architecture {
+            return Err("the scenario's actions are not those that it was trained on".to_string());
+        }
+        if *networks != 1 && *networks != group.agents {
+            let agents = group.agents;
+            return Err(format!("it has a network for each of {networks} agents, not {agents}"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! The sequences of views and rewards that one stack of critics values.
+
+use std::ops::Range;
+
+use brink_common::{EnvSpec, Trajectory};
+use rayon::prelude::*;
+
+use super::decisions::MIN_ROWS_PER_JOB;
+use crate::method::{CriticInput, Learning, Reward, SignalKeys};
+
+/// Where each slot lies in a critic's batch. A critic that values the team's reward from the state
+/// is central, and has a sequence for each episode. Otherwise each group has critics, with a
+/// sequence for each agent and episode, and one agent's sequences are consecutive.
+pub(super) struct Sequences {
+    /// These are the agents that have sequences, or `None` for a central critic.
+    pub members: Option<Range<usize>>,
+    pub episodes: usize,
+    /// Every sequence is padded to this many rows, the final view included.
+    pub length: usize,
+    /// A row holds this many numbers of the state, and then so many of the agent's observation.
+    state_width: usize,
+    observation_width: usize,
+    observation_stride: usize,
+}
+
+pub(super) fn is_central(signals: &SignalKeys) -> bool {
+    signals.reward == Reward::Team && signals.critic_input == CriticInput::State
+}
+
+impl Sequences {
+    pub fn new(
+        env_spec: &EnvSpec,
+        learning: &Learning,
+        group: usize,
+        trajectories: &[Trajectory],
+    ) -> Self {
+        let is_central = is_central(&learning.signals);
+        Self {
+            members: (!is_central).then(|| env_spec.members(group)),
+            episodes: trajectories.len(),
+            length: 1 + trajectories.iter().map(|trajectory| trajectory.slots).max().unwrap_or(0),
+            state_width: learning.state_width(env_spec),
+            observation_width: if is_central { 0 } else { env_spec.groups[group].observation },
+            observation_stride: env_spec.observation(),
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.state_width + self.observation_width
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.episodes * self.members.as_ref().map_or(1, Range::len) * self.length
+    }
+
+    pub fn row(&self, episode: usize, slot: usize, agent: usize) -> u32 {
+        let member = self.members.as_ref().map_or(0, |members| agent - members.start);
+        ((member * self.episodes + episode) * self.length + slot) as u32
+    }
+
+    /// Returns the agents that have a sequence in an episode. A central critic's is agent 0's.
+    pub fn agents_in(&self, trajectory: &Trajectory) -> Range<usize> {
+        self.members.as_ref().map_or(0..1, |it| it.start..it.end.min(trajectory.agents))
+    }
+
+    /// Returns `[rows, width]`, what the critics see.
+    pub fn inputs(&self, trajectories: &[Trajectory]) -> Vec<f32> {
+        let width = self.width();
+        let mut inputs = vec![0.0; self.row_count() * width];
+        let sequences = inputs.par_chunks_exact_mut(self.length * width).enumerate();
+        let observations_per_sequence = self.length * width.div_ceil(self.observation_stride);
+        let jobs = sequences.with_min_len(MIN_ROWS_PER_JOB.div_ceil(observations_per_sequence));
+        jobs.for_each(|(sequence, rows)| {
+            let trajectory = &trajectories[sequence % self.episodes];
+            let Some(agent) = self.agents_in(trajectory).nth(sequence / self.episodes) else {
+                return;
+            };
+            for (slot, row) in rows.chunks_exact_mut(width).take(trajectory.slots + 1).enumerate() {
+                let (state, observation) = row.split_at_mut(self.state_width);
+                state.copy_from_slice(&trajectory.states[slot * state.len()..][..state.len()]);
+                let start = (slot * trajectory.agents + agent) * self.observation_stride;
+                observation.copy_from_slice(&trajectory.observations[start..][..observation.len()]);
+            }
+        });
+        inputs
+    }
+}

@@ -1,0 +1,11 @@
+//! Every algorithm's update against its loss as the paper writes it, on every back end.
+#![cfg(test)]
+
+mod case;
+mod off_policy;
+mod ppo;
+mod sampling;
+mod scalar;
+mod textbook;
+#[cfg(feature = "torch")]
+mod torch;

@@ -1,0 +1,430 @@
+//! The gradients and schedules of the algorithms that learn from replay.
+
+use std::collections::HashMap;
+
+use brink_common::random::Rng;
+use brink_common::{Stop, Trajectory, seeding};
+use brink_nn::Weights;
+use brink_rl::replay::Transition;
+use brink_rl::{Device, HeadColumns, Policy, StateDict};
+use serde_json::json;
+
+use crate::case::{self, Case, SLOTS, devices};
+use crate::scalar::{Scalar, mean, sum};
+use crate::textbook::{At, Networks, constants};
+
+const BATCH_SLOTS: usize = 16;
+
+/// Each update is one step of size zero.
+pub fn cases() -> Vec<Case> {
+    let common = json!({
+        "steps_per_update": 1, "batch_slots": BATCH_SLOTS, "episodes_per_update": 3, "gamma": 0.8,
+        "actor_learning_rate": 0, "critic_learning_rate": 0, "reward_scale": 2, "warmup_share": 0,
+        "output_penalty": 0.3, "temperature": 0.7, "actor_delay": 1, "target_noise": 0.6,
+    });
+    let mut cases = Vec::new();
+    for actor in [json!({"actor": "shared"}), json!({"actor": "per-agent"})] {
+        for env_spec in [case::continuous(), case::mixed_groups()] {
+            for method in [json!({"algorithm": "maddpg"}), json!({"algorithm": "matd3"})] {
+                cases.push(Case::new(&env_spec, &[&common, &actor, &method]));
+            }
+        }
+        for env_spec in [case::discrete(), case::discrete_groups()] {
+            for method in [json!({"double_q": true}), json!({"double_q": false, "reward": "team"})]
+            {
+                cases.push(Case::new(
+                    &env_spec,
+                    &[&common, &actor, &json!({"algorithm": "iql"}), &method],
+                ));
+            }
+        }
+    }
+    cases
+}
+
+/// One step of a case, and what every device made of it.
+struct Step<'a> {
+    case: &'a Case,
+    before: StateDict,
+    after: Vec<StateDict>,
+    td_losses: Vec<f64>,
+    transitions: Vec<Transition<'a>>,
+}
+
+/// Standard draws, by the transition's index, the agent and the head's first output.
+type Noise = HashMap<[usize; 3], Vec<f64>>;
+
+fn critic_names(case: &Case) -> &'static [&'static str] {
+    match case.learning().kind.name {
+        "maddpg" => &["critic"],
+        "matd3" => &["critic", "twin"],
+        _ => &[],
+    }
+}
+
+fn critic_inputs(case: &Case) -> usize {
+    let env_spec = &case.job.env_spec;
+    let outputs = |heads: &[brink_common::Head]| {
+        heads.iter().map(|it| it.distribution.output_width()).sum::<usize>()
+    };
+    env_spec.state + env_spec.groups.iter().map(|it| it.agents * outputs(&it.heads)).sum::<usize>()
+}
+
+/// Returns a model whose target networks differ from the learning ones.
+fn initial_state(case: &Case) -> StateDict {
+    let mut state = case.untrained();
+    let mut rng = Rng::new(&[2]);
+    let layout = case.learning().policy_layout(&case.job.env_spec);
+    let mut draw = |architecture, networks| {
+        Weights::orthogonal(architecture, networks, 1.0, 0.0, || rng.normal() as f32)
+    };
+    for (group, actor) in layout.actors.iter().enumerate() {
+        let name = brink_rl::stack_name("actor", group) + ".target";
+        state.tensors.insert_weights(&name, &draw(&actor.architecture, actor.networks));
+    }
+    let critic = brink_nn::Architecture {
+        inputs: critic_inputs(case),
+        outputs: 1,
+        ..layout.actors[0].architecture.clone()
+    };
+    for name in critic_names(case) {
+        state.tensors.insert_weights(&format!("{name}.target"), &draw(&critic, 1));
+    }
+    state
+}
+
+fn one_hot<S: Scalar>(index: usize, length: usize) -> Vec<S> {
+    (0..length).map(|other| f64::from(other == index).into()).collect()
+}
+
+impl<'a> Step<'a> {
+    /// Lists every agent in a transition, `shift` slots later.
+    fn agents(&self, index: usize, shift: usize) -> Vec<At<'a>> {
+        let Transition { trajectory, slot, .. } = self.transitions[index];
+        let agents = 0..self.case.job.env_spec.agents();
+        agents.map(|agent| self.case.at(trajectory, slot + shift, agent)).collect()
+    }
+
+    fn decisions(&self, group: usize, shift: usize) -> Vec<(usize, At<'a>)> {
+        let all = (0..BATCH_SLOTS)
+            .flat_map(|index| self.agents(index, shift).into_iter().map(move |at| (index, at)));
+        all.filter(|(_, at)| at.group == group && at.is_active()).collect()
+    }
+
+    /// Repeats a step's draws. They go by group, head and network, with padding for short blocks.
+    fn noise(&self, shift: usize, is_drawn: impl Fn(&HeadColumns) -> bool, rng: &mut Rng) -> Noise {
+        let mut noise = Noise::new();
+        let layout = self.case.learning().policy_layout(&self.case.job.env_spec);
+        for (group, actor) in layout.actors.iter().enumerate() {
+            let decisions = self.decisions(group, shift);
+            let block = |network| {
+                Vec::from_iter(
+                    decisions.iter().filter(|(_, at)| at.member % actor.networks == network),
+                )
+            };
+            let blocks: Vec<_> = (0..actor.networks).map(block).collect();
+            let rows = blocks.iter().map(Vec::len).fold(1, usize::max);
+            for head in actor.head_columns().iter().filter(|head| is_drawn(head)) {
+                for decision in blocks.iter().flat_map(|block| (0..rows).map(|row| block.get(row)))
+                {
+                    let draw = |_| match head.head.is_continuous() {
+                        true => rng.normal(),
+                        false => -libm::log(-libm::log(rng.unit())),
+                    };
+                    let draws: Vec<f64> = head.output.clone().map(draw).collect();
+                    noise.extend(
+                        decision.map(|(index, at)| ([*index, at.agent, head.output.start], draws)),
+                    );
+                }
+            }
+        }
+        noise
+    }
+
+    /// Returns Q(s, a), where `act` gives each head of each active agent's encoded action.
+    fn q_value<S: Scalar>(
+        critic: &Networks<S>,
+        agents: &[At<'_>],
+        act: impl Fn(&At<'_>, &HeadColumns) -> Vec<S>,
+    ) -> S {
+        let mut inputs = constants(agents[0].state());
+        for at in agents {
+            for head in at.heads() {
+                inputs.extend(if at.is_active() {
+                    act(at, &head)
+                } else {
+                    vec![0.0.into(); head.output.len()]
+                });
+            }
+        }
+        critic.outputs(0, &inputs).remove(0)
+    }
+
+    fn critic(&self, state: &StateDict, name: &str) -> Networks<f64> {
+        self.case.critics(state, name, critic_inputs(self.case), 1)
+    }
+
+    fn assert_td_loss(&self, wanted: f64) {
+        for found in &self.td_losses {
+            assert!(
+                (found / wanted - 1.0).abs() < 1e-4,
+                "{}: {found}, not {wanted}",
+                self.case.name
+            );
+        }
+    }
+
+    fn check_ddpg<S: Scalar>(&self, rng: &mut Rng) {
+        let Self { case, before, after, .. } = self;
+        let names = critic_names(case);
+        let smoothing = self.noise(1, |_| names.len() == 2, rng);
+        let gumbels = self.noise(0, |head| !head.head.is_continuous(), rng);
+        let now: Vec<_> = (0..BATCH_SLOTS).map(|index| self.agents(index, 0)).collect();
+
+        let target = |index: usize| {
+            let act = |at: &At<'_>, head: &HeadColumns| {
+                let outputs = at.outputs(&case.actors(before, at.group, ".target"));
+                let noise = smoothing
+                    .get(&[index, at.agent, head.output.start])
+                    .cloned()
+                    .unwrap_or(vec![0.0; 3]);
+                let pairs = outputs[head.output.clone()].iter().zip(noise);
+                if head.head.is_continuous() {
+                    return pairs
+                        .map(|(x, z)| {
+                            (Scalar::tanh(*x) + (0.6 * z).clamp(-0.5, 0.5)).clamp(-1.0, 1.0)
+                        })
+                        .collect();
+                }
+                one_hot(
+                    at.best(head, &Vec::from_iter(pairs.map(|(x, gumbel)| x + gumbel))),
+                    head.output.len(),
+                )
+            };
+            let value = |name| {
+                Self::q_value(
+                    &self.critic(before, &format!("{name}.target")),
+                    &self.agents(index, 1),
+                    act,
+                )
+            };
+            let next_value = names.iter().map(value).fold(f64::MAX, f64::min);
+            let discount = if self.transitions[index].next().is_terminal() { 0.0 } else { 0.8 };
+            2.0 * now[index][0].reward() + discount * next_value
+        };
+        let targets: Vec<_> = (0..BATCH_SLOTS).map(target).collect();
+        let executed = |at: &At<'_>, head: &HeadColumns| {
+            let own = &at.action()[head.action.clone()];
+            match head.head.is_continuous() {
+                true => constants(&Vec::from_iter(own.iter().map(|x| x.clamp(-1.0, 1.0)))),
+                false => one_hot(own[0] as usize, head.output.len()),
+            }
+        };
+        let td_loss = |critic: &Networks<S>| {
+            mean(now.iter().zip(&targets).map(|(agents, &target)| {
+                (Self::q_value(critic, agents, executed) - target.into()).square()
+            }))
+        };
+        for name in names {
+            let found: Vec<_> =
+                after.iter().map(|state| self.critic(state, &format!("{name}.adam_m"))).collect();
+            self.critic(before, name).assert_gradient(
+                &found,
+                &format!("the {name} of {}", case.name),
+                td_loss,
+            );
+        }
+        let critic = self.critic(before, "critic").constant::<S>();
+        self.assert_td_loss(td_loss(&critic).value());
+
+        let groups = 0..case.job.env_spec.groups.len();
+        let start: Vec<Networks<S>> =
+            groups.clone().map(|it| case.actors(before, it, "").constant()).collect();
+        let actor_loss = |actors: &[Networks<S>]| {
+            let q_values = now.iter().enumerate().map(|(index, agents)| {
+                Self::q_value(&critic, agents, |at, head| {
+                    let own = |actors: &[Networks<S>]| {
+                        at.outputs(&actors[at.group])[head.output.clone()].to_vec()
+                    };
+                    let Some(gumbels) = gumbels.get(&[index, at.agent, head.output.start]) else {
+                        return own(actors).into_iter().map(S::tanh).collect();
+                    };
+                    let relaxed = |actors| {
+                        let logits = own(actors)
+                            .into_iter()
+                            .zip(gumbels)
+                            .map(|(x, &gumbel)| (x + gumbel.into()) / 0.7.into());
+                        at.softmax(head, &logits.collect::<Vec<_>>())
+                    };
+                    // Straight through, it has the value of the one-hot and the slope of the softmax.
+                    let fixed = relaxed(&start);
+                    let hard = one_hot::<S>(at.best(head, &fixed), fixed.len());
+                    hard.into_iter()
+                        .zip(relaxed(actors))
+                        .zip(fixed)
+                        .map(|((hard, soft), fixed)| hard + soft - fixed)
+                        .collect()
+                })
+            });
+            let active = now.iter().flatten().filter(|at| at.is_active());
+            mean(active.flat_map(|at| at.outputs(&actors[at.group])).map(S::square)) * 0.3.into()
+                - mean(q_values)
+        };
+        for group in groups {
+            let found: Vec<_> =
+                after.iter().map(|state| case.actors(state, group, ".adam_m")).collect();
+            case.actors(before, group, "").assert_gradient(
+                &found,
+                &format!("the actor of {}", case.name),
+                |own| {
+                    let mut actors = start.clone();
+                    actors[group] = own.clone();
+                    actor_loss(&actors)
+                },
+            );
+        }
+    }
+
+    fn check_dqn<S: Scalar>(&self) {
+        let Self { case, before, after, .. } = self;
+        let is_double = case.job.spec.settings["method.double_q"] == true;
+        let mut losses = Vec::new();
+        for group in 0..case.job.env_spec.groups.len() {
+            let online = case.actors(before, group, "");
+            let target = case.actors(before, group, ".target");
+            let target_of = |(_, at): &(usize, At<'_>)| {
+                let life = at.trajectory.life(at.agent);
+                let is_next =
+                    |slot: &usize| *slot == life.slots.end || at.in_slot(*slot).is_active();
+                let next = at.in_slot((at.slot + 1..=SLOTS).find(is_next).unwrap());
+                let best = next.best(
+                    &next.heads()[0],
+                    &next.outputs(if is_double { &online } else { &target }),
+                );
+                let is_terminal = life.terminated && next.slot == life.slots.end;
+                let next_value = if is_terminal { 0.0 } else { next.outputs(&target)[best] };
+                (at.slot..next.slot)
+                    .rfold(next_value, |value, slot| 2.0 * at.in_slot(slot).reward() + 0.8 * value)
+            };
+            let decisions = self.decisions(group, 0);
+            let targets: Vec<_> = decisions.iter().map(target_of).collect();
+            let loss = |networks: &Networks<S>| {
+                mean(decisions.iter().zip(&targets).map(|((_, at), &target)| {
+                    let outputs = at.outputs(networks);
+                    let heads = at
+                        .heads()
+                        .into_iter()
+                        .enumerate()
+                        .filter(|(_, it)| it.head.is_used(at.action()));
+                    let q_value = sum(heads.map(|(index, head)| {
+                        let values = &outputs[head.output.clone()];
+                        let chosen = values[at.action()[head.action.start] as usize].clone();
+                        if index == 0 {
+                            chosen
+                        } else {
+                            chosen - values[at.best(&head, values)].clone()
+                        }
+                    }));
+                    (q_value - target.into()).square()
+                }))
+            };
+            let found: Vec<_> =
+                after.iter().map(|state| case.actors(state, group, ".adam_m")).collect();
+            online.assert_gradient(&found, &case.name, loss);
+            losses.push(loss(&online.constant()).value());
+        }
+        self.assert_td_loss(mean(losses));
+    }
+}
+
+pub fn check_gradients<S: Scalar>(case: &Case) {
+    let trajectories = case.trajectories();
+    let before = initial_state(case);
+    let outcomes = devices().into_iter().map(|device| case.update(device, &before, &trajectories));
+    let (after, td_losses) = outcomes.map(|(state, metrics)| (state, metrics[0])).unzip();
+    let rng = &mut seeding::update(case.job.spec.seed, 0);
+    let transitions = Transition::sample(&trajectories, SLOTS, BATCH_SLOTS, rng);
+    let step = Step { case, before, after, td_losses, transitions };
+    if critic_names(case).is_empty() { step.check_dqn::<S>() } else { step.check_ddpg::<S>(rng) }
+}
+
+#[test]
+fn every_loss_has_the_gradient_that_finite_differences_find() {
+    cases().iter().for_each(check_gradients::<f64>);
+}
+
+#[test]
+fn the_actor_waits_for_the_warm_up_and_then_for_every_third_step_as_the_targets_do() {
+    let method = json!({
+        "algorithm": "matd3", "actor_delay": 3, "actor_learning_rate": 0.01, "target_rate": 0.5,
+        "episodes": 20, "episodes_per_update": 2, "warmup_share": 0.35, "steps_per_update": 1,
+    });
+    let case = Case::new(&case::discrete(), &[&method]);
+    let trajectories = case.trajectories();
+    let mut trainer = Device::Cpu.trainer(&case.job, &initial_state(&case)).unwrap();
+    let stacks = |state: StateDict| {
+        let twin = |name| case.critics(&state, name, critic_inputs(&case), 1);
+        let actors = |suffix| case.actors(&state, 0, suffix);
+        [actors(""), actors(".target"), twin("twin"), twin("twin.target")].map(|it| it.parameters)
+    };
+    let mut changed_at = [const { Vec::new() }; 4];
+    for step in 1..=9 {
+        let before = stacks(trainer.state_dict());
+        trainer.update(step - 1, &trajectories, &Stop::default()).unwrap();
+        for ((steps, before), after) in
+            changed_at.iter_mut().zip(before).zip(stacks(trainer.state_dict()))
+        {
+            steps.extend((before != after).then_some(step));
+        }
+    }
+    assert_eq!(changed_at, [vec![6, 9], vec![3, 6, 9], (1..=9).collect(), vec![3, 6, 9]]);
+}
+
+/// A torch device keeps a ring of the buffer's episodes, which the native back end does not.
+#[test]
+fn a_model_that_is_loaded_anew_for_each_update_learns_the_same_as_the_buffer_turns_over() {
+    const CAPACITY: usize = 5;
+    let keys = json!({"actor_learning_rate": 0.01, "episodes_per_update": 3, "replay_episodes": CAPACITY, "warmup_share": 0});
+    for (algorithm, env_spec) in [("matd3", case::mixed_groups()), ("iql", case::discrete_groups())]
+    {
+        let case = Case::new(&env_spec, &[&keys, &json!({"algorithm": algorithm})]);
+        // A short episode comes to overwrite a long one, and no two are alike.
+        let mut all: Vec<Trajectory> = case.trajectories().into_iter().cycle().take(21).collect();
+        for (trajectory, shift) in all.iter_mut().zip(0..) {
+            trajectory.observations.rotate_left(shift);
+            trajectory.states.iter_mut().for_each(|number| *number += shift as f32);
+        }
+        for device in devices() {
+            let mut running = device.trainer(&case.job, &initial_state(&case)).unwrap();
+            for update in 2..7 {
+                let end = 3 * (update + 1);
+                let mut loaded = device.trainer(&case.job, &running.state_dict()).unwrap();
+                for trainer in [&mut running, &mut loaded] {
+                    trainer
+                        .update(update as u64, &all[end - CAPACITY..end], &Stop::default())
+                        .unwrap();
+                }
+                assert!(
+                    running.state_dict() == loaded.state_dict(),
+                    "{algorithm}, update {update}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_run_that_starts_from_a_policy_has_it_as_its_targets_too() {
+    let case =
+        Case::new(&case::mixed_groups(), &[&json!({"algorithm": "maddpg", "actor": "per-agent"})]);
+    let shared = case.with(&json!({"actor": "shared", "actor_head_gain": 2}));
+    let layout = shared.learning().policy_layout(&shared.job.env_spec);
+    let policy = Policy::read(&layout, &shared.untrained().tensors, "actor").unwrap();
+    let state = StateDict::untrained(&case.job, case.learning(), Some(&policy));
+    for (group, weights) in policy.weights().iter().enumerate() {
+        for suffix in ["", ".target"] {
+            let copies = Networks::new(weights).parameters.repeat(2);
+            assert_eq!(case.actors(&state, group, suffix).parameters, copies);
+        }
+    }
+}
