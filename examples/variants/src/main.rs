@@ -1,14 +1,26 @@
-//! Brink's whole command line, cluster included, with two more kinds of scenario.
+//! Brink's whole command line, cluster included, with three more kinds of scenario and one more
+//! algorithm.
 
 mod aloha;
 mod battery;
+mod reinforce;
+mod uplink;
+
+/// The source text is hashed, so that results made before an edit are never mixed with those made
+/// after it.
+const SOURCE: &str = concat!(
+    include_str!("aloha.rs"),
+    include_str!("battery.rs"),
+    include_str!("reinforce.rs"),
+    include_str!("uplink.rs"),
+);
 
 fn main() -> std::process::ExitCode {
     let catalog = brink::Catalog::default()
         .with_variant::<battery::BatteryAware>()
         .with(&aloha::KIND)
-        // The source text is hashed, so that results made before an edit are never mixed with those
-        // made after it.
-        .with_source(concat!(include_str!("battery.rs"), include_str!("aloha.rs")));
+        .with(&uplink::KIND)
+        .with_algorithm(&reinforce::KIND)
+        .with_source(SOURCE);
     brink::main(&catalog)
 }
