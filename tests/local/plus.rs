@@ -76,8 +76,8 @@ fn tables_show_the_metrics_of_every_objective_in_a_sweep() {
     assert!(table.contains("latency_cost") && table.contains(" energy_j"), "{table}");
 }
 
-/// Options and extensions that are off must change no bit of the papers' method. The hashes are
-/// those of a build that had none of them.
+/// Options and extensions that are off must change no bit of the papers' method. A deliberate change
+/// of the arithmetic needs new hashes, and a line in the changelog.
 #[test]
 fn the_papers_method_is_as_it_was() {
     for (keys, hash) in
