@@ -80,8 +80,9 @@ impl<'a> MethodComparison<'a> {
         let is_swept = |key: &String| index.swept_keys.contains(&key.as_str());
         let has_other_swept_values = changed.keys().any(is_swept);
         changed.retain(|key, _| {
-            !is_swept(key)
-                && !(has_other_swept_values && self.follows_sweep(key, stored_settings, &settings))
+            let is_derived =
+                || has_other_swept_values && self.follows_sweep(key, stored_settings, &settings);
+            !(is_swept(key) || is_derived())
         });
         changed
     }

@@ -110,7 +110,7 @@ fn mutated_episodes(
         .ok()??;
     let Answer::Played { episodes, .. } = answer else { return None };
     let is_complete = episodes.iter().map(|episode| episode.index).eq(assignment.episodes.clone());
-    (is_complete && episodes.iter().all(|episode| job.check_episode(&episode, purpose).is_ok()))
+    (is_complete && episodes.iter().all(|episode| job.check_episode(episode, purpose).is_ok()))
         .then_some(episodes)
 }
 

@@ -152,7 +152,7 @@ impl External<'_> {
         let artifacts = Artifacts {
             spec,
             policies: None,
-            metric_names: metric_names,
+            metric_names,
             metrics,
             train_s: 0.0,
             builds: vec![build],

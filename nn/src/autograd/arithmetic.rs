@@ -66,6 +66,7 @@ impl<'n, B: Backend, R: Into<Var<'n, B>>> Add<R> for Var<'n, B> {
 impl<'n, B: Backend, R: Into<Var<'n, B>>> Sub<R> for Var<'n, B> {
     type Output = Self;
 
+    #[expect(clippy::suspicious_arithmetic_impl, reason = "the products are in the gradient")]
     fn sub(self, right: R) -> Self {
         let right = right.into();
         let (left, node) = self.into_parts();
@@ -91,6 +92,7 @@ impl<'n, B: Backend, R: Into<Var<'n, B>>> Mul<R> for Var<'n, B> {
 impl<'n, B: Backend, R: Into<Var<'n, B>>> Div<R> for Var<'n, B> {
     type Output = Self;
 
+    #[expect(clippy::suspicious_arithmetic_impl, reason = "the products are in the gradient")]
     fn div(self, right: R) -> Self {
         let right = right.into();
         let (left, node) = self.into_parts();

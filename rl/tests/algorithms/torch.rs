@@ -68,17 +68,19 @@ impl Scalar for Autograd {
 #[test]
 fn every_on_policy_loss_has_the_gradient_that_autograd_finds() {
     ppo::cases().iter().for_each(ppo::check_gradients::<Autograd>);
-    println!("parity: on-policy gradients on {:?}", device_names());
+    report("on-policy");
 }
 
 #[test]
 fn every_off_policy_loss_has_the_gradient_that_autograd_finds() {
     off_policy::cases().iter().for_each(off_policy::check_gradients::<Autograd>);
-    println!("parity: off-policy gradients on {:?}", device_names());
+    report("off-policy");
 }
 
-fn device_names() -> Vec<&'static str> {
-    devices().into_iter().map(Device::name).collect()
+fn report(family: &str) {
+    for device in devices() {
+        println!("parity: {family} gradients on {}: below 1e-4", device.name());
+    }
 }
 
 #[test]

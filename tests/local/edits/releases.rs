@@ -29,7 +29,8 @@ macro_rules! variant {
             const KIND: &str = "own";
 
             fn reward(&self, _: &Cell, outcomes: &[Outcome]) -> f64 {
-                -$factor * [$(self.$key),+].iter().sum::<f64>() * outcomes.len() as f64
+                let penalty = $factor * [$(self.$key),+].iter().sum::<f64>();
+                -penalty * outcomes.len() as f64
             }
         }
     };
