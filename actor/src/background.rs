@@ -27,7 +27,7 @@ static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
 pub struct BackgroundRollouts;
 
 struct Pending {
-    /// In the order of their episodes.
+    /// These are in the order of their episodes.
     chunks: Vec<Receiver<Result<Vec<Episode>, Halt>>>,
     withdrawal: Stop,
 }

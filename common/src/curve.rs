@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LearningCurve {
     pub names: Vec<String>,
-    /// For each row, the updates and the training episodes done by its end.
+    /// For each row, this has the updates and the training episodes done by its end.
     pub marks: Vec<(u64, u64)>,
     /// The values have the shape `[marks, names]`. They are left out of JSON, since checkpoints
     /// keep them as a tensor.

@@ -41,7 +41,7 @@ pub struct Server {
 pub struct Relays {
     pub name: &'static str,
     pub xy_m: Vec<[f64; 2]>,
-    /// For each agent, the relays that serve it.
+    /// For each agent, this lists the relays that serve it.
     pub serving: Vec<Vec<usize>>,
 }
 

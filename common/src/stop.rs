@@ -49,7 +49,7 @@ pub enum Halt {
 }
 
 impl Halt {
-    /// From what `catch_unwind` caught.
+    /// Makes a failure of what `catch_unwind` caught.
     pub fn from_panic(panic: Box<dyn std::any::Any + Send>) -> Self {
         let message = panic.downcast_ref::<String>().map(String::as_str);
         let message = message.or(panic.downcast_ref::<&str>().copied());

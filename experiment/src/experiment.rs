@@ -30,7 +30,7 @@ pub struct Experiment {
     pub metrics: Vec<String>,
     #[serde(rename = "main_figures")]
     pub main_metrics: Vec<String>,
-    /// From [`brink_common::Scenario::notes`], each once.
+    /// These are the [`brink_common::Scenario::notes`], each once.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub notes: BTreeSet<String>,
 }
@@ -53,7 +53,7 @@ pub struct Point {
     pub sweeps: Vec<String>,
     /// How its settings differ from the method's; null for a key that is unset here.
     pub changes: Settings,
-    /// Of one of its runs, from [`brink_rl::Job::effort`].
+    /// The estimated cost of one of its runs, from [`brink_rl::Job::effort`].
     pub effort: f64,
     pub runs: Vec<(u64, RunId)>,
 }

@@ -24,7 +24,7 @@ pub struct Build {
     pub version: String,
     /// A hash of all its probes. Equal fingerprints give equal bits in every run.
     pub fingerprint: String,
-    /// In a run's records, only those that bear on the run.
+    /// A run's records hold only those that bear on the run.
     #[serde(default)]
     pub probes: Probes,
 }

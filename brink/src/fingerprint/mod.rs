@@ -23,7 +23,7 @@ use probe::{Probe, short_hash};
 /// The contents of `probes.toml`.
 #[derive(Deserialize)]
 struct Suite {
-    /// By kind, and then by the probe's name.
+    /// These are by kind, and then by the probe's name.
     scenarios: BTreeMap<String, BTreeMap<String, ScenarioProbe>>,
     /// The text of each data file that a probe names.
     data: BTreeMap<String, String>,

@@ -117,7 +117,7 @@ impl Torch {
         self.device.is_cuda()
     }
 
-    /// As `--device` takes it, less the number of the GPU.
+    /// Returns its name as `--device` takes it, less the number of the GPU.
     pub fn name(self) -> &'static str {
         match (self.is_cuda(), self.precision) {
             (false, _) => "torch-cpu",

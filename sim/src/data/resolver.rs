@@ -16,7 +16,7 @@ pub struct ScenarioData {
     tasks_file: DataKey,
     /// The number of users, if a file tells it.
     pub(super) population: Option<usize>,
-    /// For each user of the trace, its index in the population.
+    /// For each user of the trace, this has its index in the population.
     pub(super) user_of: Vec<u32>,
     pub(super) timeline: Timeline,
     /// How far the scenario's square is moved, to hold the file's positions as they are.

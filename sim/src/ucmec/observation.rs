@@ -115,7 +115,7 @@ pub struct PreviousStep {
     mean_delay: f32,
     /// Each user's task.
     sent: Vec<SentTask>,
-    /// For each choice, the sum of `sqrt_work` over its tasks, which a CPU broadcasts.
+    /// A CPU broadcasts the sum of `sqrt_work` over its tasks. This has it for each choice.
     loads: Vec<f64>,
 }
 
