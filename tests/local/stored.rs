@@ -88,6 +88,8 @@ fn a_releases_runs_are_kept_on_request_and_carry_on() {
             let log = folder.ok(&format!("{command} --keep")).stderr;
             assert!(log.contains("seed 2: resuming at update") && !log.contains("seed 1"), "{log}");
             assert!(!log.contains("damaged"), "{log}");
+            let report = folder.ok(&format!("report {sample}")).stderr;
+            assert!(report.contains("Mixed"), "two builds have trained its second seed: {report}");
             assert_results_of_the_release(sample, &folder.path(format!("{sample}/results.csv")));
         }
         let scored =
@@ -116,7 +118,8 @@ fn a_releases_folder_grows_as_a_new_one_does() {
             assert_same_runs(&folder, sample, &fresh);
         }
     }
-    assert!(folder.ok("report own-data").stderr.contains("Mixed"));
+    // Selecting the best policy has trained the release's runs again from the start.
+    assert!(!folder.ok("report own-data fresh-own-data-4").stderr.contains("Mixed"));
 }
 
 #[test]
