@@ -15,9 +15,13 @@ mod signals;
 
 pub use brink_experiment::Catalog;
 pub use cli::{is_bad_input, main, run};
-pub use fingerprint::this_build;
+pub use fingerprint::{build_for, this_build};
 pub use input::read_draft;
 pub use local::{Closing, External, LocalTraining, Shard, Trained, Trial, refresh_report};
+
+/// The allocator that Brink's own programs declare as their `#[global_allocator]`. A loss allocates
+/// a node for each operation, so small networks train faster with it than with the C library's.
+pub use mimalloc::MiMalloc as Allocator;
 
 /// The built-in scenarios, and all that a variant of one or a new scenario is written with.
 pub mod sim {

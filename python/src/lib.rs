@@ -18,6 +18,9 @@ use std::process::ExitCode;
 
 use pyo3::prelude::*;
 
+#[global_allocator]
+static ALLOCATOR: brink::Allocator = brink::Allocator;
+
 /// Runs the whole command line, and returns the exit status.
 #[pyfunction]
 fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {

@@ -22,7 +22,7 @@ static FIRST_RELEASE: LazyLock<Build> = LazyLock::new(|| {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Build {
     pub version: String,
-    /// A hash of all its probes. Equal fingerprints give equal bits in every run.
+    /// A hash of the probes that it ran. Equal fingerprints give equal bits in every run.
     pub fingerprint: String,
     /// A run's records hold only those that bear on the run.
     #[serde(default)]
@@ -34,14 +34,19 @@ impl Build {
         format!("{kind}/{policy}")
     }
 
-    /// This build as it bears on a run with these settings.
-    #[must_use]
-    pub fn for_run(&self, settings: &Settings) -> Self {
+    /// Lists the subjects whose probes bear on a run with these settings.
+    pub fn subjects(settings: &Settings) -> [String; 3] {
         let text = |key| settings.get(key).and_then(|value| value.as_str()).unwrap_or_default();
         let kind = text("scenario.kind");
         let algorithm = text(ALGORITHM_KEY);
-        let subjects = [kind, algorithm, &Self::policy_subject(kind, algorithm)];
-        let probes = self.probes.iter().filter(|(subject, _)| subjects.contains(&subject.as_str()));
+        [kind.to_string(), algorithm.to_string(), Self::policy_subject(kind, algorithm)]
+    }
+
+    /// This build as it bears on a run with these settings.
+    #[must_use]
+    pub fn for_run(&self, settings: &Settings) -> Self {
+        let subjects = Self::subjects(settings);
+        let probes = self.probes.iter().filter(|(subject, _)| subjects.contains(subject));
         Self {
             version: self.version.clone(),
             fingerprint: self.fingerprint.clone(),

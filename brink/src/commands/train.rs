@@ -8,7 +8,7 @@ use brink_learner::Device;
 use brink_store::{Planner, Store};
 
 use super::status::Listing;
-use crate::fingerprint::this_build;
+use crate::fingerprint::build_for;
 use crate::input::{ChoiceFlags, ComputeFlags, ExperimentFile};
 use crate::local::{LocalTraining, Shard, Trained};
 use crate::output::{Output, say};
@@ -70,7 +70,8 @@ impl Options {
         output: Output,
     ) -> anyhow::Result<ExitCode> {
         self.computing.threads.start()?;
-        let build = this_build(catalog)?;
+        let stored = store.latest_revision()?.map(|latest| latest.stored.experiment);
+        let build = build_for(catalog, stored.iter().chain(file.map(|file| &file.experiment)))?;
         let planner = Planner { store, catalog, build: &build, choices: &self.choices.into() };
         if self.dry_run {
             let plan = planner.plan(file)?;

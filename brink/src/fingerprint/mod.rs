@@ -5,13 +5,13 @@ mod probe;
 mod tests;
 mod toy;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use brink_common::ScenarioKind;
 use brink_common::keys::Table;
 use brink_experiment::data::DataKind;
 use brink_experiment::presets::preset;
-use brink_experiment::{Catalog, data};
+use brink_experiment::{Catalog, Experiment, data};
 use brink_rl::method::MethodKind;
 use brink_store::{Build, Probes};
 use rayon::prelude::*;
@@ -42,11 +42,27 @@ struct ScenarioProbe {
 /// Runs every probe. It always uses the native back end, so that a build without torch can serve
 /// one with it.
 pub fn this_build(catalog: &Catalog) -> anyhow::Result<Build> {
+    run_probes(catalog, |_| true)
+}
+
+/// Runs only the probes that bear on the runs of these experiments, which is all that a process
+/// needs if it meets no other.
+pub fn build_for<'a>(
+    catalog: &Catalog,
+    experiments: impl IntoIterator<Item = &'a Experiment>,
+) -> anyhow::Result<Build> {
+    let methods = experiments.into_iter().flat_map(|experiment| &experiment.methods);
+    let settings = methods.flat_map(|method| method.points.iter().map(|it| method.settings_at(it)));
+    let subjects: HashSet<_> = settings.flat_map(|settings| Build::subjects(&settings)).collect();
+    run_probes(catalog, |subject| subjects.contains(subject))
+}
+
+fn run_probes(catalog: &Catalog, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<Build> {
     let suite = Suite::read();
     // The scenarios find their data for as long as this holds it.
     let (suite, _datasets) = suite.with_data();
     let mut planned = Vec::new();
-    for kind in catalog.kinds() {
+    for kind in catalog.kinds().iter().filter(|kind| is_wanted(kind.name)) {
         planned.extend(suite.scenario_probes(catalog, kind));
     }
     for &algorithm in catalog.algorithms() {
@@ -54,6 +70,7 @@ pub fn this_build(catalog: &Catalog) -> anyhow::Result<Build> {
             |(name, settings)| Probe::Algorithm { algorithm, name: String::clone(name), settings };
         planned.extend(suite.algorithms.iter().map(probe));
     }
+    planned.retain(|probe| is_wanted(&probe.subject()));
     let hashes: Vec<_> = planned.par_iter().map(Probe::run).collect::<anyhow::Result<_>>()?;
 
     let mut probes = Probes::new();

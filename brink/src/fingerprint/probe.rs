@@ -1,6 +1,6 @@
 //! One small job, and the hash of what it computes.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use brink_actor::{LocalRollouts, play_in_turn};
@@ -71,6 +71,7 @@ impl Probe<'_> {
                     Ok(Ok(true)) => {}
                     Ok(Ok(false)) => return Ok(None),
                     Ok(Err(error)) if is_built_in(algorithm) => return Err(error),
+                    Err(panic) if is_built_in(algorithm) => resume_unwind(panic),
                     // A user's algorithm may refuse a probe's keys, and is then treated like a
                     // user's scenario that fails.
                     _ => hasher.update("failed"),

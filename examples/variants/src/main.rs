@@ -6,6 +6,9 @@ mod battery;
 mod reinforce;
 mod uplink;
 
+#[global_allocator]
+static ALLOCATOR: brink::Allocator = brink::Allocator;
+
 /// The source text is hashed, so that results made before an edit are never mixed with those made
 /// after it.
 const SOURCE: &str = concat!(
