@@ -13,35 +13,53 @@ fn max_spares(class: usize) -> usize {
     if class < 10 { 96 } else { 24 }
 }
 
+type Spares = Vec<Box<Storage>>;
+
 thread_local! {
-    static SPARES: RefCell<[Vec<Vec<f32>>; CLASSES]> = const {
+    static SPARES: RefCell<[Spares; CLASSES]> = const {
         RefCell::new([const { Vec::new() }; CLASSES])
     };
 }
 
-pub struct Buffer {
+/// It is one pointer, since a loss moves its arrays far more often than it makes them. The pointer
+/// is taken only while the buffer is dropped.
+pub struct Buffer(Option<Box<Storage>>);
+
+struct Storage {
     /// This is a line longer than its size class, so that the numbers can start on a line.
-    storage: Vec<f32>,
+    numbers: Vec<f32>,
     start: usize,
     len: usize,
+    /// The size class of a storage that is recycled, or else [`CLASSES`].
+    class: usize,
 }
 
 fn class_of(len: usize) -> usize {
     len.div_ceil(LINE).next_power_of_two().trailing_zeros() as usize
 }
 
+impl Storage {
+    #[cold]
+    fn aligned(len: usize) -> Box<Self> {
+        let class = class_of(len).min(CLASSES);
+        let capacity = if class < CLASSES { LINE << class } else { len };
+        let numbers = vec![0.0; capacity + LINE];
+        let start =
+            numbers.as_ptr().addr().wrapping_neg() % size_of::<[f32; LINE]>() / size_of::<f32>();
+        Box::new(Self { numbers, start, len, class })
+    }
+}
+
 impl Buffer {
     /// The buffer holds whatever its last user left, so each element must be written before it is
     /// read.
+    #[inline]
     pub fn scratch(len: usize) -> Self {
-        let storage = match class_of(len) {
-            class @ ..CLASSES => (SPARES.with_borrow_mut(|spares| spares[class].pop()))
-                .unwrap_or_else(|| vec![0.0; (LINE << class) + LINE]),
-            _ => vec![0.0; len + LINE],
-        };
-        let start =
-            storage.as_ptr().addr().wrapping_neg() % size_of::<[f32; LINE]>() / size_of::<f32>();
-        Self { storage, start, len }
+        let class = class_of(len);
+        let spare = SPARES.with_borrow_mut(|spares| spares.get_mut(class)?.pop());
+        let mut storage = spare.unwrap_or_else(|| Storage::aligned(len));
+        storage.len = len;
+        Self(Some(storage))
     }
 
     /// A large buffer of zeros takes no memory until it is written to.
@@ -57,15 +75,15 @@ impl Buffer {
 }
 
 impl Drop for Buffer {
+    #[inline]
     fn drop(&mut self) {
+        let Some(storage) = self.0.take() else { return };
         // The spares are gone if the thread is ending, and then the storage is simply freed.
         let _ = SPARES.try_with(|spares| {
-            let class = class_of(self.len);
-            if let Some(spares) = spares.borrow_mut().get_mut(class)
-                && spares.len() < max_spares(class)
-                && self.storage.len() > self.len
+            if let Some(spares) = spares.borrow_mut().get_mut(storage.class)
+                && spares.len() < max_spares(storage.class)
             {
-                spares.push(std::mem::take(&mut self.storage));
+                spares.push(storage);
             }
         });
     }
@@ -81,8 +99,8 @@ impl From<&[f32]> for Buffer {
 
 /// Takes the vector as it is: neither aligned nor recycled.
 impl From<Vec<f32>> for Buffer {
-    fn from(storage: Vec<f32>) -> Self {
-        Self { len: storage.len(), storage, start: 0 }
+    fn from(numbers: Vec<f32>) -> Self {
+        Self(Some(Box::new(Storage { len: numbers.len(), numbers, start: 0, class: CLASSES })))
     }
 }
 
@@ -100,7 +118,7 @@ impl PartialEq for Buffer {
 
 impl std::fmt::Debug for Buffer {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "[{} numbers]", self.len)
+        write!(formatter, "[{} numbers]", self.len())
     }
 }
 
@@ -109,13 +127,14 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[f32] {
-        &self.storage[self.start..][..self.len]
+        self.0.as_ref().map_or(&[], |storage| &storage.numbers[storage.start..][..storage.len])
     }
 }
 
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
-        &mut self.storage[self.start..][..self.len]
+        let Some(storage) = &mut self.0 else { return &mut [] };
+        &mut storage.numbers[storage.start..][..storage.len]
     }
 }

@@ -149,11 +149,10 @@ impl<'n, B: Backend> NodeRef<'n, B> {
 impl<'n, B: Backend> Queue<'n, B> {
     /// Adds to a node's gradient.
     fn add(&mut self, node: &NodeRef<'n, B>, gradient: Array<B>) {
-        let total = match node.0.gradient.take() {
-            Some(earlier) => earlier + &gradient,
-            None => gradient,
-        };
-        node.0.gradient.set(Some(total));
+        let slot = &node.0.gradient;
+        if let Some(earlier) = slot.replace(Some(gradient)) {
+            slot.set(slot.take().map(|gradient| earlier + &gradient));
+        }
         self.schedule(node);
     }
 

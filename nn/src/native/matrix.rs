@@ -139,8 +139,9 @@ impl Matrix {
             Binary::Subtract => self.zip(right, |a, b| a - b),
             Binary::Multiply => self.zip(right, |a, b| a * b),
             Binary::Divide => self.zip(right, |a, b| a / b),
-            Binary::Min => self.zip(right, |a, b| if b < a { b } else { a }),
-            Binary::Max => self.zip(right, |a, b| if b > a { b } else { a }),
+            // Adding 0 keeps these from compiling to masked stores, which are slow on AMD's cores.
+            Binary::Min => self.zip(right, |a, b| 0.0 + if b < a { b } else { a }),
+            Binary::Max => self.zip(right, |a, b| 0.0 + if b > a { b } else { a }),
             Binary::LessOrEqual => self.zip(right, |a, b| f32::from(a <= b)),
             Binary::Equal => self.zip(right, |a, b| f32::from(a == b)),
         }

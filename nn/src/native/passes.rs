@@ -128,8 +128,10 @@ fn activation_backward(activation: Activation, gradient: &mut [f32], units: &[f3
         Activation::Tanh => vectorised!(for (gradient, unit) in pairs {
             *gradient *= unit.mul_add(-unit, 1.0);
         }),
+        // A plain choice between the gradient and 0 compiles to a masked store, which AMD's cores
+        // take many times as long over as this product. Adding 0 turns −0 into 0.
         Activation::Relu => vectorised!(for (gradient, unit) in pairs {
-            *gradient = if *unit > 0.0 { *gradient } else { 0.0 };
+            *gradient = gradient.mul_add(f32::from(*unit > 0.0), 0.0);
         }),
     }
 }
