@@ -8,9 +8,9 @@ use brink_experiment::Catalog;
 use brink_store::StoreError;
 use clap::{Parser, Subcommand};
 
-use crate::cluster;
 use crate::commands::{export, init, keys, remove, report, simulate, status, train};
 use crate::output::{Output, say};
+use crate::{Program, cluster};
 
 /// Trains multi-agent schedulers for mobile edge computing.
 #[derive(Parser)]
@@ -64,16 +64,25 @@ pub fn main(catalog: &Catalog) -> ExitCode {
 /// The first argument is the program's name. It takes over the process's signals and `rayon`
 /// pool, and may end the process, so it can be called once only.
 pub fn run(catalog: &Catalog, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    run_program(Program { catalog, interpreter: None }, arguments)
+}
+
+/// Does what [`run`] does, in a program that may also play environments in Python.
+pub fn run_program(
+    program: Program<'_>,
+    arguments: impl IntoIterator<Item = OsString>,
+) -> ExitCode {
+    let catalog = program.catalog;
     let cli = Cli::parse_from(arguments);
     let output = Output { json: cli.json };
     let result = match cli.command {
-        Command::Train(command) => command.run(catalog, output),
-        Command::Resume(command) => command.run(catalog, output),
+        Command::Train(command) => command.run(program, output),
+        Command::Resume(command) => command.run(program, output),
         Command::Status(command) => command.run(catalog, output),
         Command::Remove(command) => command.run(catalog, output),
         Command::Report(command) => command.run(catalog, output),
-        Command::Simulate(command) => command.run(catalog, output),
-        Command::Export(command) => command.run(catalog, output),
+        Command::Simulate(command) => command.run(program, output),
+        Command::Export(command) => command.run(program, output),
         Command::Init(command) => command.run(catalog, output),
         Command::Keys => keys::run(catalog, output),
         Command::Learner(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),

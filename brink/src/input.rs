@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use brink_common::{BadInput, Settings};
 use brink_experiment::file::{Draft, MAX_FILE_BYTES};
-use brink_experiment::{Catalog, PolicyFile, Submission, shown_notes};
+use brink_experiment::{Catalog, PYTHON_KIND, PolicyFile, Submission, shown_notes};
 use brink_store::Choices;
 use clap::Args;
 
 use crate::output::say;
+use crate::{Program, Scenarios};
 
 #[derive(Args)]
 pub struct ExperimentFile {
@@ -22,13 +23,16 @@ pub struct ExperimentFile {
 }
 
 impl ExperimentFile {
-    pub fn resolve(&self, catalog: &Catalog) -> Result<Submission, BadInput> {
+    pub fn draft(&self) -> Result<Draft, BadInput> {
         let mut draft = read_draft(&self.file)?;
         self.settings.iter().try_for_each(|setting| draft.set(setting))?;
-        draft
-            .submission(catalog)
-            .inspect(|submission| print_notes(submission.experiment.notes.iter()))
+        Ok(draft)
     }
+}
+
+/// Resolves a draft, and prints its scenario's notes.
+pub fn resolve(draft: &Draft, catalog: &Catalog) -> Result<Submission, BadInput> {
+    draft.submission(catalog).inspect(|submission| print_notes(submission.experiment.notes.iter()))
 }
 
 /// What to do with stored runs that another build or other settings made.
@@ -61,18 +65,33 @@ pub struct ScenarioFlags {
     /// Override a key of the scenario
     #[arg(long = "set", value_name = "scenario.KEY=VALUE")]
     settings: Vec<String>,
+    /// Import this environment in Python, and give it the scenario's keys
+    #[arg(long, value_name = "MODULE:NAME", conflicts_with = "scenario")]
+    env: Option<String>,
 }
 
 impl ScenarioFlags {
     pub fn is_empty(&self) -> bool {
-        self.scenario.is_none() && self.settings.is_empty()
+        self.scenario.is_none() && self.settings.is_empty() && self.env.is_none()
     }
 
-    pub fn draft(
+    /// Returns the scenario, and what it is played with.
+    pub fn load<'a>(
         &self,
-        catalog: &Catalog,
+        program: Program<'a>,
         trained: Option<&PolicyFile>,
-    ) -> Result<Draft, BadInput> {
+    ) -> anyhow::Result<(Draft, Scenarios<'a>)> {
+        let draft = self.draft(program.catalog, trained)?;
+        let scenarios = match trained.filter(|_| self.scenario.is_none()) {
+            Some(file) => {
+                program.for_stored(&draft.first_scenario(), self.env.as_deref(), &file.name)?
+            }
+            None => program.for_file(&draft)?,
+        };
+        Ok((draft, scenarios))
+    }
+
+    fn draft(&self, catalog: &Catalog, trained: Option<&PolicyFile>) -> Result<Draft, BadInput> {
         let mut draft = match (&self.scenario, trained) {
             (Some(kind), _)
                 if catalog.find(kind).is_ok()
@@ -83,7 +102,14 @@ impl ScenarioFlags {
             }
             (Some(file), _) => read_draft(Path::new(file))?,
             (None, Some(trained)) => trained.draft(),
-            (None, None) => Draft::from_scenario(&Settings::new(), "the default scenario"),
+            (None, None) => match &self.env {
+                Some(env) => {
+                    let keys = [("scenario.kind", PYTHON_KIND), ("scenario.env", env)];
+                    let settings = keys.map(|(key, text)| (key.to_string(), text.into()));
+                    Draft::from_scenario(&settings.into(), "--env")
+                }
+                None => Draft::from_scenario(&Settings::new(), "the default scenario"),
+            },
         };
         for setting in &self.settings {
             if !setting.starts_with("scenario.") {

@@ -11,13 +11,17 @@ mod fingerprint;
 mod input;
 mod local;
 mod output;
+mod program;
 mod signals;
 
 pub use brink_experiment::Catalog;
-pub use cli::{is_bad_input, main, run};
-pub use fingerprint::{build_for, this_build};
-pub use input::read_draft;
-pub use local::{Closing, External, LocalTraining, Shard, Trained, Trial, refresh_report};
+pub use cli::{is_bad_input, main, run, run_program};
+pub use fingerprint::this_build;
+pub use input::{print_notes, read_draft};
+pub use local::{
+    Closing, External, Listener, LocalTraining, Shard, Trained, Trial, refresh_report,
+};
+pub use program::{Interpreter, Program, Scenarios, UserEnvironment};
 
 /// The allocator that Brink's own programs declare as their `#[global_allocator]`. A loss allocates
 /// a node for each operation, so small networks train faster with it than with the C library's.

@@ -5,7 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;
-use crate::shapes::{Head, Shapes};
+use crate::random::Rng;
+use crate::shapes::{Distribution, Head, Shapes};
 
 /// The agents of an environment, and the sizes of what they exchange with it.
 ///
@@ -78,6 +79,12 @@ impl EnvSpec {
         first..first + self.groups[group].agents
     }
 
+    /// Iterates over the agents, and gives the index of each one's group.
+    pub fn agent_groups(&self) -> impl Iterator<Item = usize> {
+        let groups = self.groups.iter().enumerate();
+        groups.flat_map(|(index, group)| std::iter::repeat_n(index, group.agents))
+    }
+
     /// Iterates over the heads of all groups.
     pub fn heads(&self) -> impl Iterator<Item = &Head> {
         self.groups.iter().flat_map(|group| &group.heads)
@@ -91,12 +98,36 @@ impl EnvSpec {
         }
         masks.fill(true);
         environment.action_masks(masks);
-        let groups = self.groups.iter().flat_map(|group| std::iter::repeat_n(group, group.agents));
+        let groups = self.agent_groups().map(|index| &self.groups[index]);
         for (mut row, group) in masks.chunks_exact_mut(self.mask()).zip(groups) {
             for head in group.heads.iter().filter(|_| group.is_masked) {
                 let flags = row.split_off_mut(..head.distribution.mask_width());
                 if let Some(flags) = flags.filter(|flags| !flags.contains(&true)) {
                     flags.fill(true);
+                }
+            }
+        }
+    }
+
+    /// Draws each agent's choices among those that `masks`, from [`Self::observe_masks`], allow, and
+    /// its continuous numbers from −`bound` to `bound`.
+    pub fn random_actions(&self, masks: &[bool], bound: f64, rng: &mut Rng, actions: &mut [f32]) {
+        let rows = actions.chunks_mut(self.action()).zip(self.agent_groups());
+        let mask_stride = self.mask();
+        for (agent, (row, group)) in rows.enumerate() {
+            let group = &self.groups[group];
+            let mut flags = masks[agent * mask_stride..][..group.mask()].iter();
+            let mut values = row.iter_mut();
+            for head in &group.heads {
+                for value in values.by_ref().take(head.distribution.action_width()) {
+                    *value = match head.distribution {
+                        Distribution::Gaussian { .. } => rng.between([-bound, bound]) as f32,
+                        Distribution::Categorical { choices } => {
+                            let is_allowed = |_: &usize| flags.next().is_none_or(|&flag| flag);
+                            let allowed: Vec<_> = (0..choices).filter(is_allowed).collect();
+                            allowed[rng.below(allowed.len())] as f32
+                        }
+                    };
                 }
             }
         }

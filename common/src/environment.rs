@@ -118,6 +118,11 @@ pub trait Scenario: Send + Sync {
         [self.legend(stance)].into_iter().chain(groups[1..].iter().map(Legend::plain)).collect()
     }
 
+    /// Returns the names of each group's agents, if they have any but their numbers.
+    fn agent_names(&self) -> Vec<Vec<String>> {
+        Vec::new()
+    }
+
     /// The metrics that replace [`crate::ScenarioKind::main_figures`], where the keys call for
     /// others.
     fn main_figures(&self) -> Option<Vec<&'static str>> {

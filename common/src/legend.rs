@@ -63,6 +63,9 @@ pub enum Decoding {
     Index,
     /// A categorical head's choice selects one of these values.
     Levels(Vec<f64>),
+    /// The component lies between these ends, given for each agent or once for all. A Gaussian head's
+    /// number is mapped linearly onto them, and a categorical head's choice is added to the lower.
+    Ends(Vec<[f64; 2]>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,8 +160,11 @@ impl Legend {
             if name != found {
                 return Err(format!("it decides {name:?}, where the scenario takes {found:?}"));
             }
+            // Ends only move and stretch what the head gives, so any head may have them.
+            let has_ends = |output: &Output| matches!(output.decoding, Decoding::Ends(_));
+            let is_same_form = discriminant(&trained.decoding) == discriminant(&current.decoding);
             if trained.unit != current.unit
-                || discriminant(&trained.decoding) != discriminant(&current.decoding)
+                || !(is_same_form || has_ends(trained) || has_ends(current))
             {
                 return Err(format!("it gives {name:?} in another unit or form"));
             }

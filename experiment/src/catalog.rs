@@ -1,13 +1,13 @@
 //! The scenarios and algorithms that a program knows, and the jobs that settings describe.
 
-use brink_common::keys::{KeyError, Setting, pick};
+use brink_common::keys::{KeyError, Setting, Table, pick};
 use brink_common::{RunSpec, ScenarioKind, Settings, section};
 use brink_rl::algorithm::BUILT_IN;
 use brink_rl::method::MethodKind;
 use brink_rl::{AlgorithmKind, Job, Preset};
 use brink_sim::{Base, Variant, noma, ucmec, variant_kind};
 
-use crate::presets::{self, preset};
+use crate::{PYTHON_KIND, presets};
 
 static NOMA: ScenarioKind = ScenarioKind { method_defaults: presets::NOMA, ..noma::KIND };
 static UCMEC: ScenarioKind = ScenarioKind { method_defaults: presets::UCMEC, ..ucmec::KIND };
@@ -18,6 +18,8 @@ pub struct Catalog {
     kinds: Vec<&'static ScenarioKind>,
     algorithms: Vec<&'static AlgorithmKind>,
     source: String,
+    /// These take the place of each kind's [`ScenarioKind::method_defaults`].
+    method_defaults: Option<Table>,
 }
 
 impl Default for Catalog {
@@ -29,7 +31,19 @@ impl Default for Catalog {
 impl Catalog {
     /// Makes a catalog of one kind of scenario and the built-in algorithms.
     pub fn only(kind: &'static ScenarioKind) -> Self {
-        Self { kinds: vec![kind], algorithms: BUILT_IN.iter().collect(), source: String::new() }
+        let algorithms = BUILT_IN.iter().collect();
+        Self { kinds: vec![kind], algorithms, source: String::new(), method_defaults: None }
+    }
+
+    /// Makes a catalog of one kind whose method defaults are known only at run time.
+    pub fn only_with_defaults(kind: &'static ScenarioKind, method_defaults: Table) -> Self {
+        Self { method_defaults: Some(method_defaults), ..Self::only(kind) }
+    }
+
+    /// Returns what a method gives to unset keys in one of its kinds.
+    pub fn preset(&self, kind: &ScenarioKind, method_kind: MethodKind) -> Preset {
+        let defaults = self.method_defaults.clone().unwrap_or_else(kind.method_defaults);
+        presets::combine(kind.name, defaults, method_kind)
     }
 
     #[must_use]
@@ -92,7 +106,10 @@ impl Catalog {
 
     pub fn find(&self, name: &str) -> Result<&'static ScenarioKind, KeyError> {
         let names: Vec<_> = self.kinds.iter().map(|kind| kind.name).collect();
-        let index = pick(name, &names).map_err(|reason| KeyError::new("kind", reason))?;
+        let python = "is an environment in Python, which only `brink train` and `brink simulate` of \
+                      the Python package can play";
+        let explain = |reason| if name == PYTHON_KIND { python.to_string() } else { reason };
+        let index = pick(name, &names).map_err(|why| KeyError::new("kind", explain(why)))?;
         Ok(self.kinds[index])
     }
 
@@ -100,7 +117,7 @@ impl Catalog {
     pub fn job(&self, spec: &RunSpec) -> Result<Job, KeyError> {
         let kind = self.kind_in(&spec.settings)?;
         let method_kind = self.method_kind_in(&spec.settings, kind)?;
-        Job::new(kind, method_kind, preset(kind, method_kind), spec)
+        Job::new(kind, method_kind, self.preset(kind, method_kind), spec)
     }
 
     /// Takes back settings that this build or an earlier one has resolved. A key that they lack did

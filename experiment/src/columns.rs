@@ -7,7 +7,7 @@ use brink_common::keys::{Table, Value};
 
 use crate::data::DataKind;
 use crate::{ALGORITHM_KEY, Catalog, DIGEST_KEY, EVALUATION_EPISODES_KEY, Experiment, MethodPlan};
-use crate::{InitialPolicy, Point, changes, data, short_key};
+use crate::{InitialPolicy, Point, REPEATABLE_KEY, WRAPPED, changes, data, short_key};
 
 impl Experiment {
     /// Returns every key that some row has, in alphabetical order like the other lists here.
@@ -50,12 +50,12 @@ impl Experiment {
         keys.into_iter().collect()
     }
 
-    /// Returns every key in which two rows differ, and the swept ones.
+    /// Returns every key in which two rows differ, the swept ones, and the mark of results that are
+    /// not repeatable.
     pub fn differing_keys(&self) -> Vec<&str> {
         let mut keys = BTreeSet::from_iter(self.swept_keys());
-        keys.extend(
-            self.keys().into_iter().filter(|key| *key != DIGEST_KEY && self.differs_in(key)),
-        );
+        let is_shown = |key| key == REPEATABLE_KEY || (key != DIGEST_KEY && self.differs_in(key));
+        keys.extend(self.keys().into_iter().filter(|key| is_shown(*key)));
         keys.into_iter().collect()
     }
 
@@ -111,11 +111,15 @@ fn names_file(key: &str) -> bool {
 }
 
 fn decides_episodes(key: &str, design_keys: &[&str]) -> bool {
+    let name = short_key(key);
+    // No preset changes what an episode draws.
+    let is_of_recipe = name.split_once('.').is_some_and(|(table, _)| table == WRAPPED);
     key == EVALUATION_EPISODES_KEY
-        || (key.starts_with("scenario.") && !design_keys.contains(&short_key(key)))
+        || (key.starts_with("scenario.") && !design_keys.contains(&name) && !is_of_recipe)
 }
 
 /// Returns whether two runs with one seed are evaluated on the same episodes, and so form a pair.
 pub fn meet_same_episodes(first: &Settings, second: &Settings, design_keys: &[&str]) -> bool {
-    !changes(first, second).keys().any(|key| decides_episodes(key, design_keys))
+    !first.contains_key(REPEATABLE_KEY)
+        && !changes(first, second).keys().any(|key| decides_episodes(key, design_keys))
 }

@@ -16,6 +16,12 @@ pub const EVALUATION_EPISODES_KEY: &str = "evaluation.episodes";
 pub const EXTERNAL: &str = "external";
 /// Stands for such a policy in its runs' settings.
 pub const DIGEST_KEY: &str = "method.digest";
+/// The kind of scenario that is the user's own environment in Python.
+pub const PYTHON_KIND: &str = "python";
+/// This is false for such an environment that does not follow its seed.
+pub const REPEATABLE_KEY: &str = "scenario.repeatable";
+/// What a method gives to a built-in scenario within such an environment has keys under this name.
+pub const WRAPPED: &str = "wrapped";
 const MAX_NOTES: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -76,6 +76,9 @@ impl InitialPolicy {
             if own.architecture.activation != wanted.architecture.activation {
                 return Err("it has another `activation`: leave that key out".to_string());
             }
+            if own.is_normalized != wanted.is_normalized {
+                return Err("it has another `normalize_observations`: leave that key out".into());
+            }
             if own.networks > wanted.networks {
                 return Err("it has an actor for each agent: leave `actor` out".to_string());
             }

@@ -26,6 +26,7 @@ pub use columns::meet_same_episodes;
 pub use conflict::MethodComparison;
 pub use experiment::{ALGORITHM_KEY, DIGEST_KEY, EPISODES_KEY, EVALUATION_EPISODES_KEY, EXTERNAL};
 pub use experiment::{Experiment, MAX_RUNS, MethodPlan, Point, Row};
+pub use experiment::{PYTHON_KIND, REPEATABLE_KEY, WRAPPED};
 pub use experiment::{changes, short_key, shown_key, shown_notes};
 pub use initial_policy::InitialPolicy;
 pub use names::{check_label, check_name};

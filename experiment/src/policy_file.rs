@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::DataKind;
 use crate::file::Draft;
-use crate::{Catalog, data, read_limited};
+use crate::{Catalog, PYTHON_KIND, data, read_limited};
 
-/// Format 2 adds groups of agents and action masks. A policy with neither is written in format 1,
-/// which every release reads.
+/// Format 2 adds groups of agents, action masks, statistics, codes for the agents and their names. A
+/// policy with none of those is written in format 1, which every release reads.
 const FORMAT: Format = Format { kind: "policy", version: 2 };
 const PLAIN_FORMAT: Format = Format { version: 1, ..FORMAT };
 /// This is twice the largest actor that can be trained.
@@ -27,6 +27,8 @@ pub struct PolicyFile {
     pub trained: RunSpec,
     /// There is one for each group, from the scenario that it was trained in.
     pub legends: Vec<Legend>,
+    /// These are [`brink_common::Scenario::agent_names`].
+    pub agent_names: Vec<Vec<String>>,
 }
 
 /// The first group is described at the top, as the only one is in format 1.
@@ -37,6 +39,8 @@ struct Header {
     legend: Legend,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     later_groups: Vec<GroupHeader>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    agent_names: Vec<Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,17 +65,19 @@ impl PolicyFile {
         let mut later_groups: Vec<_> =
             groups.map(|(layout, legend)| GroupHeader { layout, legend }).collect();
         let GroupHeader { layout: actor, legend } = later_groups.remove(0);
-        let format =
-            if later_groups.is_empty() && !actor.is_masked { PLAIN_FORMAT } else { FORMAT };
+        let agent_names = job.scenario.agent_names();
+        let has_additions = actor.is_masked || actor.is_normalized || actor.identities > 0;
+        let is_plain = !has_additions && later_groups.is_empty() && agent_names.is_empty();
         let layout = FirstLayout { actor, stance };
-        tensors
-            .to_bytes(format, &Header { layout, trained: job.spec.clone(), legend, later_groups })
+        let header =
+            Header { layout, trained: job.spec.clone(), legend, later_groups, agent_names };
+        tensors.to_bytes(if is_plain { PLAIN_FORMAT } else { FORMAT }, &header)
     }
 
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self, ReadError> {
         let (header, tensors) = Tensors::from_bytes(FORMAT, bytes)?;
-        let Header { layout: FirstLayout { actor, stance }, trained, legend, later_groups } =
-            header;
+        let Header { layout, trained, legend, later_groups, agent_names } = header;
+        let FirstLayout { actor, stance } = layout;
         let groups = [GroupHeader { layout: actor, legend }].into_iter().chain(later_groups);
         let (actors, legends): (Vec<_>, _) = groups.map(|it| (it.layout, it.legend)).unzip();
         let damaged = |reason: &str| Err(ReadError::Damaged(reason.to_string()));
@@ -81,11 +87,14 @@ impl PolicyFile {
         // A file from elsewhere must not make Brink open other files.
         let mut data_keys =
             trained.settings.iter().filter(|(key, _)| DataKind::of_key(key).is_some());
-        if data_keys.any(|(_, value)| value.as_str().and_then(DataKind::of_name).is_none()) {
+        let has_data_keys = trained.text("scenario.kind") != Some(PYTHON_KIND);
+        if has_data_keys
+            && data_keys.any(|(_, value)| value.as_str().and_then(DataKind::of_name).is_none())
+        {
             return damaged("it names its data by a path");
         }
         let policy = Policy::read(&PolicyLayout { actors, stance }, &tensors, "actor")?;
-        Ok(Self { name: name.to_string(), policy, trained, legends })
+        Ok(Self { name: name.to_string(), policy, trained, legends, agent_names })
     }
 
     pub fn read(path: &Path) -> Result<Self, BadInput> {

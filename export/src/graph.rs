@@ -19,6 +19,16 @@ impl Graph {
         self.input.push(batched_value_info(name, element, columns));
     }
 
+    /// Adds an input with an integer for each row. An initializer of the same name is ONNX's way to
+    /// give an input a default, which here is a single −1.
+    pub fn add_optional_indices(&mut self, name: &str) {
+        let mut input = batched_value_info(name, ElementType::Int64, None);
+        input.r#type.tensor_type.shape.dim[0].dim_param = Some("batch_or_1".to_string());
+        self.input.push(input);
+        self.integer_constant(&[1], [-1]);
+        self.initializer.last_mut().expect("it was just added").name = name.to_string();
+    }
+
     /// Makes the last node's result an output.
     pub fn add_output(&mut self, name: &str, element: ElementType) {
         self.node.last_mut().expect("an output is computed").output = name.to_string();
@@ -85,7 +95,15 @@ impl Graph {
     }
 
     pub fn index_constant(&mut self, shape: &[usize], values: &[usize]) -> String {
-        let bytes = values.iter().flat_map(|&value| (value as i64).to_le_bytes());
+        self.integer_constant(shape, values.iter().map(|&value| value as i64))
+    }
+
+    pub fn integer_constant(
+        &mut self,
+        shape: &[usize],
+        values: impl IntoIterator<Item = i64>,
+    ) -> String {
+        let bytes = values.into_iter().flat_map(i64::to_le_bytes);
         self.constant(shape, ElementType::Int64, bytes.collect())
     }
 

@@ -15,9 +15,12 @@ use crate::{ACTION_MASK, AGENT, OBSERVATION};
 pub struct Interface {
     /// The columns of the input `observation`.
     pub inputs: Vec<Quantity>,
-    /// The number of agents, if each has its own network. The input `agent` then picks one for each
-    /// row.
+    /// The number of agents, if the model needs to know whose row it is. The input `agent` then
+    /// says so.
     pub agents: Option<usize>,
+    /// Whether `agent` may be left out, in which case the rows are those of the agents in turn.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_agent_optional: bool,
     /// The columns of the input `action_mask`, if the policy was trained with masks. It has 1 for
     /// each allowed choice of each categorical output, in order, and 0 for the others.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,14 +54,23 @@ impl Interface {
     pub(crate) fn new(layout: &ActorLayout, legend: &Legend) -> Result<Self, String> {
         let widths = layout.heads.iter().map(|head| (head, head.distribution.action_width()));
         let heads: Vec<_> = widths.flat_map(|(head, width)| vec![head; width]).collect();
-        if legend.inputs.len() != layout.architecture.inputs || legend.outputs.len() != heads.len()
+        if legend.inputs.len() != layout.observation_width() || legend.outputs.len() != heads.len()
         {
             return Err("its legend has other numbers than its network".to_string());
         }
-        let agents = Some(layout.networks).filter(|&networks| networks > 1);
-        let action_mask = layout.is_masked.then(|| layout.agent_group(1).mask());
-        let mut interface =
-            Self { inputs: vec![], agents, action_mask, outputs: vec![], columns: HashMap::new() };
+        let ends = legend.outputs.iter().map(|output| match &output.decoding {
+            Decoding::Ends(ends) => ends.len(),
+            _ => 1,
+        });
+        let agents = ends.fold(layout.networks.max(layout.identities), usize::max);
+        let mut interface = Self {
+            inputs: Vec::new(),
+            agents: (agents > 1).then_some(agents),
+            is_agent_optional: agents > 1 && layout.networks == 1,
+            action_mask: layout.is_masked.then(|| layout.agent_group(1).mask()),
+            outputs: Vec::new(),
+            columns: HashMap::new(),
+        };
         legend.inputs.iter().for_each(|input| interface.add_input(&input.name, &input.unit));
         let mut used_names = HashSet::from(["", OBSERVATION, AGENT, ACTION_MASK]);
         for (output, head) in legend.outputs.iter().zip(heads) {
@@ -74,6 +86,9 @@ impl Interface {
                         interface.add_input(name, unit);
                     }
                     ElementType::Float32
+                }
+                (Decoding::Ends(ends), _) if [1, agents].contains(&ends.len()) => {
+                    if head.is_continuous() { ElementType::Float32 } else { ElementType::Int64 }
                 }
                 (Decoding::Levels(levels), Distribution::Categorical { choices })
                     if levels.len() == choices =>

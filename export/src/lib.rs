@@ -1,5 +1,6 @@
 //! A trained policy as an ONNX model that takes physical quantities and gives physical actions.
 
+mod agents;
 mod graph;
 mod interface;
 mod onnx;
@@ -33,15 +34,15 @@ pub fn to_onnx(
     let interface = Interface::new(layout, legend)?;
     let mut graph = Graph { name: "actor".to_string(), ..Graph::default() };
     graph.add_input(OBSERVATION, ElementType::Float32, Some(interface.inputs.len()));
-    if interface.agents.is_some() {
-        graph.add_input(AGENT, ElementType::Int64, None);
-    }
+    let agent = interface.agents.map(|agents| agents::add_input(&mut graph, &interface, agents));
+    let agent = agent.as_deref();
     if let Some(flags) = interface.action_mask {
         graph.add_input(ACTION_MASK, ElementType::Float32, Some(flags));
     }
     let inputs = stages::scale_inputs(&mut graph, &legend.inputs, &interface);
+    let inputs = stages::encode_inputs(&mut graph, policy.encoder(group), inputs, agent);
     let outputs = stages::forward(&mut graph, &policy.weights()[group], inputs);
-    stages::decode_actions(&mut graph, layout, legend, &interface, &outputs);
+    stages::decode_actions(&mut graph, layout, legend, &interface, &outputs, agent);
 
     let metadata = [
         ("inputs", json!(interface.inputs).to_string()),

@@ -1,4 +1,4 @@
-//! The three stages of a model: scaling, the network, decoding.
+//! The stages of a model: scaling, normalising, the network, decoding.
 
 use std::f64::consts::LOG10_E;
 use std::mem::discriminant;
@@ -6,10 +6,11 @@ use std::mem::discriminant;
 use brink_common::legend::{Bound, Curve, Decoding, Input, Legend};
 use brink_nn::{Activation, TensorSpec, Weights};
 use brink_rl::distribution::FORBIDDEN_LOGIT;
+use brink_rl::normalization::{InputEncoder, Normalizer};
 use brink_rl::{ActorLayout, HeadColumns};
 
 use crate::onnx::{ElementType, Graph};
-use crate::{ACTION_MASK, AGENT, Interface, OBSERVATION};
+use crate::{ACTION_MASK, AGENT, Interface, OBSERVATION, agents};
 
 /// Turns physical quantities into the network's inputs. Those with the same curve go through it
 /// together.
@@ -64,6 +65,38 @@ pub fn scale_inputs(graph: &mut Graph, inputs: &[Input], interface: &Interface) 
         &scaled,
         &Vec::from_iter(inputs.iter().map(|input| input.shift)),
     )
+}
+
+/// Does what [`InputEncoder::encode`] does.
+pub fn encode_inputs(
+    graph: &mut Graph,
+    encoder: InputEncoder<'_>,
+    mut value: String,
+    agent: Option<&str>,
+) -> String {
+    if let Some(normalizer) = encoder.normalizer {
+        let clip = Normalizer::CLIP;
+        let steps = [
+            ("Sub", normalizer.means()),
+            ("Mul", normalizer.scales()),
+            ("Max", &[-clip]),
+            ("Min", &[clip]),
+        ];
+        for (operator, numbers) in steps {
+            let constant = graph.float_constant(&[numbers.len()], numbers.iter().copied());
+            value = graph.apply(operator, &[&value, &constant]);
+        }
+    }
+    let layout = encoder.layout;
+    let width = layout.identity_width();
+    let Some(agent) = agent.filter(|_| width > 0) else { return value };
+    let mut codes = vec![0.0; layout.identities * width];
+    for (member, code) in codes.chunks_exact_mut(width).enumerate() {
+        layout.write_identity(member, code);
+    }
+    let codes = graph.float_constant(&[layout.identities, width], codes);
+    let codes = graph.apply("Gather", &[&codes, agent]);
+    graph.apply_with_attributes("Concat", &[&value, &codes], &[("axis", 1)])
 }
 
 /// Adds the network, whose outputs are the means before tanh, and the logits. With a network for
@@ -128,6 +161,7 @@ pub fn decode_actions(
     legend: &Legend,
     interface: &Interface,
     outputs: &str,
+    agent: Option<&str>,
 ) {
     for head in layout.head_columns() {
         for (component, column) in head.action.clone().zip(head.output.clone()) {
@@ -156,6 +190,30 @@ pub fn decode_actions(
                     let levels =
                         graph.float_constant(&[levels.len()], levels.iter().map(|&x| x as f32));
                     graph.apply("Gather", &[&levels, &mode]);
+                }
+                Decoding::Ends(ends) if head.head.is_continuous() => {
+                    let mut by_agent = |value: fn(&[f64; 2]) -> f64| {
+                        let values = ends.iter().map(|ends| value(ends) as f32);
+                        let list = graph.float_constant(&[ends.len()], values);
+                        agents::pick(graph, list, ends.len(), agent)
+                    };
+                    // Rounding must not carry an action out of its space.
+                    let steps = [
+                        ("Mul", by_agent(|[low, high]| high / 2.0 - low / 2.0)),
+                        ("Add", by_agent(|[low, high]| high / 2.0 + low / 2.0)),
+                        ("Max", by_agent(|&[low, _]| low)),
+                        ("Min", by_agent(|&[_, high]| high)),
+                    ];
+                    let mut value = mode;
+                    for (operator, operand) in steps {
+                        value = graph.apply(operator, &[&value, &operand]);
+                    }
+                }
+                Decoding::Ends(ends) => {
+                    let lows = ends.iter().map(|&[low, _]| low as i64);
+                    let lows = graph.integer_constant(&[ends.len()], lows);
+                    let low = agents::pick(graph, lows, ends.len(), agent);
+                    graph.apply("Add", &[&mode, &low]);
                 }
                 Decoding::Range { low, high } => {
                     let doubled_fraction = graph.apply_with_constant("Add", &mode, &[1.0]);

@@ -11,5 +11,5 @@ mod validation;
 
 pub use brink_rl::Device;
 pub use evaluation::evaluate;
-pub use session::{Observer, Session, SessionOutcome};
+pub use session::{LoggedMetrics, Observer, Session, SessionOutcome};
 pub use training::Training;

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use brink_common::{Halt, Progress, Purpose, Stop};
+use brink_common::{Halt, Progress, Purpose, Stop, mean_rows};
 use brink_experiment::Origin;
 use brink_rl::method::Learning;
 use brink_rl::{Job, Rollouts};
@@ -15,7 +15,18 @@ use crate::{Device, Training, evaluate};
 /// How often the observer hears of progress.
 const NOTIFY_EVERY: Duration = Duration::from_millis(50);
 
+/// The metrics of one update or one evaluation.
+pub struct LoggedMetrics<'a> {
+    /// What the episodes behind them were played for.
+    pub purpose: Purpose,
+    /// The updates that have been made, and the episodes that they trained on.
+    pub updates: u64,
+    pub episodes: u64,
+    pub values: Vec<(&'a str, f64)>,
+}
+
 pub trait Observer: Sync {
+    fn metrics(&self, _metrics: &LoggedMetrics<'_>) {}
     fn progress(&self, progress: &Progress);
     /// Reports how many episodes of a trained policy's final evaluation have been played.
     fn evaluated(&self, _episodes: u64) {}
@@ -109,6 +120,13 @@ impl Session<'_> {
             },
         )?;
         let history = training.as_ref().map(|training| &training.history);
+        let names = job.kind.figures;
+        self.observer.metrics(&LoggedMetrics {
+            purpose: Purpose::Evaluation,
+            updates: history.map_or(0, |history| history.updates),
+            episodes: training.as_ref().map_or(0, Training::episodes_done),
+            values: names.iter().copied().zip(mean_rows(metrics.chunks(names.len()))).collect(),
+        });
         Ok(self.attempt.finish(Artifacts {
             spec: &job.spec,
             policies: training.as_ref().map(Training::policies),
@@ -119,6 +137,18 @@ impl Session<'_> {
                 .map_or(vec![self.attempt.build.clone()], |history| history.builds.clone()),
             devices: history.map(|history| history.devices.clone()).unwrap_or_default(),
         })?)
+    }
+
+    fn advance(&self, training: &mut Training) -> Result<(), Halt> {
+        let is_validation = training.is_evaluation_due();
+        let values = training.advance(self.rollouts, self.stop)?;
+        self.observer.metrics(&LoggedMetrics {
+            purpose: if is_validation { Purpose::Validation } else { Purpose::Training },
+            updates: training.history.updates,
+            episodes: training.episodes_done(),
+            values: training.columns.iter().map(String::as_str).zip(values).collect(),
+        });
+        Ok(())
     }
 
     fn train(&self, learning: &Learning, reporter: &mut Reporter<'_>) -> Result<Training, Abort> {
@@ -135,7 +165,7 @@ impl Session<'_> {
             let advanced = match training.is_done() {
                 true => Ok(()),
                 false if self.stop.is_requested() => Err(Halt::Stopped),
-                false => training.advance(self.rollouts, self.stop),
+                false => self.advance(&mut training),
             };
             let history = &training.history;
             reporter.progress.metric =

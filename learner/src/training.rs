@@ -93,7 +93,7 @@ impl Training {
         let mut versions =
             ages.map(|age| read(&lagged(age))).collect::<Result<VecDeque<_>, _>>()?;
         let best_policy = history.best.as_ref().map(|_| read(BEST)).transpose()?;
-        versions.push_back(Arc::new(Policy::new(layout, trainer.actors())));
+        versions.push_back(Arc::new(Policy::new(layout, trainer.actors(), trainer.normalizers())));
         let replay =
             ReplayBuffer::starting_at(ReplayBuffer::needed(learning, history.updates).start);
         let choices = ["asked", "policy"].iter().chain(job.kind.candidates);
@@ -138,8 +138,9 @@ impl Training {
         self.history.updates == self.learning.schedule.updates() && !self.is_evaluation_due()
     }
 
-    /// Makes one update, or the periodic evaluation that is due before it.
-    pub fn advance(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
+    /// Makes one update, or the periodic evaluation that is due before it. It returns the metrics
+    /// of that, in the order of the curve's columns.
+    pub fn advance(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<Vec<f64>, Halt> {
         let updates = self.history.updates;
         let advanced = match self.is_evaluation_due() {
             true => self.validate(rollouts, stop),
@@ -151,7 +152,7 @@ impl Training {
         })
     }
 
-    fn update(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
+    fn update(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<Vec<f64>, Halt> {
         let schedule = &self.learning.schedule;
         let index = self.history.updates;
         let start = Instant::now();
@@ -193,8 +194,9 @@ impl Training {
         if let Some(name) = non_finite.or((!is_finite).then_some("a weight of the actor")) {
             return Err(Halt::Failed(format!("{name} is not finite: try lower learning rates")));
         }
+        let policy = Policy::new(self.policy().layout.clone(), actors, trainer.normalizers());
         self.trainer = Some(trainer);
-        self.versions.push_back(Arc::new(Policy::new(self.policy().layout.clone(), actors)));
+        self.versions.push_back(Arc::new(policy));
         self.versions.drain(..(schedule.version_for(index + 1) - oldest) as usize);
 
         row.extend(metrics);
@@ -205,17 +207,17 @@ impl Training {
             self.replay = replay;
         }
         let mark = (index + 1, schedule.episodes_after(index + 1));
-        let row = self.history.curve.select_columns(&self.columns, row);
+        let stored_row = self.history.curve.select_columns(&self.columns, row.clone());
         match index % schedule.updates().div_ceil(MAX_CURVE_ROWS) {
-            0 => self.history.curve.push(mark, &row),
-            earlier => self.history.curve.average_in(mark, &row, earlier + 1),
+            0 => self.history.curve.push(mark, &stored_row),
+            earlier => self.history.curve.average_in(mark, &stored_row, earlier + 1),
         }
         if !self.history.devices.iter().any(|used| used == self.device.name()) {
             self.history.devices.push(self.device.name().to_string());
         }
         self.history.updates += 1;
         self.history.train_s += start.elapsed().as_secs_f64();
-        Ok(())
+        Ok(row)
     }
 }
 

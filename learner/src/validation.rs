@@ -42,7 +42,11 @@ impl Training {
     }
 
     /// Runs a periodic evaluation of the newest policy, and remembers it if it is the best so far.
-    pub(crate) fn validate(&mut self, rollouts: &dyn Rollouts, stop: &Stop) -> Result<(), Halt> {
+    pub(crate) fn validate(
+        &mut self,
+        rollouts: &dyn Rollouts,
+        stop: &Stop,
+    ) -> Result<Vec<f64>, Halt> {
         let policy = self.policy().clone();
         let episodes = self.job.evaluation.periodic_episodes;
         let metrics = evaluate(
@@ -56,8 +60,8 @@ impl Training {
         )?;
         let updates = self.history.updates;
         let names = &self.columns[..self.job.kind.figures.len()];
-        let row =
-            self.history.periodic.select_columns(names, mean_rows(metrics.chunks(names.len())));
+        let means = mean_rows(metrics.chunks(names.len()));
+        let row = self.history.periodic.select_columns(names, means.clone());
         self.history.periodic.push((updates, self.episodes_done()), &row);
 
         // A last evaluation that is off the schedule would not take place in a longer run, so it
@@ -69,7 +73,7 @@ impl Training {
             self.history.best = Some(Best { updates, metrics });
             self.best_policy = Some(policy);
         }
-        Ok(())
+        Ok(means)
     }
 
     fn beats(&self, metrics: &BTreeMap<String, f32>, others: &BTreeMap<String, f32>) -> bool {

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brink import _native
-from brink._adapter import Adapter
+from brink._dialect import ByAgent
+from brink._layout import Grouping
 from brink._policy import Policy
-from brink._probe import adapt
 from brink._results import Results
+from brink._source import WRAPPED_PREFIX, Source
 from brink._values import Floats, PathLike, Stance, as_floats, as_json
 
 PolicyFunction = Callable[[Any], Any]
@@ -29,6 +30,7 @@ def evaluate(
     stance: Stance | None = None,
     env: Any = None,
     max_steps: int | None = None,
+    groups: Grouping | None = None,
     keep: bool = False,
 ) -> Results:
     """Plays the evaluation episodes of every seed and sweep point, and adds the method `name`.
@@ -43,13 +45,13 @@ def evaluate(
     """
     if callable(policy) == callable(policy_for):
         raise TypeError("give one callable, as `policy` or as `policy_for`")
-    adapter = adapt(env, max_steps)
+    source = Source(env, max_steps=max_steps, groups=groups)
 
     def play(seeded: _native.SeededScenario, episodes: int) -> NDArray[np.float64]:
         chosen: Any = policy_for(seeded.seed, json.loads(seeded.scenario)) if policy_for else policy
         play_episode = (
-            _user_env_player(adapter, seeded, chosen)
-            if adapter
+            _user_env_player(source, seeded, chosen)
+            if source.is_given
             else _scenario_player(seeded, chosen)
         )
         metrics = []
@@ -67,7 +69,8 @@ def evaluate(
         "stance": stance or (policy.stance if isinstance(policy, Policy) else "cooperative"),
         "keep": keep,
     }
-    return Results(**_native.evaluate(request, adapter, play))
+    with source:
+        return Results(**_native.evaluate(request, source, play))
 
 
 def _scenario_player(
@@ -101,20 +104,34 @@ def _scenario_player(
 
 
 def _user_env_player(
-    adapter: Adapter, seeded: _native.SeededScenario, policy: PolicyFunction
+    source: Source, seeded: _native.SeededScenario, policy: PolicyFunction
 ) -> Callable[[int], Any]:
     """Returns a function that plays one episode of the user's environment and gives its metrics."""
-    act = policy.on(adapter.env) if isinstance(policy, Policy) else policy
+    keys = json.loads(seeded.scenario)
+    if isinstance(policy, Policy):
+        # It observes a wrapped scenario as its own method did.
+        keys = {key: value for key, value in keys.items() if not key.startswith(WRAPPED_PREFIX)}
+        keys |= {k: v for k, v in policy.scenario.items() if k.startswith(WRAPPED_PREFIX)}
+    adapter = source.view(as_json(keys))[1].adapter
+    dialect = adapter.dialect
+    layout = None
+    if isinstance(policy, Policy):
+        with policy._recipe_applied(dialect.env):
+            layout = policy._fitting_layout(dialect.env)
+
+    def act() -> ByAgent:
+        observations = adapter.presence.acting
+        if layout and isinstance(policy, Policy):
+            masks = adapter.layout.find_masks(observations, adapter.result.infos)
+            return policy._act_by_agent(
+                layout, observations, masks if adapter.traits.obeys_masks else {}
+            )
+        return adapter.checked_actions("the policy", policy(dialect.join(observations)))
 
     def play(episode: int) -> Any:
-        adapter.reset(seeded.episode_seed(episode))
+        adapter.reset(seeded.episode_seed(episode), seeded.seed, is_training=False)
         while adapter.terminated is None:
-            actions = act(adapter.live_observations)
-            for agent in adapter.live_observations:
-                if agent not in actions:
-                    raise ValueError(f"the policy gave {agent} no action")
-                adapter.check_action("the policy", agent, actions[agent])
-            adapter.step_env(actions)
+            adapter.step_env(act())
         return adapter.metrics()
 
     return play

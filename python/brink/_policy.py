@@ -2,17 +2,20 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from brink import _native
-from brink._parallel import ParallelEnv
+from brink._dialect import ByAgent, Dialect
+from brink._layout import AgentLayout
 from brink._scenario import ScenarioEnv
-from brink._spaces import AgentLayout
+from brink._source import wrapped_keys
 from brink._values import Flags, Floats, PathLike, Stance, as_flags, as_floats
+from brink._wrapped import scenario_in
 
 
 class Policy:
@@ -39,65 +42,126 @@ class Policy:
         return cast(Stance, self._policy.stance)
 
     @property
+    def groups(self) -> dict[str, list[str]]:
+        """The names of the agents that each group had in training, if they had names."""
+        return {group.name: group.agents for group in self._policy.groups}
+
+    @property
     def is_masked(self) -> bool:
         """Whether it was trained with action masks, and so needs them to act."""
-        return self._policy.is_masked
+        return any(group.is_masked for group in self._policy.groups)
 
-    def act(self, observations: ArrayLike, action_masks: ArrayLike | None = None) -> Floats:
+    def act(
+        self,
+        observations: ArrayLike,
+        action_masks: ArrayLike | None = None,
+        *,
+        group: str | None = None,
+    ) -> Floats:
         """Maps `[..., agents, observation]` to `[..., agents, action]`, as `BatchEnv` has them.
 
         It makes no choice that `action_masks`, `[..., agents, flags]`, forbids. A head with no
-        allowed choice keeps them all.
+        allowed choice keeps them all. If it has several groups, the agents are those of `group`.
         """
+        names = list(self.groups)
+        if group not in names and (group is not None or len(names) > 1):
+            raise ValueError(f"`group` must be one of {names}, not {group!r}")
         masks = None if action_masks is None else as_flags("action_masks", action_masks)
-        return self._policy.act(as_floats(observations), masks)
+        return self._policy.act(names.index(group) if group else 0, as_floats(observations), masks)
 
-    def __call__(self, observations: ArrayLike, action_masks: ArrayLike | None = None) -> Floats:
-        """Does what `act` does."""
-        return self.act(observations, action_masks)
+    __call__ = act
 
     def check_fit(self, env: Any) -> None:
         """Raises `ValueError` with the reason if it cannot play in the environment."""
-        if isinstance(env, ScenarioEnv):
-            self._check_scenario(env._seeded_scenario)
-        else:
-            layout = AgentLayout(env)
-            self._policy.check_sizes(len(layout.rows), layout.observation_size, layout.heads)
-            if (inner := self._scenario_in(env)) is not None:
-                self._check_scenario(inner._seeded_scenario)
-            elif self.is_masked:
-                raise ValueError(
-                    f"{self._path} was trained with action masks, which Brink reads only from its "
-                    "own scenarios: call `act(observations, action_masks)` with this environment's"
-                )
+        with self._recipe_applied(env):
+            if isinstance(env, ScenarioEnv):
+                self._check_scenario(env._seeded_scenario)
+            else:
+                self._fitting_layout(env)
 
-    def on(self, env: Any) -> Callable[[Mapping[Any, Any]], dict[Any, Any]]:
-        """Returns a function from a PettingZoo environment's observations to the policy's actions.
+    def on(self, env: Any) -> Callable[..., Any]:
+        """Returns a function from the environment's observations to the policy's actions.
 
-        It obeys the action masks of a built-in scenario, wrapped or not. Raises `ValueError` with
-        the reason if it cannot play there.
+        Both are in the environment's own form. The function obeys action masks, and takes the
+        infos as a second argument, which it needs if the masks are there. Raises `ValueError` with
+        the reason if the policy cannot play in the environment.
+
+        A built-in scenario within `env` takes the keys that the policy's method gave it.
         """
         self.check_fit(env)
-        layout = AgentLayout(env)
-        inner = self._scenario_in(env)
+        if inner := scenario_in(env):
+            inner._take_keys(wrapped_keys(self.scenario))
+        layout = self._fitting_layout(env)
+        dialect = layout.dialect
+        needs_masks = self.is_masked and inner is None
 
-        def act(observations: Mapping[Any, Any]) -> dict[Any, Any]:
+        def act(observations: Any, infos: Any = None) -> Any:
+            by_agent = dialect.split(observations, "the observations")
             # An agent that has just finished is given its last observation, and takes no action.
-            live = {agent: observations[agent] for agent in env.agents if agent in observations}
-            masks = None if inner is None else inner._episode.action_masks()
-            if inner is not None and masks is not None and env is not inner:
-                masks = _masks_through_wrapper(masks, inner, list(layout.rows))
-            actions = self._act_in_scenario(layout.stack_observations(live), masks)
-            return layout.decode_actions(actions, list(live))
+            listed = dialect.listed_agents()
+            agents = by_agent if listed is None else listed
+            live = {agent: by_agent[agent] for agent in agents if agent in by_agent}
+            masks = layout.find_masks(live, dialect.split_infos(infos))
+            if needs_masks and live and not masks and infos is None:
+                raise ValueError(
+                    f"{self._path} was trained with action masks, and these observations hold "
+                    "none: pass the infos too, as in `act(observations, infos)`"
+                )
+            return dialect.join_actions(self._act_by_agent(layout, live, masks))
 
         return act
 
-    def _scenario_in(self, env: Any) -> ParallelEnv | None:
-        """Returns the built-in scenario that `env` is or wraps, if it was trained in that kind."""
-        inner = getattr(env, "unwrapped", None)
-        if isinstance(inner, ParallelEnv) and self.scenario["kind"] == inner.scenario["kind"]:
-            return inner
-        return None
+    @contextmanager
+    def _recipe_applied(self, env: Any) -> Iterator[None]:
+        inner = scenario_in(env)
+        earlier_keys = json.loads(inner._added_keys) if inner else {}
+        try:
+            if inner:
+                inner._take_keys(wrapped_keys(self.scenario))
+            yield
+        finally:
+            if inner:
+                inner._take_keys(earlier_keys)
+
+    def _fitting_layout(self, env: Any) -> AgentLayout:
+        """Lays out the environment's agents in the policy's groups, which must fit them."""
+        trained = self.groups
+        dialect = Dialect(env, agent_count=sum(map(len, trained.values())))
+        group_of = {agent: name for name, agents in trained.items() for agent in agents}
+        if len(trained) == 1:
+            members = dict.fromkeys(trained, dialect.agents)
+        elif all(str(agent) in group_of for agent in dialect.agents):
+            members = {name: [] for name in trained}
+            for agent in dialect.agents:
+                members[group_of[str(agent)]].append(agent)
+        else:
+            members = {group.name: group.agents for group in AgentLayout(dialect).groups}
+        if members.keys() != trained.keys() or not all(members.values()):
+            found = [name for name, agents in members.items() if agents]
+            raise ValueError(
+                f"{self._path} does not fit: it has the groups {list(trained)}, and the "
+                f"environment has {found}"
+            )
+        layout = AgentLayout(dialect, {name: members[name] for name in trained})
+        for index, group in enumerate(layout.groups):
+            self._policy.check_sizes(index, len(group.agents), group.observation_size, group.heads)
+        inner = scenario_in(env)
+        if inner and self.scenario["kind"] == inner.scenario["kind"]:
+            self._check_scenario(inner._seeded_scenario)
+        return layout
+
+    def _act_by_agent(self, layout: AgentLayout, observations: ByAgent, masks: ByAgent) -> ByAgent:
+        rows = layout.stack_observations(observations)
+        flags = layout.stack_masks(masks)
+        actions = np.zeros((len(rows), layout.action_size), np.float32)
+        for index, group in enumerate(layout.groups):
+            own = layout.rows_of(group)
+            codec = layout.codecs[group.agents[0]]
+            own_flags = np.ascontiguousarray(flags[own, : codec.mask_width])
+            own_rows = as_floats(rows[own, : group.observation_size])
+            chosen = self._policy.act(index, own_rows, own_flags if codec.mask_width else None)
+            actions[own, : codec.width] = chosen
+        return layout.decode_actions(actions, observations)
 
     def _check_scenario(self, seeded: _native.SeededScenario) -> None:
         self._policy.check_scenario(seeded)
@@ -112,16 +176,5 @@ class Policy:
     def _act_in_scenario(self, observations: Floats, masks: Flags | None) -> Floats:
         """Acts in an environment that it fits, where having no masks means that all is allowed."""
         if masks is None and self.is_masked:
-            masks = np.ones((len(observations), self._policy.mask_size), np.bool_)
-        return self._policy.act(observations, masks)
-
-
-def _masks_through_wrapper(masks: Flags, inner: ParallelEnv, agents: list[Any]) -> Flags:
-    """Returns the rows of a wrapper's agents, which may be fewer or in another order."""
-    rows = {agent: row for row, agent in enumerate(inner.possible_agents)}
-    if not all(agent in rows for agent in agents):
-        raise ValueError(
-            "the wrapper renames agents, so their action masks are unknown: call "
-            "`act(observations, action_masks)`"
-        )
-    return masks[[rows[agent] for agent in agents]]
+            masks = np.ones((len(observations), self._policy.groups[0].mask_size), np.bool_)
+        return self._policy.act(0, observations, masks)

@@ -4,145 +4,213 @@ All that they show is hashed into the build's fingerprint, so that a folder's ru
 carried on, or compared with, after a change of reward, observation, dynamics or master.
 """
 
+import copy
 import hashlib
 import random
 import re
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
-import pettingzoo
+import numpy as np
 
-from brink._adapter import Adapter, env_state
-from brink._spaces import Head
-from brink._values import Floats, as_floats, as_json, non_negative_int
+from brink._adapter import ADDED_METRICS, Adapter
+from brink._seeds import generator_states
+from brink._values import Floats
 
 _EPISODES = 8
 # No further episode begins after this many steps.
 _ENOUGH_STEPS = 500
-_MAX_DECISIONS = 20_000_000
 _MAX_METRICS = 100
-_ADDED_METRICS = ["reward", "steps"]
+# Each agent's critic sees the state, so listing every agent there costs their number squared.
+_MAX_JOINT_STATE = 512
+_MIN_RESETS = 16
+_MAX_RESETS = 256
+_RESET_SECONDS = 0.5
+_BLAME_SEEDS = 6
 _RESERVED_COLUMNS = """
     method seed train_s policy weights_sha256 run mixed device episode episodes updates
     policy_loss cloning_loss entropy approximate_kl clip_fraction value_loss explained_variance
     td_loss q_value master_asked master_policy master_refine
 """
+_ADVICE = (
+    "Draw all randomness from the seed given to reset() and clear all that an episode leaves, or "
+    "set `repeatable` to false to accept results that are unpaired and marked as not repeatable"
+)
 
 
-@dataclass(frozen=True)
-class EnvDescription:
-    """What `python/src/user_env.rs` needs to know of the environment."""
+class Event(NamedTuple):
+    """One thing that an episode showed."""
 
-    keys: str
-    digest: str
-    agents: int
-    max_steps: int
-    observation_size: int
-    state_size: int
-    heads: list[Head]
-    metric_names: list[str]
-    main_metric_names: list[str]
-    has_master: bool
+    what: str
+    step: int
+    content: bytes
 
 
-def adapt(env: Any, max_steps: int | None) -> Adapter | None:
-    """Wraps and probes the user's environment, if one is given."""
-    if env is None:
-        if max_steps is not None:
-            raise TypeError("`max_steps` goes with `env`: a scenario has the key `slots`")
-        return None
-    adapter = Adapter(env, max_steps)
-    layout = adapter.layout
-    steps = non_negative_int("max_steps", adapter.max_steps)
-    agents = len(layout.rows)
-    has_master = callable(getattr(env, "refine", None))
-    step_limit = _MAX_DECISIONS // agents
-    if not 1 <= steps <= step_limit:
-        raise ValueError(f"`max_steps` must be between 1 and {step_limit}, not {steps}")
-    digest = _behaviour_digest(adapter, has_master)
-    keys = {
-        "environment": str(getattr(env, "metadata", {}).get("name", type(env).__name__)),
-        "agents": agents,
-        "max_steps": steps,
-        "observation": layout.observation_size,
-        "state": adapter.state_size,
-        "action": ", ".join(
-            f"{'choice' if head.is_categorical else 'box'} of {head.size}" for head in layout.heads
-        ),
-    }
-    adapter.description = EnvDescription(
-        keys=as_json(keys),
-        digest=digest,
-        agents=agents,
-        max_steps=steps,
-        observation_size=layout.observation_size,
-        state_size=adapter.state_size,
-        heads=layout.heads,
-        metric_names=adapter.env_metric_names + _ADDED_METRICS,
-        main_metric_names=[*adapter.env_metric_names[:4], "reward"],
-        has_master=has_master,
-    )
-    return adapter
+def probe(adapter: Adapter, must_repeat: bool) -> tuple[str, list[Event]]:
+    """Fills in the adapter's traits, and returns the hash of what it saw and the first episode.
 
-
-def _behaviour_digest(adapter: Adapter, has_master: bool) -> str:
-    """Plays at random and hashes what is seen. Stored runs record the hash: never change it."""
+    Stored runs record the hash, so it must never change for an environment that they have.
+    """
     digest = hashlib.sha256()
+    first_episode = []
     rng = random.Random(0)
     steps = 0
+    adapter.traits.is_probing = True
     for episode in range(_EPISODES):
-        adapter.reset(episode)
-        if episode == 0:
-            adapter.env_state_size = _state_size(adapter.env)
-            _warn_of_masks(adapter)
-        while adapter.terminated is None:
-            actions = _random_actions(adapter, rng)
-            refined = adapter.refine(actions) if has_master else None
-            before_step = [adapter.observations, adapter.active, adapter.state().copy(), refined]
-            for array in [*before_step, adapter.step(actions)]:
-                digest.update(b"kept" if array is None else array.tobytes())
-            steps += 1
-        if episode == 0:
-            adapter.env_metric_names = _metric_names(adapter.env)
-        digest.update(repr([adapter.lives, adapter.env_metric_names, adapter.metrics()]).encode())
+        for event in _play_at_random(adapter, episode, rng, discovers=episode == 0):
+            digest.update(event.content)
+            if episode == 0:
+                first_episode.append(_shortened(event))
+        steps += adapter.presence.steps
         if steps >= _ENOUGH_STEPS:
             break
-    return digest.hexdigest()[:16]
+    if must_repeat:
+        check_replay(adapter, first_episode, "when it was played again")
+    adapter.traits.is_probing = False
+    for group in adapter.layout.groups:
+        if not adapter.traits.masked_agents.isdisjoint(group.agents):
+            adapter.traits.masked_agents.update(group.agents)
+    if len(adapter.layout.groups) > 1:
+        digest.update(
+            repr([(group.name, group.agents) for group in adapter.layout.groups]).encode()
+        )
+    return digest.hexdigest()[:16] if must_repeat else "unrepeatable", first_episode
+
+
+def check_replay(adapter: Adapter, first_episode: list[Event], occasion: str) -> None:
+    """Refuses an environment in which the probe's first episode does not come out the same."""
+    replayed = map(_shortened, _play_at_random(adapter, 0, random.Random(0), discovers=False))
+    for before, now in zip_longest(first_episode, replayed):
+        if before != now:
+            what, step, _ = now or before
+            raise ValueError(
+                f"the environment does not follow its seed: {occasion}, the same seed and actions "
+                f"gave other {what} after {step} steps.{_blame_generators(adapter)} {_ADVICE}"
+            )
+
+
+def fixed_policy_digest(adapter: Adapter, policy: str, must_repeat: bool) -> str:
+    """Hashes an episode of one of the environment's own fixed policies."""
+
+    def play() -> str:
+        adapter.reset(0)
+        digest = hashlib.sha256()
+        while adapter.terminated is None:
+            adapter.act(policy)
+            digest.update(adapter.step(_no_actions(adapter)).tobytes())
+            digest.update(adapter.observations.tobytes())
+        return digest.hexdigest()[:16]
+
+    first = play()
+    if must_repeat and play() != first:
+        raise ValueError(f"act({policy!r}) played one seed in two ways. {_ADVICE}")
+    return first if must_repeat else "unrepeatable"
+
+
+def pristine_copy_if_needed(adapter: Adapter) -> Any:
+    """Returns a copy to start every episode from, if `reset` now and then depends on the last one.
+
+    An environment may, for one, place its agents only where none stood before. One that mostly
+    differs, or has a generator that runs on, would repeat a single episode from a copy, so it is
+    left for the probe to refuse.
+    """
+
+    def first_observations(seed: int) -> bytes:
+        adapter.reset(seed)
+        return hashlib.sha256(adapter.observations.tobytes()).digest()
+
+    adapter.traits.is_probing = True
+    deadline = time.monotonic() + _RESET_SECONDS
+    forward: list[bytes] = []
+    while len(forward) < _MAX_RESETS and time.monotonic() < deadline:
+        forward.append(first_observations(len(forward)))
+    seeds = reversed(range(len(forward)))
+    differing = sum(first_observations(seed) != forward[seed] for seed in seeds)
+    is_occasional = len(forward) >= _MIN_RESETS and 0 < differing <= len(forward) / 2
+    if not is_occasional or _blame_generators(adapter):
+        return None
+    return copy.deepcopy(adapter.dialect.env)
+
+
+def _blame_generators(adapter: Adapter) -> str:
+    """Returns a sentence that names the generators that `reset` does not seed, if it finds any."""
+
+    def states_after(earlier_seed: int, seed: int) -> dict[str, bytes]:
+        adapter.reset(earlier_seed)
+        adapter.step(_random_actions(adapter, random.Random(0)))
+        adapter.reset(seed)
+        return generator_states(adapter.dialect.env)
+
+    # A seeded generator may differ by chance, if `reset` draws until it finds a free place.
+    paths = list(generator_states(adapter.dialect.env))
+    for seed in range(_BLAME_SEEDS):
+        before, after = (states_after(seed + offset, seed) for offset in (100, 200))
+        paths = [path for path in paths if before.get(path) != after.get(path)]
+    return f" reset() does not seed `{'`, `'.join(paths[:3])}`." if paths else ""
+
+
+def _shortened(event: Event) -> Event:
+    return event._replace(content=hashlib.sha256(event.content).digest())
+
+
+def _play_at_random(
+    adapter: Adapter, seed: int, rng: random.Random, discovers: bool
+) -> Iterator[Event]:
+    traits = adapter.traits
+    has_master = adapter.dialect.method("refine") is not None
+    adapter.reset(seed)
+    if discovers:
+        state = adapter.dialect.state()
+        traits.env_state_size = None if state is None else state.size
+        traits.pools_state = adapter.joint_state_size > _MAX_JOINT_STATE
+        traits.pools_state &= adapter.state_size < adapter.joint_state_size
+    while adapter.terminated is None:
+        step = adapter.presence.steps
+        actions = _random_actions(adapter, rng)
+        refined = adapter.refine(actions) if has_master else None
+        yield Event("observations", step, adapter.observations.tobytes())
+        yield Event("active agents", step, adapter.active.tobytes())
+        yield Event("states", step, adapter.state().tobytes())
+        yield Event(
+            "actions of the master", step, b"kept" if refined is None else refined.tobytes()
+        )
+        if adapter.masks is not None:
+            yield Event("action masks", step, adapter.masks.tobytes())
+        yield Event("rewards", step + 1, adapter.step(actions).tobytes())
+        if adapter.wrapped:
+            adapter.wrapped.note_rewards(adapter.rewards)
+    if discovers:
+        traits.env_metric_names = _metric_names(adapter)
+    summary = repr([adapter.lives, traits.env_metric_names, adapter.metrics()])
+    yield Event("endings or figures", adapter.presence.steps, summary.encode())
+
+
+def _no_actions(adapter: Adapter) -> Floats:
+    return np.zeros((len(adapter.layout.rows), adapter.layout.action_size), np.float32)
 
 
 def _random_actions(adapter: Adapter, rng: random.Random) -> Floats:
-    def random_part(head: Head) -> list[float]:
-        if head.is_categorical:
-            return [int(rng.random() * head.size)]
-        return [2 * rng.random() - 1 for _ in range(head.size)]
-
-    layout = adapter.layout
-    return as_floats([[x for head in layout.heads for x in random_part(head)] for _ in layout.rows])
-
-
-def _state_size(env: Any) -> int | None:
-    """Returns the size of the environment's own `state()`, or None if it has none."""
-    if getattr(type(env), "state", None) is pettingzoo.ParallelEnv.state:
-        return None
-    try:
-        return env_state(env).size if callable(getattr(env, "state", None)) else None
-    except NotImplementedError:
-        return None
+    """Draws every agent's action among those that its mask allows."""
+    actions = _no_actions(adapter)
+    for agent, row in adapter.layout.rows.items():
+        flags = iter(()) if adapter.masks is None else iter(adapter.masks[row].tolist())
+        numbers: list[float] = []
+        for head in adapter.layout.codecs[agent].heads:
+            if head.is_categorical:
+                choices = range(head.size)
+                allowed = [choice for choice in choices if next(flags, True)] or choices
+                numbers.append(allowed[int(rng.random() * len(allowed))])
+            else:
+                numbers += [2 * rng.random() - 1 for _ in range(head.size)]
+        actions[row, : len(numbers)] = numbers
+    return actions
 
 
-def _warn_of_masks(adapter: Adapter) -> None:
-    if any(
-        isinstance(observation, Mapping) and "action_mask" in observation
-        for observation in adapter.live_observations.values()
-    ):
-        message = "an `action_mask` is observed but not obeyed: any action may be taken"
-        warnings.warn(message, stacklevel=2)
-
-
-def _metric_names(env: Any) -> list[str]:
-    metrics = env.figures() if callable(getattr(env, "figures", None)) else {}
+def _metric_names(adapter: Adapter) -> list[str]:
+    figures = adapter.dialect.method("figures")
+    metrics = figures() if figures else {}
     if len(metrics) > _MAX_METRICS:
         raise ValueError(f"figures() gave {len(metrics)} metrics, and the limit is {_MAX_METRICS}")
     for name in metrics:
@@ -154,4 +222,5 @@ def _metric_names(env: Any) -> list[str]:
                 f"a metric cannot be named {name!r}: use up to 40 of a-z, 0-9 and _, and not the "
                 "name of another column of the results or curves"
             )
-    return [name for name in metrics if name not in _ADDED_METRICS]
+    added = [*ADDED_METRICS, *adapter.traits.reward_groups]
+    return [name for name in metrics if name not in added]

@@ -1,7 +1,8 @@
 """Converts between Gymnasium's spaces and Brink's rows of numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +12,9 @@ from gymnasium import spaces
 from brink._values import Floats
 
 Space: TypeAlias = spaces.Space[Any]
+
+# Each number of an integer box is a categorical head, with at most this many choices.
+_MAX_INTEGER_CHOICES = 1000
 
 
 class Head(NamedTuple):
@@ -24,6 +28,10 @@ class Head(NamedTuple):
     def width(self) -> int:
         """The number of columns that it takes in a row."""
         return 1 if self.is_categorical else self.size
+
+    @property
+    def mask_width(self) -> int:
+        return self.size if self.is_categorical else 0
 
 
 def action_space(heads: Sequence[Head]) -> Space:
@@ -46,8 +54,30 @@ class ActionCodec:
     heads: list[Head]
     decode: Callable[[Floats], Any]
     encode: Callable[[Any], Any]
+    ends: list[tuple[float, float]]
+    """The lowest and the highest value of each column, in the environment's units."""
+    flatten_mask: Callable[[Any], list[Any]]
+    """Lays a mask that is nested like the space end to end."""
 
-    @property
+    @cached_property
+    def mask_width(self) -> int:
+        return sum(head.mask_width for head in self.heads)
+
+    def default(self) -> Any:
+        """Returns the action of the first choices and the middle of each box."""
+        return self.decode(np.zeros(self.width, np.float32))
+
+    def encode_mask(self, mask: Any) -> list[Any]:
+        """Returns a flag for each choice of each categorical head. None allows them all."""
+        flags = [True] * self.mask_width if mask is None else self.flatten_mask(mask)
+        if len(flags) != self.mask_width:
+            raise ValueError(f"it has {len(flags)} flags for {self.mask_width} choices")
+        # An additive mask, of 0 and -inf, would otherwise be read as its opposite.
+        if not set(flags) <= {0, 1}:
+            raise ValueError("it must hold only True and False, or 1 and 0")
+        return flags
+
+    @cached_property
     def width(self) -> int:
         return sum(head.width for head in self.heads)
 
@@ -74,17 +104,25 @@ def action_codec(space: Space) -> ActionCodec:
                 [Head(True, int(space.n))],
                 lambda row: int(row[0]) + start,
                 lambda action: [action - start],
+                [(start, start + int(space.n) - 1)],
+                _leaves,
             )
         case spaces.MultiDiscrete():
             return _choices_codec(space, space.nvec, space.start)
         case spaces.MultiBinary():
-            return _choices_codec(
-                space, np.full(space.shape, 2), np.zeros(space.shape, space.dtype)
-            )
-        case spaces.Box() if not np.issubdtype(space.dtype, np.floating):
-            raise ValueError(f"the action space {space} holds integers: use MultiDiscrete")
+            starts = np.zeros(space.shape, space.dtype)
+            codec = _choices_codec(space, np.full(space.shape, 2), starts)
+            return replace(codec, flatten_mask=lambda mask: _binary_flags(mask, starts.size))
         case spaces.Box() if not space.is_bounded():
             raise ValueError(f"the action space {space} must have finite bounds")
+        case spaces.Box() if not np.issubdtype(space.dtype, np.floating):
+            counts = space.high.astype(np.float64) - space.low + 1
+            if counts.max() > _MAX_INTEGER_CHOICES:
+                raise ValueError(
+                    f"the action space {space} has over {_MAX_INTEGER_CHOICES} integers to choose "
+                    "from: use a Box of floats, and round"
+                )
+            return _choices_codec(space, counts, space.low)
         case spaces.Box():
             return _box_codec(space)
         case spaces.Tuple():
@@ -104,7 +142,32 @@ def _choices_codec(space: Space, counts: Any, starts: Any) -> ActionCodec:
         [Head(True, int(count)) for count in counts.flat],
         lambda row: row.astype(space.dtype).reshape(starts.shape) + starts,
         lambda action: np.reshape(action, starts.size) - starts.ravel(),
+        [
+            (int(low), int(low) + int(n) - 1)
+            for low, n in zip(starts.flat, counts.flat, strict=True)
+        ],
+        _leaves,
     )
+
+
+def _leaves(mask: Any) -> list[Any]:
+    if isinstance(mask, np.ndarray) and mask.dtype != object:
+        return list(mask.ravel().tolist())
+    if isinstance(mask, tuple | list | np.ndarray):
+        return [leaf for part in mask for leaf in _leaves(part)]
+    return [mask]
+
+
+def _binary_flags(mask: Any, switches: int) -> list[Any]:
+    """Reads a mask with one entry for each switch, or else with a flag for its 0 and for its 1."""
+    entries = _leaves(mask)
+    if len(entries) != switches:
+        return entries
+    if all(isinstance(entry, bool | np.bool_) for entry in entries):
+        return [flag for may_be_on in entries for flag in (True, may_be_on)]
+    # In Gymnasium's masks, 0 and 1 fix a switch at that value and 2 leaves it free.
+    gymnasium_flags = {0: (True, False), 1: (False, True), 2: (True, True)}
+    return [flag for entry in entries for flag in gymnasium_flags.get(entry, (entry, entry))]
 
 
 def _box_codec(space: spaces.Box) -> ActionCodec:
@@ -123,6 +186,8 @@ def _box_codec(space: spaces.Box) -> ActionCodec:
         [Head(False, low.size)],
         decode,
         lambda action: (np.reshape(action, low.size) - centre) / divisor,
+        list(zip(low.tolist(), high.tolist(), strict=True)),
+        _leaves,
     )
 
 
@@ -132,57 +197,38 @@ def _composite_codec(
     parts = {key: action_codec(space) for key, space in named.items()}
     ends = accumulate(part.width for part in parts.values())
     slices = {key: slice(end - parts[key].width, end) for key, end in zip(parts, ends, strict=True)}
+
+    def flatten_mask(mask: Any) -> list[Any]:
+        if isinstance(mask, dict | Mapping):
+            if unknown := mask.keys() - parts.keys():
+                raise ValueError(f"the action has no part {unknown.pop()!r}")
+            by_part = [mask.get(key) for key in parts]
+        elif len(mask) == len(parts) and not any(np.isscalar(entry) for entry in mask):
+            by_part = list(mask)
+        else:
+            return _leaves(mask)
+        pairs = zip(parts.values(), by_part, strict=True)
+        return [flag for part, own in pairs for flag in part.encode_mask(own)]
+
     return ActionCodec(
         [head for part in parts.values() for head in part.heads],
         lambda row: pack({key: part.decode(row[slices[key]]) for key, part in parts.items()}),
         lambda action: np.concatenate([part.encode(action[key]) for key, part in parts.items()]),
+        [ends for part in parts.values() for ends in part.ends],
+        flatten_mask,
     )
 
 
-class AgentLayout:
-    """Assigns a row to each agent of a PettingZoo parallel environment."""
+def observation_width(space: Space) -> int:
+    if not space.is_np_flattenable:
+        raise ValueError(f"the observation space {space} has no fixed size")
+    return spaces.flatdim(space)
 
-    def __init__(self, env: Any) -> None:
-        if callable(env) or not hasattr(env, "step"):
-            raise TypeError(f"`env` must be an environment that has been made, not {env!r}")
-        if hasattr(env, "agent_iter"):
-            raise TypeError("`env` must be a parallel environment: call its parallel_env()")
-        agents = list(getattr(env, "possible_agents", []))
-        if not agents:
-            raise ValueError("the environment must list its agents in `possible_agents`")
-        self.rows = {agent: row for row, agent in enumerate(dict.fromkeys(agents))}
-        self.codecs = {agent: action_codec(env.action_space(agent)) for agent in agents}
-        self.heads = self.codecs[agents[0]].heads
-        if not self.heads or any(head.size == 0 for head in self.heads):
-            raise ValueError(f"the action space {env.action_space(agents[0])} is empty")
-        for agent in agents:
-            if self.codecs[agent].heads != self.heads:
-                raise ValueError(
-                    f"the agents' actions may differ only in their bounds, but {agents[0]} has "
-                    f"{env.action_space(agents[0])} and {agent} has {env.action_space(agent)}"
-                )
-        self._spaces = {agent: env.observation_space(agent) for agent in agents}
-        self._widths = {agent: spaces.flatdim(space) for agent, space in self._spaces.items()}
-        self.observation_size = max(1, *self._widths.values())
 
-    def row_of(self, agent: Any) -> int:
-        if agent not in self.rows:
-            raise ValueError(f"{agent!r} is not in the environment's `possible_agents`")
-        return self.rows[agent]
-
-    def stack_observations(self, observations: Mapping[Any, Any]) -> Floats:
-        """Returns a row for each agent. Zeros pad narrower observations, and absent agents."""
-        rows = np.zeros((len(self.rows), self.observation_size), np.float32)
-        for agent, observation in observations.items():
-            row = self.row_of(agent)
-            width = self._widths[agent]
-            flat = np.asarray(spaces.flatten(self._spaces[agent], observation))
-            if flat.size != width:
-                raise ValueError(
-                    f"the observation of {agent} has {flat.size} numbers, and its space {width}"
-                )
-            rows[row, :width] = flat
-        return rows
-
-    def decode_actions(self, rows: Floats, agents: Sequence[Any]) -> dict[Any, Any]:
-        return {agent: self.codecs[agent].decode(rows[self.rows[agent]]) for agent in agents}
+def flatten_observation(space: Space, observation: Any) -> Any:
+    if isinstance(observation, dict) and not isinstance(space, spaces.Dict):
+        # Some environments put a mask beside the observation, and declare only the latter's space.
+        observation = observation.get("observation", observation)
+    if type(space) is spaces.Box:
+        return np.asarray(observation, space.dtype).ravel()
+    return np.asarray(spaces.flatten(space, observation))

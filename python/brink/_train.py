@@ -1,12 +1,15 @@
 """Training, as `brink train` and `brink resume` do it."""
 
+import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from brink import _native
-from brink._probe import adapt
+from brink._callback import Metrics
+from brink._layout import Grouping
 from brink._results import Results, RunFailed
+from brink._source import Source
 from brink._values import PathLike, as_json
 
 Table = Mapping[str, Any]
@@ -14,9 +17,15 @@ Table = Mapping[str, Any]
 
 class Options(TypedDict, total=False):
     env: Any
-    """Your own PettingZoo parallel environment, in place of a scenario."""
+    """Your own environment, a class or function that makes one, or `"module:name"` of either."""
     max_steps: int | None
-    """The step at which `env`'s episodes are truncated: by default `max_cycles`, or else 1000."""
+    """The step at which `env`'s episodes are truncated: by default its own limit, or else 1000."""
+    groups: Grouping | None
+    """The agents of `env` that share networks. By default they follow from spaces and names."""
+    repeatable: bool
+    """If false, an `env` that ignores its seed is accepted, and the results are marked."""
+    callback: Callable[[Metrics], object] | None
+    """It is given the metrics of each update and each evaluation, on the calling thread."""
     threads: int | None
     """The number of threads, which changes no result. By default, one for each usable CPU."""
     checkpoint_every: float
@@ -47,7 +56,7 @@ def train(
     The experiment is a file, or what a file holds: as a dictionary, or as the keywords from `name`
     to `evaluation`. `overrides` are dotted keys, as for `--set`.
 
-    Ctrl-C, or an exception in `env`, is raised once every run in progress has a checkpoint.
+    Ctrl-C, or an exception in your code, is raised once every run in progress has a checkpoint.
     """
     keywords = dict(
         name=name, seeds=seeds, scenario=scenario, method=method, sweep=sweep, evaluation=evaluation
@@ -86,7 +95,23 @@ def _run(source: Table, options: Options) -> Results:
         **source,
         "rerun": [rerun] if isinstance(rerun, str) else list(rerun),
     }
-    results = Results(**_native.train(request, adapt(options.get("env"), options.get("max_steps"))))
+    callback = options.get("callback")
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"`callback` must be a function, not {callback!r}")
+
+    def report(fields: dict[str, Any]) -> None:
+        if callback:
+            named = {"point": json.loads(fields["point"]), "values": dict(fields["values"])}
+            callback(Metrics(**fields | named))
+
+    with Source(
+        options.get("env"),
+        max_steps=options.get("max_steps"),
+        groups=options.get("groups"),
+        repeatable=options.get("repeatable"),
+    ) as env_source:
+        listener = env_source.as_caller(report) if callback else None
+        results = Results(**_native.train(request, env_source, listener))
     if any(run["listed"] for run in results.failed):
         raise RunFailed(results)
     return results

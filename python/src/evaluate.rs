@@ -1,17 +1,16 @@
 //! The native half of `brink.evaluate()`.
 
-use brink::{Closing, External};
+use brink::{Closing, External, Program};
 use brink_common::Purpose;
 use brink_experiment::Catalog;
 use brink_store::{Choices, Planner, Store};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 
-use crate::calling_thread::run_interruptibly;
-use crate::folder::{RawResults, check_environment, current_build, raw_results};
+use crate::folder::{RawResults, raw_results};
 use crate::input::{self, to_py_err};
 use crate::seeded_scenario::{SeededScenario, stance_named};
-use crate::user_env::UserEnv;
+use crate::user_env::Caller;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -30,32 +29,39 @@ pub struct EvaluateRequest {
 #[pyfunction]
 pub fn evaluate(
     request: EvaluateRequest,
-    adapter: Option<Bound<'_, PyAny>>,
+    source: &Bound<'_, PyAny>,
     play: &Bound<'_, PyAny>,
 ) -> PyResult<RawResults> {
     let py = play.py();
     let stance = stance_named(&request.stance)?;
-    let user_env = adapter.as_ref().map(UserEnv::new).transpose()?;
-    let user_env = user_env.as_ref();
-    let catalog = &user_env.map_or_else(Catalog::default, |user_env| user_env.catalog.clone());
+    let caller = Caller::new(source)?;
+    let thread = &caller.thread;
+    let program = Program { catalog: &Catalog::default(), interpreter: Some(&caller) };
     let store = &Store::open(&request.folder).map_err(to_py_err)?;
+    let (scenarios, build) = thread.serve_in_pool(py, Some(1), || {
+        let stored = store.revision()?.stored.experiment;
+        let scenarios = program.for_folder(&stored, None)?;
+        if !scenarios.is_python() {
+            caller.check_unused()?;
+        }
+        let build = scenarios.build(Some(&stored), None)?;
+        Ok((scenarios, build))
+    })?;
+    let catalog = scenarios.catalog();
     let advice = "that build, or that environment, may have played other episodes: pass keep=True \
                   to compare with them all the same";
     let external = External {
         planner: Planner {
             store,
             catalog,
-            build: &run_interruptibly(py, Some(1), None, |_, _| current_build(user_env))?,
+            build: &build,
             choices: &Choices { rerun: Vec::new(), keep: request.keep, advice: Some(advice) },
         },
         name: &request.name,
         like: request.like.as_deref(),
         pinned: &input::assignments(&request.pinned)?,
     };
-    let trials = run_interruptibly(py, Some(1), None, |_, _| {
-        check_environment(&store.revision()?.stored.experiment, user_env)?;
-        Ok(external.trials()?)
-    })?;
+    let trials = thread.serve_in_pool(py, Some(1), || Ok(external.trials()?))?;
     let mut metrics_by_trial = Vec::new();
     for trial in &trials {
         let job = catalog.job(&trial.job.spec).map_err(to_py_err)?;
@@ -64,9 +70,9 @@ pub fn evaluate(
         metrics_by_trial
             .push(metrics.extract::<PyReadonlyArrayDyn<'_, f64>>()?.as_slice()?.to_vec());
     }
-    run_interruptibly(py, None, None, |_, _| {
+    thread.serve_in_pool(py, None, || {
         external.record(&trials, &metrics_by_trial)?;
-        brink::refresh_report(store, catalog);
+        brink::refresh_report(store, program.catalog);
         raw_results(
             store,
             &Closing::new(store, catalog, &store.revision()?.stored, store.run_index()?)?,

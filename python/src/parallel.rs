@@ -1,6 +1,7 @@
 //! One episode as PettingZoo's dictionaries.
 
-use brink_common::Ending;
+use brink_common::random::Rng;
+use brink_common::{Ending, Split};
 use brink_rl::{BadAction, check_actions};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::intern;
@@ -33,8 +34,28 @@ impl Parallel {
     }
 
     /// Returns the observations and the infos, as PettingZoo's `reset` does.
-    fn reset<'py>(&mut self, py: Python<'py>, episode: u64) -> PyResult<(Dict<'py>, Dict<'py>)> {
+    fn reset<'py>(
+        &mut self,
+        py: Python<'py>,
+        scenario: &SeededScenario,
+        episode: u64,
+    ) -> PyResult<(Dict<'py>, Dict<'py>)> {
+        self.set_seed(scenario.seed);
         self.stepper.reset(&self.scenario, episode);
+        self.observations_and_infos(py)
+    }
+
+    /// Does the same, with the episode that a run's own environment would begin.
+    fn reset_to<'py>(
+        &mut self,
+        py: Python<'py>,
+        run_seed: u64,
+        episode_seed: u64,
+        is_training: bool,
+    ) -> PyResult<(Dict<'py>, Dict<'py>)> {
+        self.set_seed(run_seed);
+        let split = if is_training { Split::Training } else { Split::HeldOut };
+        self.stepper.reset_to(split, episode_seed, Rng::new(&[episode_seed]));
         self.observations_and_infos(py)
     }
 
@@ -106,6 +127,14 @@ impl Parallel {
 }
 
 impl Parallel {
+    /// A run's seed fixes what its episodes share, so another seed needs another environment.
+    fn set_seed(&mut self, seed: u64) {
+        if seed != self.scenario.seed {
+            self.scenario.seed = seed;
+            self.stepper = EpisodeStepper::new(&self.scenario);
+        }
+    }
+
     fn by_agent<'py, T: IntoPyObject<'py>>(
         &self,
         py: Python<'py>,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use brink_common::{AgentGroup, EnvSpec, Shapes};
-use brink_experiment::{Catalog, PolicyFile};
+use brink_experiment::{Catalog, PYTHON_KIND, PolicyFile};
 use brink_rl::ActorLayout;
 use brink_rl::distribution::Sampler;
 use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
@@ -12,30 +12,46 @@ use pyo3::prelude::*;
 use crate::input::{to_py_err, value_error};
 use crate::seeded_scenario::{HeadSpec, SeededScenario, scenario_json, stance_name};
 use crate::stepper::{Array, array};
-use crate::user_env;
 
 #[pyclass(frozen, module = "brink._native")]
-pub struct Policy(PolicyFile);
+pub struct Policy {
+    file: PolicyFile,
+    /// This has the policy of each group alone.
+    by_group: Vec<brink_rl::Policy>,
+}
+
+#[pyclass(frozen, get_all, module = "brink._native")]
+pub struct PolicyGroup {
+    name: String,
+    agents: Vec<String>,
+    is_masked: bool,
+    /// The number of flags in one agent's action mask.
+    mask_size: usize,
+}
+
+fn mask_size(actor: &ActorLayout) -> usize {
+    actor.heads.iter().map(|head| head.distribution.mask_width()).sum()
+}
 
 impl Policy {
     fn mismatch_error(&self, reason: String) -> PyErr {
-        value_error(format!("{} does not fit: {reason}", self.0.name))
+        value_error(format!("{} does not fit: {reason}", self.file.name))
     }
 
-    /// Returns the layout of its only group.
-    fn actor(&self) -> &ActorLayout {
-        &self.0.policy.layout.actors[0]
+    fn actor(&self, group: usize) -> &ActorLayout {
+        &self.file.policy.layout.actors[group]
     }
 
     /// Checks the masks of observations whose shape is `[rows…, observation]`, and returns a copy
     /// in which a head that had no allowed choice keeps them all.
     fn checked_masks(
         &self,
+        group: usize,
         masks: &PyReadonlyArrayDyn<'_, bool>,
         rows: &[usize],
     ) -> PyResult<Vec<bool>> {
-        let heads = self.actor().head_columns();
-        let flags = self.mask_size();
+        let heads = self.actor(group).head_columns();
+        let flags = mask_size(self.actor(group));
         if flags == 0 {
             return Err(value_error("`action_masks` needs a policy with a categorical head"));
         }
@@ -63,60 +79,56 @@ impl Policy {
     #[new]
     fn new(path: PathBuf) -> PyResult<Self> {
         let file = PolicyFile::read(&path).map_err(to_py_err)?;
-        let groups: Vec<_> = file.policy.layout.actors.iter().map(|actor| &actor.group).collect();
-        if groups.len() > 1 {
-            return Err(value_error(format!(
-                "{} has an actor for each of the groups {groups:?}, and Python plays only a policy \
-                 with one group: `brink export --group` writes each as an ONNX model",
-                file.name
-            )));
-        }
-        Ok(Self(file))
+        let groups = 0..file.policy.layout.actors.len();
+        Ok(Self { by_group: groups.map(|group| file.policy.of_group(group)).collect(), file })
     }
 
     #[getter]
     fn seed(&self) -> u64 {
-        self.0.trained.seed
+        self.file.trained.seed
     }
 
     #[getter]
     fn scenario(&self) -> String {
         // This reads any data that the keys name from the policy's folder. If it cannot, whatever
         // is made from the keys says so.
-        let _ = self.0.job(&Catalog::default(), &self.0.draft(), None, None);
-        scenario_json(&self.0.trained.settings)
+        let _ = self.file.job(&Catalog::default(), &self.file.draft(), None, None);
+        scenario_json(&self.file.trained.settings)
     }
 
     #[getter]
     fn stance(&self) -> &'static str {
-        stance_name(self.0.policy.layout.stance)
+        stance_name(self.file.policy.layout.stance)
     }
 
     #[getter]
-    fn is_masked(&self) -> bool {
-        self.actor().is_masked
-    }
-
-    /// Returns the number of flags in one agent's action mask.
-    #[getter]
-    fn mask_size(&self) -> usize {
-        self.actor().heads.iter().map(|head| head.distribution.mask_width()).sum()
+    fn groups(&self) -> Vec<PolicyGroup> {
+        let describe = |(group, actor): (usize, &ActorLayout)| PolicyGroup {
+            name: actor.group.clone(),
+            agents: self.file.agent_names.get(group).cloned().unwrap_or_default(),
+            is_masked: actor.is_masked,
+            mask_size: mask_size(actor),
+        };
+        self.file.policy.layout.actors.iter().enumerate().map(describe).collect()
     }
 
     /// Checks that the policy can play in the scenario. If it was trained on the user's own
     /// environment, only its sizes are known and compared.
     fn check_scenario(&self, scenario: &SeededScenario) -> PyResult<()> {
         let AgentGroup { agents, observation, ref heads, .. } = scenario.job.env_spec.groups[0];
-        match self.0.trained.text("scenario.kind") == Some(user_env::KIND) {
+        match self.file.trained.text("scenario.kind") == Some(PYTHON_KIND)
+            && self.by_group.len() == 1
+        {
             true => self.check_sizes(
+                0,
                 agents,
                 observation,
                 heads.iter().map(HeadSpec::from_head).collect(),
             ),
             false => {
-                self.0.check_fit(&scenario.job).map_err(|reason| self.mismatch_error(reason))?;
-                self.0.check_held_out(&scenario.job).map_err(to_py_err)?;
-                if self.0.legends_for(&scenario.job)
+                self.file.check_fit(&scenario.job).map_err(|reason| self.mismatch_error(reason))?;
+                self.file.check_held_out(&scenario.job).map_err(to_py_err)?;
+                if self.file.legends_for(&scenario.job)
                     == scenario.job.scenario.legends(scenario.job.stance)
                 {
                     return Ok(());
@@ -128,13 +140,19 @@ impl Policy {
         }
     }
 
-    fn check_sizes(&self, agents: usize, observation: usize, heads: Vec<HeadSpec>) -> PyResult<()> {
-        let layout = &self.0.policy.layout;
+    fn check_sizes(
+        &self,
+        group: usize,
+        agents: usize,
+        observation: usize,
+        heads: Vec<HeadSpec>,
+    ) -> PyResult<()> {
+        let layout = &self.by_group[group].layout;
         let mut heads: Vec<_> = heads.into_iter().map(HeadSpec::into_head).collect();
         // Spaces do not say when a head is used, and that changes no likeliest action.
         heads
             .iter_mut()
-            .zip(&self.actor().heads)
+            .zip(&self.actor(group).heads)
             .for_each(|(head, trained)| head.used_when = trained.used_when);
         let shapes = Shapes { agents, slots: 1, observation, state: 0, heads };
         layout.check_fit(&shapes.into()).map_err(|reason| self.mismatch_error(reason))
@@ -145,16 +163,22 @@ impl Policy {
     fn act<'py>(
         &self,
         py: Python<'py>,
+        group: usize,
         observations: PyReadonlyArrayDyn<'py, f32>,
         action_masks: Option<PyReadonlyArrayDyn<'py, bool>>,
     ) -> PyResult<Array<'py, f32>> {
-        let layout = self.actor();
+        let layout = self.actor(group);
         let shape = observations.shape();
         let &[ref leading @ .., agents @ 1..=usize::MAX, width] = shape else {
             let reason = format!("must be [..., agents, observation], not {shape:?}");
             return Err(value_error(format!("the observations' shape {reason}")));
         };
-        self.check_sizes(agents, width, layout.heads.iter().map(HeadSpec::from_head).collect())?;
+        self.check_sizes(
+            group,
+            agents,
+            width,
+            layout.heads.iter().map(HeadSpec::from_head).collect(),
+        )?;
         let observations = observations.as_slice()?;
         if let Some(index) = observations.iter().position(|number| !number.is_finite()) {
             let number = observations[index];
@@ -162,23 +186,23 @@ impl Policy {
             return Err(value_error(format!("the observation of agent {agent} holds {number}")));
         }
         let masks = match &action_masks {
-            Some(masks) => self.checked_masks(masks, &shape[..shape.len() - 1])?,
+            Some(masks) => self.checked_masks(group, masks, &shape[..shape.len() - 1])?,
             None if layout.is_masked => {
                 return Err(value_error(format!(
                     "{} was trained with action masks: pass `action_masks=env.action_masks()`, \
-                     from an environment with `mask_outages=True`",
-                    self.0.name
+                     which a built-in scenario gives with `mask_outages=True`",
+                    self.file.name
                 )));
             }
             None => Vec::new(),
         };
-        let group = AgentGroup { is_masked: action_masks.is_some(), ..layout.agent_group(agents) };
-        let env_spec = EnvSpec { groups: vec![group], state: 0, slots: 1 };
+        let played = AgentGroup { is_masked: action_masks.is_some(), ..layout.agent_group(agents) };
+        let env_spec = EnvSpec { groups: vec![played], state: 0, slots: 1 };
         let action_size = env_spec.action();
         let joint_mask_size = agents * env_spec.mask();
         let mut actions = vec![0.0; observations.len() / width * action_size];
         py.detach(|| {
-            let mut sampler = Sampler::new(&self.0.policy, &env_spec);
+            let mut sampler = Sampler::new(&self.by_group[group], &env_spec);
             let all_active = vec![true; agents];
             let joint_actions = actions.chunks_exact_mut(agents * action_size);
             let slots = observations.chunks_exact(agents * width).zip(joint_actions);

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use brink_common::random::Rng;
-use brink_common::{Ending, EnvSpec, Environment, View, seeding};
+use brink_common::{Ending, EnvSpec, Environment, Split, View, seeding};
 use numpy::ndarray::{ArrayD, IxDyn};
 use numpy::{Element, IntoPyArray, PyArrayDyn};
 use pyo3::exceptions::PyRuntimeError;
@@ -48,9 +48,15 @@ impl EpisodeStepper {
 
     pub fn reset(&mut self, scenario: &SeededScenario, episode: u64) {
         let SeededScenario { seed, purpose, .. } = *scenario;
-        self.environment().set_split(purpose.split());
-        self.agents = self.environment().reset(seeding::environment(seed, purpose, episode));
-        self.rng = seeding::action_sampling(seed, purpose, episode);
+        let rng = seeding::action_sampling(seed, purpose, episode);
+        self.reset_to(purpose.split(), seeding::environment(seed, purpose, episode), rng);
+    }
+
+    /// `rng` is for the fixed policies.
+    pub fn reset_to(&mut self, split: Split, episode_seed: u64, rng: Rng) {
+        self.environment().set_split(split);
+        self.agents = self.environment().reset(episode_seed);
+        self.rng = rng;
         self.ending = None;
     }
 

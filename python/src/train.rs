@@ -1,20 +1,22 @@
 //! The native half of `brink.train()` and `brink.resume()`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use brink::{LocalTraining, Shard};
-use brink_actor::LocalRollouts;
-use brink_experiment::Catalog;
+use brink::{Interpreter, Listener, LocalTraining, Program, Shard};
+use brink_common::Purpose;
 use brink_experiment::file::Draft;
-use brink_rl::Rollouts;
+use brink_experiment::{Catalog, PYTHON_KIND};
 use brink_store::{Choices, Planner, Store};
 use pyo3::prelude::*;
 
-use crate::calling_thread::run_interruptibly;
-use crate::folder::{RawResults, check_environment, current_build, raw_results};
+use crate::calling_thread::CallingThread;
+use crate::folder::{RawResults, raw_results};
 use crate::input::{self, to_py_err, value_error};
-use crate::user_env::UserEnv;
+use crate::user_env::Caller;
+
+const ADVICE: &str = "pass rerun=[METHOD] to train them again, or keep=True to use them";
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -33,7 +35,7 @@ pub struct TrainRequest {
 }
 
 impl TrainRequest {
-    fn draft(&self) -> PyResult<Option<Draft>> {
+    fn draft(&self, has_environment: bool) -> PyResult<Option<Draft>> {
         let mut draft = match (&self.file, &self.tables) {
             (Some(file), _) => brink::read_draft(file).map_err(to_py_err)?,
             (None, Some(tables)) => input::draft(tables)?,
@@ -42,51 +44,104 @@ impl TrainRequest {
         for assignment in input::assignments(&self.overrides)? {
             draft.set(&assignment).map_err(to_py_err)?;
         }
+        match draft.first_scenario().get("kind").filter(|_| has_environment) {
+            Some(kind) if kind != PYTHON_KIND => {
+                return Err(value_error(format!("`env` cannot go with the {kind} scenario")));
+            }
+            None if has_environment => {
+                draft.set(&format!("scenario.kind={PYTHON_KIND}")).map_err(to_py_err)?;
+            }
+            _ => {}
+        }
         Ok(Some(draft))
     }
 }
 
+/// These are the fields of `brink.Metrics`.
+#[derive(IntoPyObject)]
+struct RawMetrics {
+    run: String,
+    method: String,
+    seed: u64,
+    /// The swept keys' values, as JSON.
+    point: String,
+    phase: &'static str,
+    updates: u64,
+    episodes: u64,
+    values: Vec<(String, f64)>,
+}
+
+/// Makes a listener that waits while `function` runs on the calling thread.
+fn listen_with(function: Py<PyAny>, thread: Arc<CallingThread>) -> Box<Listener<'static>> {
+    let function = Arc::new(function);
+    Box::new(move |run, point, logged| {
+        let metrics = RawMetrics {
+            run: run.id.to_string(),
+            method: run.method.name.clone(),
+            seed: run.seed,
+            point: serde_json::to_string(point).expect("keys are plain JSON"),
+            phase: match logged.purpose {
+                Purpose::Training => "training",
+                Purpose::Validation => "validation",
+                Purpose::Evaluation => "evaluation",
+            },
+            updates: logged.updates,
+            episodes: logged.episodes,
+            values: logged.values.iter().map(|&(name, value)| (name.to_string(), value)).collect(),
+        };
+        let function = function.clone();
+        if let Err(exception) = thread.call(move |py| function.call1(py, (metrics,)).map(drop)) {
+            thread.raise(exception);
+        }
+    })
+}
+
 #[pyfunction]
 pub fn train(
-    py: Python<'_>,
     request: TrainRequest,
-    adapter: Option<Bound<'_, PyAny>>,
+    source: &Bound<'_, PyAny>,
+    listener: Option<Py<PyAny>>,
 ) -> PyResult<RawResults> {
     let checkpoint_every = Duration::try_from_secs_f64(request.checkpoint_every)
         .map_err(|_| value_error("`checkpoint_every` must be a number of seconds, from 0 up"))?;
-    let draft = request.draft()?;
-    let user_env = adapter.as_ref().map(UserEnv::new).transpose()?;
-    let user_env = user_env.as_ref();
-    let catalog = &user_env.map_or_else(Catalog::default, |user_env| user_env.catalog.clone());
-    let advice = Some(match user_env {
-        None => "pass rerun=[METHOD] to train them again, or keep=True to use them",
-        Some(_) => {
-            "or else the environment has changed, or does not follow the seed given to reset(); \
-             pass rerun=[METHOD] to train them again, or keep=True to use them"
-        }
-    });
-    let choices = &Choices { rerun: request.rerun, keep: request.keep, advice };
-    run_interruptibly(py, request.threads, user_env, |calling_thread, stop| {
-        let file = draft.map(|draft| draft.submission(catalog)).transpose()?;
-        let default_out = file.as_ref().map(|file| format!("out/{}", file.experiment.name));
+    let caller = Caller::new(source)?;
+    let draft = request.draft(caller.has_environment())?;
+    let listener = listener.map(|function| listen_with(function, caller.thread.clone()));
+    let program = Program { catalog: &Catalog::default(), interpreter: Some(&caller) };
+    let choices = &Choices { rerun: request.rerun, keep: request.keep, advice: Some(ADVICE) };
+    caller.thread.serve_in_pool(source.py(), request.threads, || {
+        let of_file = draft.as_ref().map(|draft| program.for_file(draft)).transpose()?;
+        let file = draft.zip(of_file.as_ref());
+        let file =
+            file.map(|(draft, scenarios)| draft.submission(scenarios.catalog())).transpose()?;
+        let listed = file.as_ref().map(|file| &file.experiment);
+        let default_out = listed.map(|experiment| format!("out/{}", experiment.name));
         let store = &Store::open(&request.out.or(default_out).unwrap_or_default())?;
-        let latest = store.latest_revision()?;
-        latest
-            .iter()
-            .try_for_each(|latest| check_environment(&latest.stored.experiment, user_env))?;
-        let rollouts: &dyn Rollouts =
-            if user_env.is_some() { calling_thread } else { &LocalRollouts };
+        let stored = store.latest_revision()?.map(|latest| latest.stored.experiment);
+        let was_python = stored.as_ref().map(|it| it.scenario_kind() == Some(PYTHON_KIND));
+        let scenarios = match of_file {
+            Some(scenarios) if was_python != Some(!scenarios.is_python()) => scenarios,
+            // This also says what is wrong, if only one of the file and the folder is in Python.
+            _ => program.for_folder(&store.revision()?.stored.experiment, None)?,
+        };
+        if !scenarios.is_python() {
+            caller.check_unused()?;
+        } else if let Some(experiment) = listed.filter(|_| request.progress) {
+            brink::print_notes(experiment.notes.iter());
+        }
+        let build = &scenarios.build(stored.as_ref(), listed)?;
         let training = LocalTraining {
-            planner: Planner { store, catalog, build: &current_build(user_env)?, choices },
+            planner: Planner { store, catalog: scenarios.catalog(), build, choices },
             file: file.as_ref(),
             shard: Shard::WHOLE,
-            rollouts,
+            rollouts: scenarios.rollouts(),
             device: Default::default(),
             checkpoint_every,
             shows_progress: request.progress,
+            listener: listener.as_deref(),
         };
-        let trained = training.run(stop)?;
-        trained.write_report(store, catalog);
+        let trained = training.run(&caller.thread.stop)?;
+        trained.write_report(store, program.catalog);
         raw_results(store, &trained.closing)
     })
 }

@@ -1,236 +1,256 @@
-//! The user's own environment as a scenario. `brink._adapter.Adapter` turns it into arrays.
+//! The user's own environment as a kind of scenario. `brink._source.Source` is its Python half.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
+use brink::{Interpreter, UserEnvironment};
 use brink_common::keys::{KeyError, Table};
-use brink_common::random::Rng;
-use brink_common::{Distribution, Ending, Environment, Life, Scenario, ScenarioKind, Shapes};
-use brink_common::{Stance, Stances, TraceRecord, View};
-use brink_experiment::Catalog;
-use numpy::{Element, PyReadonlyArrayDyn};
+use brink_common::{BadInput, Scenario, ScenarioKind, Settings, section};
+use brink_experiment::presets::{Wrapper, python_defaults};
+use brink_experiment::{ALGORITHM_KEY, Catalog, Experiment, PYTHON_KIND, check_label};
+use brink_rl::Rollouts;
+use brink_store::Probes;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::input;
-use crate::seeded_scenario::HeadSpec;
-use crate::stepper::{Array, array};
+use crate::calling_thread::{CallingThread, lock};
+use crate::rollouts::CallingThreadRollouts;
+use crate::user_scenario::{RANDOM, UserScenario};
 
-pub const KIND: &str = "python";
+/// One call from Python, with the `Source` that it brought.
+pub struct Caller {
+    pub thread: Arc<CallingThread>,
+    source: Arc<Py<PyAny>>,
+    has_environment: bool,
+    /// Whether an exception that Brink's own Python code raises is bad input, with no traceback.
+    pub is_command_line: bool,
+}
 
-/// What an adapter has found out about its environment.
 #[derive(FromPyObject)]
-struct EnvDescription {
-    /// The scenario's keys as JSON, which tell this environment from another.
-    keys: String,
-    digest: String,
-    agents: usize,
-    max_steps: usize,
-    observation_size: usize,
-    state_size: usize,
-    heads: Vec<HeadSpec>,
+struct KindDescription {
     metric_names: Vec<String>,
     main_metric_names: Vec<String>,
+    fixed_policies: Vec<String>,
     has_master: bool,
+    wrapped: Option<WrapperDescription>,
 }
 
-/// The user's environment, for the length of one call from Python.
-pub struct UserEnv {
-    /// A catalog whose only kind of scenario is this environment.
-    pub catalog: Catalog,
-    /// A hash of how the environment behaves.
-    pub digest: String,
-    keys: Table,
-    handle: Arc<AdapterHandle>,
+#[derive(FromPyObject)]
+struct WrapperDescription {
+    kind: String,
+    keeps_form: bool,
+    keeps_reward: bool,
+    shares_reward: bool,
+    has_scenarios_master: bool,
 }
 
-struct AdapterHandle {
-    adapter: Py<PyAny>,
-    /// The exception that the user's code raised last, until it is taken.
-    exception: Mutex<Option<PyErr>>,
+/// What lasts for one call. A [`ScenarioKind`] is never freed, so it refers to this weakly.
+struct Views {
+    caller: Caller,
+    fixed_policies: &'static [&'static str],
+    notes: Vec<String>,
+    first_keys: Table,
+    /// The scenarios so far, by their keys as JSON.
+    scenarios: Mutex<HashMap<String, Arc<UserScenario>>>,
 }
 
-/// The user's environment as a [`Scenario`] and an [`Environment`]. A [`ScenarioKind`] holds it and
-/// is never freed, so its reference to the environment is weak.
-#[derive(Clone)]
-struct UserScenario {
-    handle: Weak<AdapterHandle>,
-    keys: Table,
-    shapes: Shapes,
+struct UserEnv {
+    catalog: Catalog,
+    rollouts: CallingThreadRollouts,
+    views: Arc<Views>,
 }
 
 fn leaked(names: Vec<String>) -> &'static [&'static str] {
     names.into_iter().map(|name| &*name.leak()).collect::<Vec<_>>().leak()
 }
 
-/// Returns moderate hyperparameters, since nothing is known of the environment.
-fn method_defaults() -> Table {
-    let defaults = serde_json::json!({
-        "episodes_per_update": 16,
-        "actor_learning_rate": 1e-3,
-        "initial_log_std": -0.5,
-        "entropy_weight": 0.01,
-        "maddpg": { "episodes_per_update": 1 },
-        "matd3": { "episodes_per_update": 1 },
-        "iql": { "episodes_per_update": 1 },
-    });
-    serde_json::from_value(defaults).expect("an object is a table")
+fn to_json(keys: &Table) -> String {
+    serde_json::to_string(keys).expect("keys are plain JSON")
 }
 
-impl UserEnv {
-    pub fn new(adapter: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let description: EnvDescription = adapter.getattr("description")?.extract()?;
-        let shapes = Shapes {
-            agents: description.agents,
-            slots: description.max_steps,
-            observation: description.observation_size,
-            state: description.state_size,
-            heads: description.heads.into_iter().map(HeadSpec::into_head).collect(),
+impl Caller {
+    pub fn new(source: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self {
+            thread: CallingThread::current(),
+            source: Arc::new(source.clone().unbind()),
+            has_environment: source.getattr("is_given")?.extract()?,
+            is_command_line: false,
+        })
+    }
+
+    fn share(&self) -> Self {
+        Self { thread: self.thread.clone(), source: self.source.clone(), ..*self }
+    }
+
+    /// Calls the source. It returns a refused key as such, and has any other exception raised when
+    /// the work has ended.
+    fn call<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T> + Send + 'static,
+    ) -> Result<T, KeyError> {
+        let Self { thread, source, is_command_line, .. } = self.share();
+        self.thread.call(move |py| {
+            call(source.bind(py)).map_err(|exception| {
+                let value = exception.value(py);
+                let text = |name| value.getattr(name).ok()?.extract::<String>().ok();
+                if let Some((key, reason)) = text("scenario_key").zip(text("reason")) {
+                    return KeyError::new(key, reason);
+                }
+                let error = KeyError::new("env", format!("cannot be used: {value}"));
+                if !(is_command_line && is_refusal(py, &exception)) {
+                    thread.raise(exception);
+                }
+                error
+            })
+        })
+    }
+
+    /// Refuses options that go with an environment in Python, for a built-in scenario.
+    pub fn check_unused(&self) -> anyhow::Result<()> {
+        self.call(|source| source.call_method0("check_unused").map(drop)).map_err(bad_input)
+    }
+}
+
+/// Returns whether Brink's own Python code raised the exception to refuse something.
+fn is_refusal(py: Python<'_>, exception: &PyErr) -> bool {
+    let innermost_module = || {
+        let mut frame = exception.traceback(py)?.into_any();
+        while let Some(next) = frame.getattr("tb_next").ok().filter(|next| !next.is_none()) {
+            frame = next;
+        }
+        let globals = frame.getattr("tb_frame").ok()?.getattr("f_globals").ok()?;
+        globals.get_item("__name__").ok()?.extract::<String>().ok()
+    };
+    (exception.is_instance_of::<PyValueError>(py) || exception.is_instance_of::<PyTypeError>(py))
+        && innermost_module().is_some_and(|module| module.starts_with("brink."))
+}
+
+fn bad_input(error: KeyError) -> anyhow::Error {
+    BadInput(error.inside("scenario").to_string()).into()
+}
+
+impl Interpreter for Caller {
+    fn has_environment(&self) -> bool {
+        self.has_environment
+    }
+
+    fn load(
+        &self,
+        name: Option<&str>,
+        folder: &Path,
+        keys: &Table,
+    ) -> anyhow::Result<Box<dyn UserEnvironment>> {
+        let arguments = (name.map(String::from), folder.display().to_string(), to_json(keys));
+        let open = |source: &Bound<'_, PyAny>| source.call_method1("open", arguments)?.extract();
+        let description: KindDescription = self.call(open).map_err(bad_input)?;
+        let wrapper = description.wrapped.map(WrapperDescription::into_wrapper).transpose()?;
+        let views = Arc::new(Views {
+            caller: self.share(),
+            fixed_policies: leaked(fixed_policy_names(description.fixed_policies)?),
+            notes: wrapper.iter().flat_map(notes).collect(),
+            first_keys: keys.clone(),
+            scenarios: Mutex::default(),
+        });
+        let weak_views = Arc::downgrade(&views);
+        let build = move |keys: &Table| {
+            weak_views.upgrade().expect("the call that made the kind is running").scenario(keys)
         };
-        let handle =
-            Arc::new(AdapterHandle { adapter: adapter.clone().unbind(), exception: None.into() });
-        let keys = input::table(&description.keys)?;
-        let scenario = UserScenario { handle: Arc::downgrade(&handle), keys: keys.clone(), shapes };
         let kind = ScenarioKind {
-            name: KIND,
+            name: PYTHON_KIND,
             figures: leaked(description.metric_names),
             main_figures: leaked(description.main_metric_names),
-            fixed_policies: &["random"],
+            fixed_policies: views.fixed_policies,
             candidates: if description.has_master { &["refine"] } else { &[] },
-            method_defaults,
+            method_defaults: Table::new,
             keys: Vec::new,
-            build: Box::leak(Box::new(move |keys: &Table| scenario.build(keys))),
+            build: Box::leak(Box::new(build)),
         };
-        let catalog = Catalog::only(Box::leak(Box::new(kind)));
-        Ok(Self { catalog, digest: description.digest, keys, handle })
-    }
-
-    /// Says how the environment that a run's settings describe differs from this one.
-    pub fn difference_from(&self, settings: &Table) -> Option<String> {
-        self.keys.iter().find_map(|(key, current)| {
-            let stored = settings.get(&format!("scenario.{key}")).unwrap_or_default();
-            (stored != current)
-                .then(|| format!("its `{key}` was {stored}, and this one's is {current}"))
-        })
-    }
-
-    /// Takes the exception with which the user's code ended the last episodes, if it raised one.
-    pub fn take_exception(&self) -> Option<PyErr> {
-        self.handle.exception.lock().unwrap_or_else(PoisonError::into_inner).take()
+        let defaults = python_defaults(wrapper.as_ref());
+        Ok(Box::new(UserEnv {
+            catalog: Catalog::only_with_defaults(Box::leak(Box::new(kind)), defaults),
+            rollouts: CallingThreadRollouts(self.thread.clone()),
+            views,
+        }))
     }
 }
 
-impl UserScenario {
-    fn build(&self, keys: &Table) -> Result<Arc<dyn Scenario>, KeyError> {
-        const REASON: &str = "cannot be set for your own environment: give it to its constructor";
-        match keys.iter().find(|&(key, value)| self.keys.get(key) != Some(value)) {
-            Some((key, _)) => Err(KeyError::new(key, REASON)),
-            None => Ok(Arc::new(self.clone())),
+/// Returns `random`, and then the environment's other fixed policies.
+fn fixed_policy_names(mut names: Vec<String>) -> Result<Vec<String>, BadInput> {
+    names.retain(|name| name != RANDOM);
+    for name in &names {
+        let refuse = |why| BadInput(format!("a name in the environment's `fixed_policies` {why}"));
+        check_label(name).map_err(refuse)?;
+        if Catalog::default().algorithm(&name.to_lowercase()).is_some() {
+            return Err(refuse(format!("is {name:?}, which is one of Brink's algorithms")));
         }
     }
+    Ok([RANDOM.to_string()].into_iter().chain(names).collect())
+}
 
-    /// Calls the adapter. The methods of [`Environment`] cannot fail, so an exception is stored for
-    /// [`UserEnv::take_exception`], and a panic unwinds the episode.
-    fn call<T>(&self, call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> T {
-        let handle =
-            self.handle.upgrade().expect("the call that was given the environment is running");
-        Python::attach(|py| call(handle.adapter.bind(py))).unwrap_or_else(|exception| {
-            *handle.exception.lock().unwrap_or_else(PoisonError::into_inner) = Some(exception);
-            std::panic::resume_unwind(Box::new("the environment raised an exception"))
-        })
-    }
-
-    fn joint_action_array<'py>(&self, py: Python<'py>, actions: &[f32]) -> Array<'py, f32> {
-        array(py, &[self.shapes.agents, self.shapes.action()], actions.to_vec())
+impl WrapperDescription {
+    fn into_wrapper(self) -> Result<Wrapper, KeyError> {
+        let Self { kind, keeps_form, keeps_reward, shares_reward, has_scenarios_master } = self;
+        let kind = Catalog::default().find(&kind)?;
+        Ok(Wrapper { kind, keeps_form, keeps_reward, shares_reward, has_scenarios_master })
     }
 }
 
-fn copy_array<T: Element + Copy>(from: &Bound<'_, PyAny>, to: &mut [T]) -> PyResult<()> {
-    to.copy_from_slice(from.extract::<PyReadonlyArrayDyn<'_, T>>()?.as_slice()?);
-    Ok(())
+/// Says what the methods cannot have of the scenario within a wrapper.
+fn notes(wrapper: &Wrapper) -> impl Iterator<Item = String> {
+    let master = "the wrapper changes the reward, so the scenario's master teaches no method: give \
+                  the wrapper a `refine` of its own for that";
+    let form = "the wrapper reads or changes observations or actions, so every method plays the \
+                scenario with just the keys that it was made with";
+    let notes = [(wrapper.has_stale_master(), master), (!wrapper.keeps_form, form)];
+    notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_string())
 }
 
-impl Scenario for UserScenario {
-    fn keys(&self) -> Table {
-        self.keys.clone()
-    }
-
-    fn shapes(&self, _: Stance) -> Shapes {
-        self.shapes.clone()
-    }
-
-    fn environment(&self, _: u64, _: Stance) -> Box<dyn Environment> {
-        Box::new(self.clone())
-    }
-
-    /// The stance is ignored, and a second environment would step the user's one twice.
-    fn mixed_environment(&self, run_seed: u64, stances: Stances) -> Box<dyn Environment> {
-        self.environment(run_seed, stances.reward)
-    }
-}
-
-impl Environment for UserScenario {
-    fn reset(&mut self, episode_seed: u64) -> usize {
-        self.call(|adapter| adapter.call_method1("reset", (episode_seed,)).map(drop));
-        self.shapes.agents
-    }
-
-    fn observe(&self, view: View<'_>) {
-        self.call(|adapter| {
-            copy_array(&adapter.getattr("observations")?, view.observations)?;
-            if !view.state.is_empty() {
-                copy_array(&adapter.call_method0("state")?, view.state)?;
-            }
-            copy_array(&adapter.getattr("active")?, view.active)
-        });
-    }
-
-    fn step(
-        &mut self,
-        actions: &[f32],
-        rewards: &mut [f32],
-        _: Option<&mut TraceRecord>,
-    ) -> Option<Ending> {
-        let terminated: Option<bool> = self.call(|adapter| {
-            copy_array(
-                &adapter.call_method1("step", (self.joint_action_array(adapter.py(), actions),))?,
-                rewards,
-            )?;
-            adapter.getattr("terminated")?.extract()
-        });
-        terminated
-            .map(|is_terminated| if is_terminated { Ending::Terminated } else { Ending::Truncated })
-    }
-
-    fn figures(&self) -> Vec<f64> {
-        self.call(|adapter| adapter.call_method0("metrics")?.extract())
-    }
-
-    fn lives(&self) -> Vec<Life> {
-        let lives: Vec<(usize, usize, bool)> =
-            self.call(|adapter| adapter.getattr("lives")?.extract());
-        let life = |(first, end, terminated)| Life { slots: first..end, terminated };
-        lives.into_iter().map(life).collect()
-    }
-
-    /// Acts at random, which is the only fixed policy.
-    fn act(&mut self, _: usize, rng: &mut Rng, actions: &mut [f32]) {
-        let heads = self.shapes.heads.iter().map(|head| head.distribution);
-        let columns = heads.flat_map(|head| std::iter::repeat_n(head, head.action_width()));
-        for (number, head) in actions.iter_mut().zip(columns.cycle()) {
-            *number = match head {
-                Distribution::Gaussian { .. } => rng.between([-1.0, 1.0]) as f32,
-                Distribution::Categorical { choices } => rng.below(choices) as f32,
-            };
+impl Views {
+    fn scenario(&self, keys: &Table) -> Result<Arc<dyn Scenario>, KeyError> {
+        // Whoever asks with no keys wants any point, and a factory's defaults may be none of them.
+        let json = to_json(if keys.is_empty() { &self.first_keys } else { keys });
+        if let Some(scenario) = lock(&self.scenarios).get(&json) {
+            return Ok(scenario.clone());
         }
+        let thread = self.caller.thread.clone();
+        let fixed_policies = self.fixed_policies;
+        let notes = self.notes.clone();
+        let arguments = (json.clone(),);
+        let scenario = self.caller.call(move |source| {
+            let (keys, view): (String, Bound<'_, PyAny>) =
+                source.call_method1("view", arguments)?.extract()?;
+            UserScenario::new(&keys, &view, thread, fixed_policies, notes).map(Arc::new)
+        })?;
+        lock(&self.scenarios).insert(json, scenario.clone());
+        Ok(scenario)
+    }
+}
+
+impl UserEnvironment for UserEnv {
+    fn catalog(&self) -> &Catalog {
+        &self.catalog
     }
 
-    fn refine(&mut self, candidates: &[usize], actions: &mut [f32]) -> Option<usize> {
-        let &candidate = candidates.first()?;
-        self.call(|adapter| {
-            let refined = adapter
-                .call_method1("refine", (self.joint_action_array(adapter.py(), actions),))?;
-            (!refined.is_none())
-                .then(|| copy_array(&refined, actions).map(|()| candidate))
-                .transpose()
-        })
+    fn rollouts(&self) -> &dyn Rollouts {
+        &self.rollouts
+    }
+
+    fn difference_from(&self, settings: &Settings) -> anyhow::Result<Option<String>> {
+        let arguments = (to_json(&section(settings, "scenario")),);
+        let compare =
+            |source: &Bound<'_, PyAny>| source.call_method1("difference", arguments)?.extract();
+        self.views.caller.call(compare).map_err(bad_input)
+    }
+
+    fn probes(&self, experiments: &[&Experiment]) -> anyhow::Result<Probes> {
+        let mut runs = BTreeSet::new();
+        for (method, point) in experiments.iter().flat_map(|experiment| experiment.points()) {
+            let keys = to_json(&section(&method.settings_at(point), "scenario"));
+            runs.insert((keys, method.text_at(point, ALGORITHM_KEY)));
+        }
+        let arguments = (Vec::from_iter(runs),);
+        let probe = |source: &Bound<'_, PyAny>| source.call_method1("probes", arguments)?.extract();
+        self.views.caller.call(probe).map_err(bad_input)
     }
 }

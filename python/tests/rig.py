@@ -4,12 +4,17 @@ import csv
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
+import onnxruntime
 import pettingzoo
 from gymnasium import spaces
+
+import brink
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("BRINK", ROOT / "target/release/brink"))
@@ -93,3 +98,87 @@ class Echo(pettingzoo.ParallelEnv):
             dict.fromkeys(observations, False),
             {},
         )
+
+
+class Bits(pettingzoo.ParallelEnv):
+    """Two agents, five steps. Each sees a bit and earns 1 for naming it: best 10, chance 5."""
+
+    metadata = {"name": "bits"}
+    max_cycles = 5
+    possible_agents = ["a", "b"]
+
+    def observation_space(self, agent: str) -> Any:
+        return spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def action_space(self, agent: str) -> Any:
+        return spaces.Discrete(2)
+
+    def generator(self, seed: int | None) -> Any:
+        return np.random.default_rng(seed)
+
+    def show(self, bit: int) -> float:
+        return 2.0 * bit - 1
+
+    def pay(self, agent: str, actions: dict[str, Any]) -> float:
+        return float(actions[agent] == self.bit[agent])
+
+    def info(self, agent: str) -> dict[str, Any]:
+        return {}
+
+    def observe(self) -> dict[str, Any]:
+        self.bit = {agent: int(self.rng.integers(2)) for agent in self.possible_agents}
+        return {agent: np.array([self.show(bit)]) for agent, bit in self.bit.items()}
+
+    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        self.rng = self.generator(seed)
+        self.steps = 0
+        self.agents = list(self.possible_agents)
+        return self.observe(), {agent: self.info(agent) for agent in self.agents}
+
+    def step(self, actions: dict[str, Any]) -> Any:
+        live = self.agents
+        self.steps += 1
+        rewards = {agent: self.pay(agent, actions) for agent in live}
+        is_over = self.steps >= self.max_cycles
+        self.agents = [] if is_over else live
+        observations = self.observe()
+        infos = {agent: self.info(agent) for agent in live}
+        return (
+            observations,
+            rewards,
+            dict.fromkeys(live, False),
+            dict.fromkeys(live, is_over),
+            infos,
+        )
+
+
+def train_bits(env: Any, algorithm: str = "mappo", keys: Any = None, **options: Any) -> Any:
+    """Trains one seed with the default settings, for 640 episodes unless `keys` say otherwise."""
+    budget = {} if algorithm == "random" else {"episodes": 640}
+    evaluation = {"episodes": 50, "periodic_episodes": 0}
+    options = {"seeds": [1], "out": "out", "evaluation": evaluation, "progress": False} | options
+    return brink.train(
+        env=env, method={"algorithm": algorithm, **budget, **(keys or {})}, **options
+    )
+
+
+def accuracy(results: Any, env: Bits, algorithm: str = "mappo") -> float:
+    act = results.policy(algorithm, seed=1).on(env)
+    answers = []
+    for seed in range(100):
+        actions = act(*env.reset(seed))
+        answers += [action == env.bit[agent] for agent, action in actions.items()]
+    return float(np.mean(answers))
+
+
+def run_command(*arguments: object) -> subprocess.CompletedProcess[str]:
+    """Runs the package's command, which can play environments in Python."""
+    command = [sys.executable, "-m", "brink", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def exported(results: Any, *flags: str) -> Any:
+    """Returns the first row's policy as a session of ONNX Runtime."""
+    run_binary("export", Path(results.folder, results.rows[0]["policy"]), "--onnx=a.onnx", *flags)
+    onnx.checker.check_model("a.onnx", full_check=True)
+    return onnxruntime.InferenceSession("a.onnx")

@@ -34,7 +34,7 @@ def play(policy: brink.Policy, env: Any) -> dict[str, float]:
     observations, _ = env.reset()
     while env.agents:
         observations, *_ = env.step(act(observations))
-    return env.unwrapped.figures()
+    return env.figures()
 
 
 def test_both_environments_give_the_same_masks() -> None:
@@ -123,8 +123,13 @@ def test_a_masked_policy_is_never_played_without_masks() -> None:
     class Opaque(BaseParallelWrapper):
         unwrapped = None
 
-    with pytest.raises(ValueError, match="reads only from its own scenarios"):
-        policy.on(Opaque(brink.ParallelEnv(**env_keys(policy))))
+    class Unmasking(Opaque):
+        action_masks = None
+
+    wrapped = Opaque(brink.ParallelEnv(**env_keys(policy)))
+    assert play(policy, wrapped) == play(policy, brink.ParallelEnv(**env_keys(policy)))
+    with pytest.raises(ValueError, match="pass the infos too"):
+        play(policy, Unmasking(wrapped))
 
 
 def test_a_masked_policy_plays_where_nothing_can_be_forbidden() -> None:

@@ -32,6 +32,7 @@ LEARNABLE = {
     "discrete": (spaces.Discrete(3, start=5), (5, 7)),
     "box": (FAR_BOX, (box([10.5, -3.2]), box([11.6, -3.9]))),
     "multi-discrete": (spaces.MultiDiscrete([2, 3], start=[1, -1]), np.array([[1, 1], [2, -1]])),
+    "integers": (spaces.Box(4, 6, (1,), np.int32), np.array([[4], [6]], np.int32)),
     "dict": (
         spaces.Dict(go=spaces.MultiBinary(1), how=spaces.Tuple([spaces.Box(0, 1, ())])),
         ({"go": [0], "how": (0.2,)}, {"go": [1], "how": (0.9,)}),
@@ -156,19 +157,6 @@ def test_refine_is_the_master(space: str) -> None:
         train(Echo(), "mr-mappo", out="other")
 
 
-def test_a_wrapper_around_a_scenario_keeps_its_master_and_metrics() -> None:
-    class ConstantReward(BaseParallelWrapper):
-        def step(self, actions: Any) -> Any:
-            observations, rewards, *rest = super().step(actions)
-            return observations, dict.fromkeys(rewards, -1.0), *rest
-
-    env = ConstantReward(brink.ParallelEnv(devices=3, slots=5, offload_head="categorical"))
-    results = train(env, "mr-mappo")
-    assert results.rows[0]["reward"] == -15 and results.rows[0]["cost"] > 0
-    assert run_binary("status", "out")["headline"] == "cost"
-    results.policy("mr-mappo").check_fit(env.unwrapped)
-
-
 class RaisingEcho(Echo):
     error: Any = None
     steps_until_error = 0
@@ -218,12 +206,12 @@ def test_a_folder_is_never_carried_on_with_another_environment() -> None:
                 "out", lambda observations: dict.fromkeys(observations, 0), name="mine", env=env
             )
     assert train(Echo(scale=2), keep=True).rows == first
-    again = train(Echo(scale=2), rerun="mappo").rows
+    again = train(Echo(answers=(0, 1)), rerun="mappo").rows
     assert again[0]["weights_sha256"] != first[0]["weights_sha256"]
     assert run_binary("report", "out")["files"]
     # The binary cannot train it again, and so must not delete it.
     assert subprocess.run([BINARY, "resume", "out", "--rerun=mappo"]).returncode == 2
-    assert train(Echo(scale=2)).rows == again
+    assert train(Echo(answers=(0, 1))).rows == again
 
 
 def test_evaluate_plays_its_episodes_too() -> None:
@@ -262,16 +250,13 @@ def echo_with(**members: Any) -> Any:
 @pytest.mark.parametrize(
     "env, message",
     [
-        (Echo, "an environment that has been made"),
+        (3, "must be an environment, or make one"),
+        (lambda: None, "must be an environment, or make one"),
         (echo_with(agent_iter=None), "must be a parallel environment"),
         (echo_with(possible_agents=[]), "possible_agents"),
         (Echo(spaces.Box(0, np.inf)), "finite bounds"),
-        (Echo(spaces.Box(0, 3, dtype=int)), "use MultiDiscrete"),
+        (Echo(spaces.Box(0, 10**6, dtype=int)), "use a Box of floats"),
         (Echo(spaces.Text(3)), "is none of"),
-        (
-            echo_with(action_space=lambda _, agent: spaces.Discrete(len(agent))),
-            "only in their bounds",
-        ),
         (echo_with(observation_space=lambda *_: spaces.Box(0, 1, (2,))), "left has 1 numbers"),
         (echo_with(refine=lambda *_: {"left": 3}), r"refine\(\) gave left 3"),
         (echo_with(figures=lambda _: {"=1": 0}), "cannot be named '=1'"),
@@ -305,12 +290,11 @@ class Relay(Echo):
         return observations, rewards, ended, dict.fromkeys(observations, False), {}
 
 
-def test_a_reward_for_an_agent_that_has_finished_counts_and_its_return_is_refused() -> None:
+def test_a_reward_for_an_agent_that_has_finished_counts_whether_or_not_it_returns() -> None:
     env = Relay()
     assert train(env).rows[0]["reward"] == 2
     env.returns = True
-    with pytest.raises(ValueError, match="right came back"):
-        train(env, out="other")
+    assert train(env, out="other").rows[0]["reward"] == 2
 
 
 def test_a_scored_policy_must_give_every_agent_a_legal_action() -> None:

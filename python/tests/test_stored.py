@@ -1,9 +1,8 @@
 """Folders from an earlier release still work, and experiments can be edited as with the binary."""
 
 import csv
-import hashlib
-import json
 import shutil
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +37,18 @@ def assert_same_but_for_rounding(kept: brink.Results, fresh: brink.Results) -> N
             np.testing.assert_allclose(weights(kept.folder, row), expected, rtol=0, atol=1e-5)
 
 
+def train_as_the_release(env: Any, episodes: int) -> brink.Results:
+    """Trains the sample's file afresh, with the defaults that its stored runs have."""
+    config = next(Path("python/runs").glob("mappo-1-c839*/*/config.toml"))
+    [method] = tomllib.loads(config.read_text())["method"]
+    added = dict(
+        reward="team", agent_id=False, normalize_observations=False, normalize_values=False
+    )
+    keys = {f"method.{key}": value for key, value in (method | added).items() if key != "algorithm"}
+    keys["method.episodes"] = episodes
+    return brink.train("python.toml", out="fresh", env=env, overrides=keys)
+
+
 @pytest.mark.parametrize("by_file", [False, True])
 def test_a_releases_run_on_a_python_environment_carries_on(by_file: bool) -> None:
     def carry_on(**options: Any) -> brink.Results:
@@ -45,7 +56,7 @@ def test_a_releases_run_on_a_python_environment_carries_on(by_file: bool) -> Non
             return brink.train("python.toml", out="python", env=Echo(), **options)
         return brink.resume("python", env=Echo(), **options)
 
-    with pytest.raises(ValueError, match="made 2 runs of mappo; .* keep=True"):
+    with pytest.raises(ValueError, match="(made 2 runs of mappo|its default is).* keep=True"):
         carry_on()
     results = carry_on(keep=True)
     with open("expected/python.csv") as file:
@@ -53,14 +64,14 @@ def test_a_releases_run_on_a_python_environment_carries_on(by_file: bool) -> Non
     actual = reproducible_columns(result_rows("python"))
     assert [actual[0], actual[1][:2], *actual[2:]] == [finished, resumed[:2], *fixed]
     assert [row["mixed"] for row in results.rows] == [False, True, False, False]
-    assert_same_but_for_rounding(results, brink.train("python.toml", out="fresh", env=Echo()))
+    assert_same_but_for_rounding(results, train_as_the_release(Echo(), 24))
     env = Echo()
     assert set(results.policy("mappo", seed=1).on(env)(env.reset(seed=0)[0])) == set(env.agents)
 
 
 def test_a_releases_run_still_refuses_another_environment() -> None:
     # On the same environment, only the runs of `mappo` are in doubt.
-    with pytest.raises(ValueError, match="3 runs of mappo, random; .*environment has changed"):
+    with pytest.raises(ValueError, match="3 runs of mappo, random, .*environment has changed"):
         brink.resume("python", env=Echo(scale=2))
 
 
@@ -74,7 +85,7 @@ def test_a_releases_run_on_a_python_environment_grows_for_the_added_cost() -> No
     grown = brink.train("python.toml", out="python", env=env, overrides=longer, keep=True)
     carried_on = len(seeds)
     seeds.clear()
-    fresh = brink.train("python.toml", out="fresh", env=env, overrides=longer)
+    fresh = train_as_the_release(env, 30)
     assert_same_but_for_rounding(grown, fresh)
     assert carried_on <= len(seeds) - 2 * 24
 
@@ -119,28 +130,11 @@ def test_a_changed_default_names_the_keywords() -> None:
     assert [row["run"] != first[0]["run"] for row in train({}, rerun="mappo")] == [True]
 
 
-def test_a_policy_with_several_groups_is_refused() -> None:
-    """No built-in scenario has groups, so this adds a copy of a stored policy's only group."""
-    (path,) = Path("python/runs").glob("*/*/policy.safetensors")
-    file = path.read_bytes()
-    start = 8 + int.from_bytes(file[:8], "little")
-    entries = json.loads(file[8:start])
-    envelope = json.loads(entries.pop("__metadata__")["brink"])
-    header = envelope["header"]
-    relay = {"layout": header["layout"] | {"group": "relay"}, "legend": header["legend"]}
-    metadata = json.dumps(envelope | {"format": 2, "header": header | {"later_groups": [relay]}})
-    checksum_entry = entries.pop("sha256")
-    entries |= {name.replace("actor", "actor-1"): entry for name, entry in entries.items()}
-    checksum = hashlib.sha256(metadata.encode())
-    data = b""
-    for name, entry in sorted(entries.items()):
-        numbers = file[start:][slice(*entry["data_offsets"])]
-        checksum.update(name.encode() + numbers)
-        entries[name] = entry | {"data_offsets": [len(data), len(data) + len(numbers)]}
-        data += numbers
-    entries["sha256"] = checksum_entry | {"data_offsets": [len(data), len(data) + 32]}
-    text = json.dumps(entries | {"__metadata__": {"brink": metadata}}).encode()
-    grouped = Path("grouped.safetensors")
-    grouped.write_bytes(len(text).to_bytes(8, "little") + text + data + checksum.digest())
-    with pytest.raises(ValueError, match=r'groups \["agent", "relay"\].*export --group'):
-        brink.Policy(grouped)
+def test_a_stored_run_keeps_the_one_group_that_it_was_trained_with() -> None:
+    """The release put all agents in one group, and the sample's would now be two."""
+    groups = {"first": ["left"], "second": ["right"]}
+    results = brink.resume("python", env=Echo(), groups=groups, keep=True)
+    with open("expected/python.csv") as file:
+        expected = [(row["run"], float(row["reward"])) for row in csv.DictReader(file)]
+    assert [(row["run"], row["reward"]) for row in results.rows] == expected
+    assert list(results.policy("mappo", seed=2).groups) == ["agent"]

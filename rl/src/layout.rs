@@ -6,6 +6,10 @@ use brink_common::{AgentGroup, Distribution, EnvSpec, Head, Stance};
 use brink_nn::{Activation, Architecture};
 use serde::{Deserialize, Serialize};
 
+/// An agent's index is one-hot in a group of up to so many. In a larger one it is two one-hot digits
+/// to this base, so that the inputs do not grow with the square of the agents.
+const IDENTITY_BASE: usize = 32;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicyLayout {
     /// There is one for each group of agents.
@@ -22,12 +26,18 @@ pub struct ActorLayout {
     /// The number of networks: one that the group's agents share, or one for each.
     pub networks: usize,
     pub heads: Vec<Head>,
-    /// Policy files of format 1 have neither this field nor the next.
+    /// Policy files of format 1 have neither this field nor those after it.
     #[serde(default = "only_name", skip_serializing_if = "is_only_name")]
     pub group: String,
     /// Whether it was trained with action masks, and so cannot be trusted without them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_masked: bool,
+    /// Whether the policy holds statistics that standardise the observations.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_normalized: bool,
+    /// The number of agents that a shared network tells apart by a code after the observation, or 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub identities: usize,
 }
 
 /// The columns of one action head, in an action, in a network's output row and in an action mask.
@@ -48,6 +58,10 @@ fn only_name() -> String {
 
 fn is_only_name(name: &str) -> bool {
     name == AgentGroup::ONLY_NAME
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl PolicyLayout {
@@ -91,6 +105,41 @@ impl ActorLayout {
             heads,
             group: group.name.clone(),
             is_masked: group.is_masked,
+            is_normalized: false,
+            identities: 0,
+        }
+    }
+
+    /// Returns the same layout with inputs that tell so many agents apart.
+    #[must_use]
+    pub fn with_identities(mut self, agents: usize) -> Self {
+        let observation = self.observation_width();
+        self.identities = agents;
+        self.architecture.inputs = observation + self.identity_width();
+        self
+    }
+
+    /// Counts the inputs that hold the observation, which come first.
+    pub fn observation_width(&self) -> usize {
+        self.architecture.inputs - self.identity_width()
+    }
+
+    /// Counts the inputs that hold the code of the agent's index.
+    pub fn identity_width(&self) -> usize {
+        match self.identities {
+            few @ ..=IDENTITY_BASE => few,
+            many => IDENTITY_BASE + many.div_ceil(IDENTITY_BASE),
+        }
+    }
+
+    /// Writes the code of the group's agent of this index. In a larger group than it was trained
+    /// on, the indices start again from 0.
+    pub fn write_identity(&self, member: usize, code: &mut [f32]) {
+        let index = member % self.identities;
+        code.fill(0.0);
+        code[index % IDENTITY_BASE] = 1.0;
+        if self.identities > IDENTITY_BASE {
+            code[IDENTITY_BASE + index / IDENTITY_BASE] = 1.0;
         }
     }
 
@@ -106,7 +155,7 @@ impl ActorLayout {
         AgentGroup {
             name: self.group.clone(),
             agents,
-            observation: self.architecture.inputs,
+            observation: self.observation_width(),
             heads: self.heads.clone(),
             is_masked: self.is_masked,
         }
@@ -148,6 +197,7 @@ impl ActorLayout {
         let widths = self.heads.iter().map(|head| head.distribution.output_width());
         if self.networks == 0
             || !self.architecture.is_valid()
+            || self.identity_width() >= self.architecture.inputs
             || widths.clone().any(|width| !(1..=outputs).contains(&width))
             || widths.sum::<usize>() != outputs
             || (self.is_masked && self.heads.iter().all(Head::is_continuous))
@@ -165,12 +215,13 @@ impl ActorLayout {
 
     fn check_fit(&self, group: &AgentGroup) -> Result<(), String> {
         let Self { architecture, networks, .. } = self;
-        if architecture.inputs != group.observation {
-            let inputs = architecture.inputs;
+        let inputs = self.observation_width();
+        if inputs != group.observation {
             let observed = group.observation;
             return Err(format!("it observes {inputs} numbers, and the scenario gives {observed}"));
         }
         let expected = Self::new(group, 1, &architecture.hidden, architecture.activation);
+        let expected = expected.with_identities(self.identities);
         let expected =
             if architecture.constants == 0 { expected.without_log_std() } else { expected };
         if self.heads != group.heads || *architecture != expected.architecture {

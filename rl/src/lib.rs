@@ -9,6 +9,7 @@ mod job;
 mod layout;
 pub mod method;
 mod model;
+pub mod normalization;
 pub mod on_policy;
 mod policy;
 pub mod replay;

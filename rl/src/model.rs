@@ -4,6 +4,7 @@ use brink_common::{EnvSpec, seeding};
 use brink_nn::{Architecture, Backend, Ensemble, Part, TrainingState, Weights};
 
 use crate::method::Learning;
+use crate::normalization::Statistics;
 use crate::tensors::ReadError;
 use crate::{Job, Policy, StateDict};
 
@@ -91,25 +92,36 @@ impl StateDict {
             let mut weights =
                 Weights::orthogonal(architecture, *networks, *head_gain as f32, log_std, normal);
             if let Some(source) = initial_weights.get(index) {
-                copy_weights(source, &mut weights);
+                copy_weights(source, &mut weights, job.env_spec.groups[index].observation);
             }
             if learning.replay.is_some() {
                 state.tensors.insert_weights(&stack.target_name(), &weights);
             }
             state.insert(&stack.name, &TrainingState::untrained(weights));
         }
+        Statistics::new(job, learning, initial_policy).write(&mut state.tensors);
         state
     }
 }
 
 /// A shared actor is copied to every agent. A log σ is carried over where both have one: it comes
 /// last, so the parameters before it line up.
-fn copy_weights(source: &Weights, target: &mut Weights) {
+///
+/// The two may tell different numbers of agents apart. The first layer has a row for each input, so
+/// the source's rows for the agents' codes are repeated as far as needed.
+fn copy_weights(source: &Weights, target: &mut Weights, observation: usize) {
+    let units = source.architecture().hidden[0];
+    let source_inputs = source.architecture().inputs;
+    let target_inputs = target.architecture().inputs;
     for network in 0..target.networks() {
         let source = source.parameters(network % source.networks());
-        let target = target.parameters_mut(network);
-        let common = source.len().min(target.len());
-        target[..common].copy_from_slice(&source[..common]);
+        let (source_layer, source_rest) = source.split_at(source_inputs * units);
+        let (layer, rest) = target.parameters_mut(network).split_at_mut(target_inputs * units);
+        let (features, codes) = source_layer.split_at(observation * units);
+        let mut rows = features.iter().chain(codes.iter().cycle());
+        layer.fill_with(|| rows.next().copied().unwrap_or(0.0));
+        let common = source_rest.len().min(rest.len());
+        rest[..common].copy_from_slice(&source_rest[..common]);
     }
 }
 

@@ -3,7 +3,7 @@
 use brink_common::keys::KeyError;
 
 use crate::Job;
-use crate::method::Learning;
+use crate::method::{Learning, Reward};
 use crate::model::{Stack, Stacks};
 use crate::on_policy::Passes;
 
@@ -128,6 +128,16 @@ impl Job {
                 let row_visits = rows * epochs as f64;
                 checks.push(activations_check(activations, "episodes_per_update"));
                 checks.push(row_visits_check(row_visits, "epochs", "episodes_per_update"));
+                if learning.signals.reward == Reward::Own {
+                    // Each agent's critic has its own copy of the state.
+                    checks.push(SizeCheck {
+                        size: rows * self.state_width() as f64,
+                        limit: MAX_TRAJECTORY_NUMBERS,
+                        unit: "numbers of states for the agents' own critics",
+                        key: "episodes_per_update",
+                        related_key: "reward",
+                    });
+                }
             }
             Some(keys) => {
                 checks.push(SizeCheck {
@@ -138,7 +148,8 @@ impl Job {
                     related_key: "episodes",
                 });
                 let critic_units = networks.critic_hidden.iter().sum::<usize>();
-                let per_critic = critics.iter().map(|it| it.architecture.inputs + critic_units);
+                let per_critic =
+                    critics.iter().map(|it| it.networks * (it.architecture.inputs + critic_units));
                 let per_slot =
                     agents * (env_spec.observation() + hidden_units) + per_critic.sum::<usize>();
                 let activations = per_slot as f64 * keys.batch_slots as f64;

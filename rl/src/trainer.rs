@@ -8,6 +8,7 @@ use brink_nn::{Backend, Part, Weights};
 
 use crate::method::Learning;
 use crate::model::Stacks;
+use crate::normalization::{InputEncoder, Normalizer, Statistics};
 use crate::replay::ReplayRows;
 use crate::tensors::ReadError;
 use crate::{Algorithm, Job, Model, PolicyLayout, StateDict};
@@ -24,6 +25,9 @@ pub trait Trainer: Send {
 
     /// Returns each group's actors.
     fn actors(&self) -> Vec<Weights>;
+
+    /// Returns the statistics of each group's observations, which go with the actors.
+    fn normalizers(&self) -> Vec<Option<Normalizer>>;
 
     fn state_dict(&self) -> StateDict;
 
@@ -44,11 +48,18 @@ pub struct Update<'a, B: Backend> {
     pub index: u64,
     /// These are the update's own episodes or, off-policy, the whole replay buffer.
     pub trajectories: &'a [Trajectory],
+    /// These include the update's own episodes. Batches apply them, so a loss need not.
+    pub statistics: &'a Statistics,
     pub stop: &'a Stop,
     pub(crate) replay_rows: &'a ReplayRows<B>,
 }
 
-impl<B: Backend> Update<'_, B> {
+impl<'a, B: Backend> Update<'a, B> {
+    pub fn encoder(&self, group: usize) -> InputEncoder<'a> {
+        let normalizer = self.statistics.observations[group].as_ref();
+        InputEncoder { layout: &self.layout.actors[group], normalizer }
+    }
+
     /// Returns the update's random stream from its start, so call it once.
     pub fn rng(&self) -> Rng {
         seeding::update(self.job.spec.seed, self.index)
@@ -67,6 +78,7 @@ pub(crate) struct AlgorithmTrainer<A, B: Backend> {
     layout: PolicyLayout,
     stacks: Stacks,
     model: Model<B>,
+    statistics: Statistics,
     replay_rows: ReplayRows<B>,
 }
 
@@ -85,7 +97,9 @@ impl<A: Algorithm, B: Backend> AlgorithmTrainer<A, B> {
         if let Some(keys) = learning.replay.as_ref().filter(|_| !B::UPLOADS_ARE_FREE) {
             replay_rows.keep_on_device(keys.replay_episodes.min(learning.schedule.episodes));
         }
-        Ok(Self { algorithm, backend, job: job.clone(), layout, stacks, model, replay_rows })
+        let statistics = Statistics::read(job, learning, &state.tensors)?;
+        let job = job.clone();
+        Ok(Self { algorithm, backend, job, layout, stacks, model, statistics, replay_rows })
     }
 }
 
@@ -96,11 +110,23 @@ impl<A: Algorithm, B: Backend> Trainer for AlgorithmTrainer<A, B> {
         trajectories: &[Trajectory],
         stop: &Stop,
     ) -> Result<Vec<f64>, Halt> {
-        let Self { algorithm, backend, job, layout, model, replay_rows, .. } = self;
+        let Self { algorithm, backend, job, layout, model, statistics, replay_rows, .. } = self;
         let learning = job.learning().expect("a job that trains has an algorithm");
         replay_rows.catch_up(trajectories, learning.schedule.episodes_after(index + 1));
-        let update =
-            Update { backend, job, learning, layout, index, trajectories, stop, replay_rows };
+        let fresh_count = learning.schedule.episodes_of(index).count();
+        let fresh = &trajectories[trajectories.len().saturating_sub(fresh_count)..];
+        statistics.update(job, index, fresh);
+        let update = Update {
+            backend,
+            job,
+            learning,
+            layout,
+            index,
+            trajectories,
+            statistics,
+            stop,
+            replay_rows,
+        };
         let metrics = algorithm.update(model, &update)?;
         if metrics.len() != A::METRICS.len() {
             let name = learning.kind.name;
@@ -115,7 +141,13 @@ impl<A: Algorithm, B: Backend> Trainer for AlgorithmTrainer<A, B> {
         self.model.actors.iter().map(|actor| actor.download(Part::Parameters)).collect()
     }
 
+    fn normalizers(&self) -> Vec<Option<Normalizer>> {
+        self.statistics.observations.clone()
+    }
+
     fn state_dict(&self) -> StateDict {
-        self.model.state_dict(&self.stacks)
+        let mut state = self.model.state_dict(&self.stacks);
+        self.statistics.write(&mut state.tensors);
+        state
     }
 }

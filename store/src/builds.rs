@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use brink_common::{RunId, Settings};
-use brink_experiment::ALGORITHM_KEY;
+use brink_experiment::{ALGORITHM_KEY, PYTHON_KIND};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{RunIndex, StoreError};
 
@@ -54,11 +55,12 @@ impl Build {
         }
     }
 
-    /// With a user's environment, which is the scenario `kind` and whose play hashes to `digest`.
+    /// Adds the probes of a user's environment in Python.
     #[must_use]
-    pub fn with_environment(mut self, kind: &str, digest: &str) -> Self {
-        self.fingerprint += &format!("-{digest}");
-        self.probes.entry(kind.into()).or_default().insert("random-play".into(), digest.into());
+    pub fn with_environment(mut self, probes: Probes) -> Self {
+        let hash = Sha256::digest(serde_json::to_vec(&probes).expect("they are plain data"));
+        self.fingerprint += &format!("-{}", hex::encode(&hash[..8]));
+        self.probes.extend(probes);
         self
     }
 
@@ -67,10 +69,12 @@ impl Build {
     pub fn upgraded(self, settings: &Settings) -> Self {
         let release = &*FIRST_RELEASE;
         let Some(rest) = self.fingerprint.strip_prefix(&release.fingerprint) else { return self };
-        match rest.strip_prefix('-') {
-            Some(digest) => release.clone().with_environment("python", digest).for_run(settings),
-            None => release.for_run(settings),
+        let mut build = release.clone();
+        if let Some(digest) = rest.strip_prefix('-') {
+            let random_play = [("random-play".to_string(), digest.to_string())];
+            build.probes.insert(PYTHON_KIND.to_string(), random_play.into());
         }
+        Self { fingerprint: self.fingerprint, ..build.for_run(settings) }
     }
 
     /// Whether both give the same on every probe that both have run. A probe that only one has, as

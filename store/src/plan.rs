@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use brink_common::keys::pick;
 use brink_common::{BadInput, RunId, RunSpec, Settings, counted};
-use brink_experiment::{Catalog, Experiment, Reviser, StoredExperiment, Submission};
+use brink_experiment::{Catalog, Experiment, PYTHON_KIND, Reviser, StoredExperiment, Submission};
 use brink_rl::Job;
 use serde::{Deserialize, Serialize};
 
@@ -136,6 +136,10 @@ impl Planner<'_> {
         let methods = Vec::from_iter(methods).join(", ");
         let found = format!("another build of Brink made {} of {methods}", counted(count, "run"));
         let flags = "pass --rerun METHOD to train them again, or --keep to use them";
+        let found = match rows.scenario_kind() == Some(PYTHON_KIND) {
+            true => format!("{found}, or else the environment has changed"),
+            false => found,
+        };
         match count {
             0 => Ok(None),
             _ if may_keep => Ok(Some(format!("{found}; keeping them"))),

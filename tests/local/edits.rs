@@ -147,6 +147,7 @@ impl Folder {
             device: Default::default(),
             checkpoint_every: Duration::MAX,
             shows_progress: false,
+            listener: None,
         };
         let closing: Closing<'_> = training.run(&rollouts.stop)?.closing;
         assert!(closing.is_complete() || rollouts.stop.is_requested());

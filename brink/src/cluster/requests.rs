@@ -106,7 +106,7 @@ impl CancelCommand {
 
 impl SubmitCommand {
     pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<()> {
-        let submission = self.experiment.resolve(catalog)?;
+        let submission = crate::input::resolve(&self.experiment.draft()?, catalog)?;
         let name = submission.experiment.name.clone();
         let redis = self.request.redis.open()?;
         let Choices { keep, rerun, .. } = self.choices.into();

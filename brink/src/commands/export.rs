@@ -7,10 +7,11 @@ use std::process::ExitCode;
 
 use brink_common::keys::pick;
 use brink_common::{BadInput, counted};
-use brink_experiment::{Catalog, PolicyFile};
+use brink_experiment::PolicyFile;
 use brink_export::Interface;
 use serde_json::json;
 
+use crate::Program;
 use crate::input::{ScenarioFlags, check_target};
 use crate::output::{Output, table};
 
@@ -32,15 +33,15 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
+    pub fn run(self, program: Program<'_>, output: Output) -> anyhow::Result<ExitCode> {
         let file = PolicyFile::read(&self.policy_file)?;
         check_target("--onnx", &self.onnx, &self.policy_file)?;
         let group = self.group_in(&file)?;
         let legends = if self.scenario.is_empty() {
             file.legends.clone()
         } else {
-            let draft = self.scenario.draft(catalog, Some(&file))?;
-            file.legends_for(&file.job(catalog, &draft, None, None)?)
+            let (draft, scenarios) = self.scenario.load(program, Some(&file))?;
+            file.legends_for(&file.job(scenarios.catalog(), &draft, None, None)?)
         };
         let (model, interface) =
             brink_export::to_onnx(&file.policy, group, &legends[group], &file.trained)
@@ -50,6 +51,9 @@ impl Export {
         })?;
 
         let mut json = json!(interface);
+        if let Some(names) = file.agent_names.get(group) {
+            json["agent_names"] = json!(names);
+        }
         json["onnx"] = self.onnx.to_string_lossy().into();
         output.print(&json, || format!("{}wrote {}", describe(&interface), self.onnx.display()))?;
         Ok(ExitCode::SUCCESS)
@@ -83,7 +87,8 @@ fn write_atomically(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     Ok(file.persist(path).map(drop)?)
 }
 
-fn describe(Interface { inputs, agents, action_mask, outputs, .. }: &Interface) -> String {
+fn describe(interface: &Interface) -> String {
+    let Interface { inputs, agents, action_mask, outputs, .. } = interface;
     let mut rows = Vec::new();
     let mut add_row =
         |cells: [&str; 3]| rows.push(cells.map(|cell| cell.replace(char::is_control, " ")).into());
@@ -94,7 +99,8 @@ fn describe(Interface { inputs, agents, action_mask, outputs, .. }: &Interface) 
         add_row(["…", &format!("--json lists the other {}", counted(more, "column")), ""]);
     }
     if let Some(agents) = agents {
-        add_row(["agent", &format!("whose row it is, 0 to {}", agents - 1), ""]);
+        let default = if interface.is_agent_optional { "; if left out, each in turn" } else { "" };
+        add_row(["agent", &format!("whose row it is, 0 to {}{default}", agents - 1), ""]);
     }
     if let Some(flags) = action_mask {
         add_row(["action_mask", &format!("1 for each allowed choice of {flags}, else 0"), ""]);

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
-use brink_actor::{LocalRollouts, Player};
+use brink_actor::Player;
 use brink_common::keys::suggestion;
 use brink_common::{BadInput, Purpose, Stop, TraceRecord, counted, mean_rows};
 use brink_experiment::file::Draft;
@@ -15,6 +15,7 @@ use brink_experiment::{Catalog, PolicyFile};
 use brink_report::statistics::Estimate;
 use brink_rl::{Assignment, Job};
 
+use crate::Program;
 use crate::input::{ScenarioFlags, Threads, check_target, print_notes};
 use crate::output::{Output, table};
 
@@ -44,12 +45,13 @@ pub struct Simulate {
 }
 
 impl Simulate {
-    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
-        let trained = self.read_policy(catalog)?;
+    pub fn run(self, program: Program<'_>, output: Output) -> anyhow::Result<ExitCode> {
+        let trained = self.read_policy(program.catalog)?;
         if let Some(trace) = &self.trace {
             check_target("--trace", trace, Path::new(&self.policy))?;
         }
-        let draft = self.scenario.draft(catalog, trained.as_ref())?;
+        let (draft, scenarios) = self.scenario.load(program, trained.as_ref())?;
+        let catalog = scenarios.catalog();
         let job = Arc::new(match &trained {
             Some(file) => file.job(catalog, &draft, self.episodes, self.seed)?,
             None => self.fixed_job(catalog, &draft)?,
@@ -68,7 +70,7 @@ impl Simulate {
             None => {
                 self.threads.start()?;
                 brink_learner::evaluate(
-                    &LocalRollouts,
+                    scenarios.rollouts(),
                     &job,
                     policy.as_ref(),
                     purpose,
@@ -97,13 +99,16 @@ impl Simulate {
 
     /// Returns `None` for a fixed policy.
     fn read_policy(&self, catalog: &Catalog) -> Result<Option<PolicyFile>, BadInput> {
+        let is_fixed =
+            fixed_policies(catalog).iter().any(|it| it.eq_ignore_ascii_case(&self.policy));
+        let path = Path::new(&self.policy);
+        (!is_fixed && path.is_file()).then(|| PolicyFile::read(path)).transpose()
+    }
+
+    fn fixed_job(&self, catalog: &Catalog, draft: &Draft) -> Result<Job, BadInput> {
         let name = &self.policy;
-        let fixed: Vec<_> =
-            catalog.kinds().iter().flat_map(|kind| kind.fixed_policies).copied().collect();
-        if fixed.iter().any(|fixed| fixed.eq_ignore_ascii_case(name)) {
-            return Ok(None);
-        }
-        if !Path::new(name).is_file() {
+        let fixed = fixed_policies(catalog);
+        if !fixed.iter().any(|fixed| fixed.eq_ignore_ascii_case(name)) {
             let advice = match catalog.algorithm(name).is_some() {
                 true => "train it, then give the file in the `policy` column of results.csv".into(),
                 false if name.contains(['/', '.']) => "check the path".into(),
@@ -113,16 +118,16 @@ impl Simulate {
                 "{name:?} is neither a fixed policy nor a file; {advice}"
             )));
         }
-        PolicyFile::read(Path::new(name)).map(Some)
-    }
-
-    fn fixed_job(&self, catalog: &Catalog, draft: &Draft) -> Result<Job, BadInput> {
         let mut extra_settings =
             vec![("method.algorithm", self.policy.as_str().into(), "--policy")];
         extra_settings
             .extend(self.episodes.map(|count| ("evaluation.episodes", count.into(), "--episodes")));
         draft.job(catalog, &extra_settings, self.seed.unwrap_or(DEFAULT_SEED))
     }
+}
+
+fn fixed_policies(catalog: &Catalog) -> Vec<&'static str> {
+    catalog.kinds().iter().flat_map(|kind| kind.fixed_policies).copied().collect()
 }
 
 /// Plays the episodes in order, writes each slot to `path`, and returns the episodes' metrics.

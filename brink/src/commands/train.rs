@@ -2,17 +2,17 @@
 
 use std::process::ExitCode;
 
-use brink_actor::{BackgroundRollouts, LocalRollouts};
-use brink_experiment::{Catalog, Submission};
+use brink_actor::BackgroundRollouts;
+use brink_experiment::Submission;
 use brink_learner::Device;
 use brink_store::{Planner, Store};
 
 use super::status::Listing;
-use crate::fingerprint::build_for;
-use crate::input::{ChoiceFlags, ComputeFlags, ExperimentFile};
+use crate::input::{ChoiceFlags, ComputeFlags, ExperimentFile, resolve};
 use crate::local::{LocalTraining, Shard, Trained};
 use crate::output::{Output, say};
 use crate::signals::Interruption;
+use crate::{Program, Scenarios};
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -29,6 +29,9 @@ pub struct Train {
 pub struct Resume {
     /// The experiment's folder
     dir: String,
+    /// Import this environment in Python, which the folder was trained on
+    #[arg(long, value_name = "MODULE:NAME")]
+    env: Option<String>,
     #[command(flatten)]
     options: Options,
 }
@@ -48,30 +51,37 @@ struct Options {
 }
 
 impl Train {
-    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
-        let file = self.experiment.resolve(catalog)?;
+    pub fn run(self, program: Program<'_>, output: Output) -> anyhow::Result<ExitCode> {
+        let draft = self.experiment.draft()?;
+        let scenarios = program.for_file(&draft)?;
+        let file = resolve(&draft, scenarios.catalog())?;
         let out = self.out.unwrap_or_else(|| format!("out/{}", file.experiment.name));
-        self.options.run(catalog, &Store::open(&out)?, Some(&file), output)
+        self.options.run(program, &scenarios, &Store::open(&out)?, Some(&file), output)
     }
 }
 
 impl Resume {
-    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<ExitCode> {
-        self.options.run(catalog, &Store::open(&self.dir)?, None, output)
+    pub fn run(self, program: Program<'_>, output: Output) -> anyhow::Result<ExitCode> {
+        let store = Store::open(&self.dir)?;
+        let scenarios =
+            program.for_folder(&store.revision()?.stored.experiment, self.env.as_deref())?;
+        self.options.run(program, &scenarios, &store, None, output)
     }
 }
 
 impl Options {
     fn run(
         self,
-        catalog: &Catalog,
+        program: Program<'_>,
+        scenarios: &Scenarios<'_>,
         store: &Store,
         file: Option<&Submission>,
         output: Output,
     ) -> anyhow::Result<ExitCode> {
         self.computing.threads.start()?;
         let stored = store.latest_revision()?.map(|latest| latest.stored.experiment);
-        let build = build_for(catalog, stored.iter().chain(file.map(|file| &file.experiment)))?;
+        let build = scenarios.build(stored.as_ref(), file.map(|file| &file.experiment))?;
+        let catalog = scenarios.catalog();
         let planner = Planner { store, catalog, build: &build, choices: &self.choices.into() };
         if self.dry_run {
             let plan = planner.plan(file)?;
@@ -87,13 +97,14 @@ impl Options {
             file,
             shard: self.shard,
             // The native learner keeps every thread busy, so playing beside it would gain nothing.
-            rollouts: match self.computing.device == Device::Cpu {
-                true => &LocalRollouts,
+            rollouts: match self.computing.device == Device::Cpu || scenarios.is_python() {
+                true => scenarios.rollouts(),
                 false => &BackgroundRollouts,
             },
             device: self.computing.device,
             checkpoint_every: self.computing.checkpoint_every,
             shows_progress: true,
+            listener: None,
         };
         let interruption = Interruption::watch(store.location())?;
         let trained = training.run(&interruption.stop)?;
@@ -101,7 +112,7 @@ impl Options {
         // The report is written even if the table cannot be printed, as when the terminal has
         // closed.
         let printed = output.print(closing, || closing.text());
-        let report = trained.write_report(store, catalog);
+        let report = trained.write_report(store, program.catalog);
         let signalled = interruption.exit_code().filter(|_| !closing.is_complete());
         if let (Err(_), Some(code)) = (&printed, signalled) {
             return Ok(code);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use brink_actor::{LocalRollouts, play_in_turn};
 use brink_common::random::Rng;
-use brink_common::{Distribution, Purpose, RunSpec, Scenario, ScenarioKind, Settings, Split};
-use brink_common::{EnvSpec, Stance, Stop, View, section};
+use brink_common::{Purpose, RunSpec, Scenario, ScenarioKind, Settings, Split};
+use brink_common::{Stance, Stop, View, section};
 use brink_experiment::{ALGORITHM_KEY, Catalog};
 use brink_learner::{Device, Training};
 use brink_rl::algorithm::BUILT_IN;
@@ -19,6 +19,8 @@ use super::{ScenarioProbe, toy};
 
 /// The master is slow beside a step, so it is asked in only one slot of this many.
 const SLOTS_A_REFINEMENT: usize = 4;
+/// Random actions go past 1, so that a scenario's clamping is probed too.
+const ACTION_BOUND: f64 = 1.2;
 
 pub(super) enum Probe<'a> {
     /// An episode of a fixed policy or, without one, all that a learner gets to see in random play.
@@ -172,7 +174,7 @@ fn random_episode(
             active: &mut active,
         });
         env_spec.observe_masks(&*environment, &mut masks);
-        random_actions(&env_spec, &masks, &mut rng, &mut actions);
+        env_spec.random_actions(&masks, ACTION_BOUND, &mut rng, &mut actions);
         if slot % SLOTS_A_REFINEMENT == 1 && !candidates.is_empty() {
             environment.refine(&candidates, &mut actions);
         }
@@ -186,25 +188,4 @@ fn random_episode(
         }
     }
     environment.figures()
-}
-
-/// Draws every agent's action among those that the masks allow.
-fn random_actions(env_spec: &EnvSpec, masks: &[bool], rng: &mut Rng, actions: &mut [f32]) {
-    let groups = env_spec.groups.iter().flat_map(|group| std::iter::repeat_n(group, group.agents));
-    for (agent, (row, group)) in actions.chunks_mut(env_spec.action()).zip(groups).enumerate() {
-        let mut flags = masks[agent * env_spec.mask()..][..group.mask()].iter();
-        let mut values = row.iter_mut();
-        for head in &group.heads {
-            for value in values.by_ref().take(head.distribution.action_width()) {
-                *value = match head.distribution {
-                    Distribution::Gaussian { .. } => rng.between([-1.2, 1.2]) as f32,
-                    Distribution::Categorical { choices } => {
-                        let is_allowed = |_: &usize| flags.next().is_none_or(|&flag| flag);
-                        let allowed: Vec<_> = (0..choices).filter(is_allowed).collect();
-                        allowed[rng.below(allowed.len())] as f32
-                    }
-                };
-            }
-        }
-    }
 }

@@ -6,7 +6,6 @@ use std::collections::{HashMap, HashSet};
 use brink_common::keys::pick;
 use brink_common::{BadInput, Episode, Purpose, RunId, RunSpec, Settings};
 use brink_experiment::file::Draft;
-use brink_experiment::presets::preset;
 use brink_experiment::{ALGORITHM_KEY, DIGEST_KEY, EVALUATION_EPISODES_KEY, EXTERNAL, Experiment};
 use brink_experiment::{MethodPlan, Point, changes, check_label};
 use brink_rl::Job;
@@ -262,7 +261,8 @@ impl External<'_> {
             let name = method.settings[ALGORITHM_KEY].as_str();
             let algorithm = name.and_then(|name| self.planner.catalog.algorithm(name));
             algorithm.zip(kind).is_some_and(|(algorithm, kind)| {
-                let keys = preset(kind, MethodKind::Learned(algorithm)).scenario;
+                let keys =
+                    self.planner.catalog.preset(kind, MethodKind::Learned(algorithm)).scenario;
                 let is_in_effect = |key| method.settings.contains_key(&format!("scenario.{key}"));
                 keys.iter().any(|(key, value)| *value != false && is_in_effect(key))
             })

@@ -12,6 +12,7 @@ use brink_store::{Claim, Plan, Planner, RunLock, StoreError};
 use super::LocalTraining;
 use super::bars::ProgressBars;
 use super::listed::ListedRuns;
+use super::observer::RunObserver;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const REFRESH_RESULTS_EVERY: Duration = Duration::from_secs(30);
@@ -108,6 +109,9 @@ impl Runner<'_> {
             bar.finish(None);
             return Ok(());
         };
+        let swept_keys = self.plan.requested.swept_keys();
+        let point = run.method.values_at(run.point, &swept_keys);
+        let observer = RunObserver { bar: &bar, run, point, listener: self.training.listener };
         let session = Session {
             job: Arc::new(job),
             attempt: &attempt,
@@ -117,7 +121,7 @@ impl Runner<'_> {
             stop: self.stop,
             checkpoint_every,
             report_every: REPORT_EVERY,
-            observer: &bar,
+            observer: &observer,
         };
         let outcome = session.run()?;
         bar.finish(Some(outcome));

@@ -1,11 +1,12 @@
 //! What `train` and `resume` do, apart from their flags and what they print.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use brink_common::Stop;
-use brink_experiment::{Catalog, Submission};
-use brink_learner::Device;
+use brink_common::keys::Value;
+use brink_experiment::{Catalog, Row, Submission};
+use brink_learner::{Device, LoggedMetrics};
 use brink_report::Report;
 use brink_rl::Rollouts;
 use brink_store::{Planner, Store, StoreError};
@@ -13,6 +14,9 @@ use brink_store::{Planner, Store, StoreError};
 use super::runner::Runner;
 use super::{Closing, Shard};
 use crate::output::say;
+
+/// Receives the metrics of each update and evaluation, with their run and its swept keys' values.
+pub type Listener<'a> = dyn Fn(Row<'_>, &BTreeMap<&str, &Value>, &LoggedMetrics<'_>) + Sync + 'a;
 
 pub struct LocalTraining<'a> {
     pub planner: Planner<'a>,
@@ -24,6 +28,7 @@ pub struct LocalTraining<'a> {
     pub checkpoint_every: Duration,
     /// Whether progress is shown on standard error.
     pub shows_progress: bool,
+    pub listener: Option<&'a Listener<'a>>,
 }
 
 pub struct Trained<'a> {

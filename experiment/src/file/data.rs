@@ -52,10 +52,15 @@ impl Draft {
         std::iter::once(&mut self.top).chain(&mut self.methods).chain(&mut self.sweeps)
     }
 
+    fn data_references(&mut self) -> impl Iterator<Item = DataReference<'_>> {
+        let has_data_keys = !self.is_python();
+        self.blocks().filter(move |_| has_data_keys).flat_map(Block::data_references)
+    }
+
     /// Takes the paths so far to be relative to `file`, unlike those of later flags.
     pub(super) fn resolve_paths_against(&mut self, file: &str) {
         let folder = folder_of(file);
-        for DataReference { text, .. } in self.blocks().flat_map(Block::data_references) {
+        for DataReference { text, .. } in self.data_references() {
             if DataKind::of_name(text).is_none() {
                 *text = folder.join(&text).display().to_string();
             }
@@ -74,9 +79,7 @@ impl Draft {
         let mut draft = self.clone();
         let mut datasets = HashMap::<_, Arc<Dataset>>::new();
         let mut keys_set_by_data = Vec::new();
-        for DataReference { key, sort, origin, text } in
-            draft.blocks().flat_map(Block::data_references)
-        {
+        for DataReference { key, sort, origin, text } in draft.data_references() {
             let dataset = if DataKind::of_name(text).is_some() {
                 let missing = |reason| BadInput(format!("{origin}: `{key}` {reason}"));
                 data::find_near(text, &self.folder).map_err(missing)?

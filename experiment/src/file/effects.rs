@@ -7,7 +7,6 @@ use brink_common::{BadInput, section};
 use brink_rl::{Job, read_scenario};
 
 use super::{Block, Draft};
-use crate::presets::preset;
 use crate::{Catalog, InertSetting, short_key};
 
 /// What one line or flag does, from the least effect to the most.
@@ -86,7 +85,8 @@ fn foreign_keys<'a>(block: &'a Block, catalog: &Catalog) -> Option<Vec<&'a str>>
     let settings = block.settings();
     let kind = catalog.kind_in(&settings).ok()?;
     let method_kind = catalog.method_kind_in(&settings, kind).ok()?;
-    let scenario = read_scenario(kind, preset(kind, method_kind).scenario, &settings).ok()?;
+    let scenario =
+        read_scenario(kind, catalog.preset(kind, method_kind).scenario, &settings).ok()?;
     let stance = method_kind.stance(&section(&settings, "method")).ok()?;
     let heeded = method_kind.keys(&scenario.env_spec(stance));
     let declared = method_kind.declared_keys();

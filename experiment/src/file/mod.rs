@@ -12,13 +12,13 @@ mod template;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use brink_common::keys::{KeyError, Value};
-use brink_common::{BadInput, RunSpec, Settings};
+use brink_common::keys::{KeyError, Table, Value};
+use brink_common::{BadInput, RunSpec, Settings, section};
 use brink_rl::Job;
 
-use crate::{Catalog, Experiment, Submission};
+use crate::{Catalog, Experiment, PYTHON_KIND, Submission};
 
 pub use policies::InitialPolicies;
 pub use template::template;
@@ -65,6 +65,27 @@ impl Draft {
         let mut draft = self.with_data_loaded()?;
         let policies = draft.read_policies()?;
         expand::expand(&draft, policies, catalog)
+    }
+
+    /// Returns the scenario's keys, without their section, as its first method has them at the
+    /// first point of its sweeps.
+    pub fn first_scenario(&self) -> Table {
+        let mut settings = self.top.settings();
+        for (key, values) in self.sweeps.iter().rev().flat_map(Block::settings) {
+            settings.extend(values.get(0).map(|first| (key, first.clone())));
+        }
+        settings.extend(self.methods.first().map(Block::settings).unwrap_or_default());
+        section(&settings, "scenario")
+    }
+
+    /// Returns the folder of the file that it came from.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Returns whether its scenario is an environment in Python, whose keys mean nothing to Brink.
+    pub fn is_python(&self) -> bool {
+        self.top.keys.get("scenario.kind").is_some_and(|kind| kind.value == PYTHON_KIND)
     }
 
     /// Returns whether [`Self::from_scenario`] made this draft with this origin.

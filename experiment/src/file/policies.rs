@@ -15,6 +15,8 @@ pub type InitialPolicies = BTreeMap<String, Arc<InitialPolicy>>;
 
 /// Unless the user sets them, these follow from the policy.
 const NETWORK_KEYS: [&str; 3] = ["method.actor", "method.actor_hidden", "method.activation"];
+/// So do these, which were false in a policy from before they existed.
+const INPUT_KEYS: [&str; 2] = ["method.agent_id", "method.normalize_observations"];
 
 impl Block {
     /// Each text under `init_from`, with where it was written.
@@ -34,8 +36,9 @@ impl Block {
     ) -> Option<&'a InitialPolicy> {
         let SourcedValue { value, origin } = self.keys.get(InitialPolicy::KEY)?.clone();
         let policy = policies.get(value.as_str()?)?;
-        for key in NETWORK_KEYS {
-            let value: Value = policy.file.trained.settings.get(key)?.clone();
+        for key in NETWORK_KEYS.into_iter().chain(INPUT_KEYS) {
+            let trained = policy.file.trained.settings.get(key).cloned();
+            let value = trained.or(INPUT_KEYS.contains(&key).then_some(Value::Bool(false)))?;
             self.keys
                 .entry(key.to_string())
                 .or_insert(SourcedValue { value, origin: origin.clone() });

@@ -64,6 +64,11 @@ impl<'n, B: Backend> Var<'n, B> {
         Array::clone(&self.value)
     }
 
+    /// Gives up the value, through which no gradient then flows.
+    pub fn into_value(self) -> Array<B> {
+        self.into_parts().0
+    }
+
     pub fn requires_grad(&self) -> bool {
         self.node.is_some()
     }

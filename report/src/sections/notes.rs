@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use brink_common::{RunId, counted};
+use brink_experiment::REPEATABLE_KEY;
 use rayon::prelude::*;
 
 use super::{MAX_METHODS, MAX_SWEEPS};
@@ -83,6 +84,10 @@ pub fn warnings(study: &Study<'_>) -> Vec<String> {
 
 /// Names the methods that were evaluated on other episodes than the baseline, if there are any.
 fn unpaired_warning(study: &Study<'_>) -> Option<String> {
+    if study.experiment.keys().contains(&REPEATABLE_KEY) {
+        let reason = "the environment does not follow its seed, so no paired difference is given";
+        return Some(format!("Not repeatable: {reason}."));
+    }
     let baseline = study.baseline();
     let labels: Vec<&str> = study
         .methods

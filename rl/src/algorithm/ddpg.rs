@@ -1,7 +1,8 @@
 //! MADDPG (Lowe et al. 2017), and MATD3 (Ackermann et al. 2019), which adds TD3's twin critics,
 //! target smoothing and delayed actor (Fujimoto et al. 2018).
 //!
-//! All agents earn the team's reward, so one critic Q(s, a₁…a_N), or one pair, serves them all.
+//! Each agent has a critic Qᵢ(s, a₁…a_N) of its own reward, or a pair of them. If all earn the
+//! team's reward, one critic or one pair serves them all.
 
 use brink_common::keys::{InertKey, KeyDoc, KeyError, Table, within};
 use brink_common::random::Rng;
@@ -11,7 +12,8 @@ use brink_nn::{Array, Backend, Ensemble, Var};
 use super::KeySet;
 use crate::distribution::Smoothing;
 use crate::method::Learning;
-use crate::replay::{ReplayBatch, TD_METRICS, gradient_steps, minimise_td_error};
+use crate::replay::{CriticRows, ReplayBatch, TD_METRICS};
+use crate::replay::{critic_count, gradient_steps, minimise_td_error};
 use crate::{Algorithm, CriticLayout, Model, Update};
 
 keys! {
@@ -41,7 +43,7 @@ pub(super) struct Td3 {
 
 impl Algorithm for Ddpg {
     const METRICS: &'static [&'static str] = TD_METRICS;
-    const UNUSED_KEYS: &'static [&'static str] = &["reward", "critic_input"];
+    const UNUSED_KEYS: &'static [&'static str] = &["critic_input"];
     const CATEGORICAL_KEYS: &'static [&'static str] = &["temperature"];
 
     fn update<B: Backend>(
@@ -112,11 +114,12 @@ fn critic_layout(name: &str, env_spec: &EnvSpec, learning: &Learning) -> CriticL
     let groups = env_spec.groups.iter().zip(&actors);
     let actions: usize =
         groups.map(|(group, actor)| group.agents * actor.architecture.outputs).sum();
-    CriticLayout { name: name.to_string(), inputs: env_spec.state + actions, networks: 1 }
+    let networks = critic_count(env_spec, learning);
+    CriticLayout { name: name.to_string(), inputs: env_spec.state + actions, networks }
 }
 
 impl Ddpg {
-    /// Takes one gradient step, and returns the first critic's metrics.
+    /// Takes one gradient step, and returns the mean metrics of the first stack of critics.
     fn step<B: Backend>(
         &self,
         model: &mut Model<B>,
@@ -127,11 +130,13 @@ impl Ddpg {
     ) -> Array<B> {
         let Update { backend, learning, .. } = batch.update;
         let keys = &learning.networks;
+        let rows = CriticRows::new(batch);
         let states = batch.states();
-        let weights = batch.weights();
+        let weights = rows.weights();
 
-        let targets = td_targets(model, batch, smoothing, rng);
+        let targets = td_targets(model, batch, &rows, smoothing, rng);
         let inputs = Array::concat([&states, &batch.joint_actions()]);
+        let inputs = rows.repeat(inputs.into()).into_value();
         let critic_step = keys.adam(keys.critic_learning_rate).step(model.steps);
         let mut metrics = backend.map(model.critics.iter_mut().collect(), |critic| {
             let metrics = minimise_td_error(*backend, critic.forward(&inputs), &targets, &weights);
@@ -144,24 +149,29 @@ impl Ddpg {
             let warmup_steps = batch.keys().warmup_steps(&learning.schedule);
             if model.steps > warmup_steps {
                 let Model { actors, critics, .. } = model;
-                self.actor_loss(actors, &mut critics[0], batch, states, rng).backward(*backend);
+                let critic = &mut critics[0];
+                let objective = |new_inputs| {
+                    let q_values = critic.forward_frozen(rows.with_own_actions(new_inputs, inputs));
+                    q_values.weighted_sum(&weights)
+                };
+                self.actor_loss(actors, batch, states, objective, rng).backward(*backend);
                 let number = model.steps / actor_delay - warmup_steps / actor_delay;
                 let actor_step = keys.adam(keys.actor_learning_rate).step(number);
                 model.actors.iter_mut().for_each(|actor| actor.step(actor_step));
             }
             model.update_targets(batch.keys().target_rate);
         }
-        metrics.swap_remove(0)
+        metrics.swap_remove(0) * (rows.critics() as f32).recip()
     }
 
-    /// The loss is −mean Q(s, μ(o)) + penalty·mean(output²). All agents act anew at once, so one
-    /// pass through the critic gives each its ∂Q/∂a.
+    /// The loss is −mean Q(s, μ(o)) + penalty·mean(output²). All agents act anew at once, and
+    /// `objective` gives the mean Q of the states beside those actions (eq. 6).
     fn actor_loss<'n, B: Backend>(
         &self,
         actors: &'n mut [Ensemble<B>],
-        critic: &'n mut Ensemble<B>,
         batch: &ReplayBatch<'_, B>,
         states: Array<B>,
+        objective: impl FnOnce(Var<'n, B>) -> Var<'n, B>,
         rng: &mut Rng,
     ) -> Var<'n, B> {
         let backend = batch.update.backend;
@@ -176,8 +186,8 @@ impl Ddpg {
             inputs.push(decisions.join(&actions));
             penalties.push(outputs.square().weighted_sum(&decisions.column(|_| penalty)));
         }
-        let q_values = critic.forward_frozen(Var::concat(&inputs));
-        penalties.into_iter().fold(-q_values.weighted_sum(&batch.weights()), |loss, it| loss + it)
+        let loss = -objective(Var::concat(&inputs));
+        penalties.into_iter().fold(loss, |loss, penalty| loss + penalty)
     }
 }
 
@@ -185,12 +195,12 @@ impl Ddpg {
 fn td_targets<B: Backend>(
     model: &Model<B>,
     batch: &ReplayBatch<'_, B>,
+    rows: &CriticRows<'_, B>,
     smoothing: Option<Smoothing>,
     rng: &mut Rng,
 ) -> Array<B> {
-    let keys = batch.keys();
-    let rewards = batch.column(|at| keys.reward_scale * at.trajectory.team_reward(at.slot));
-    if keys.gamma == 0.0 {
+    let rewards = rows.rewards();
+    if batch.keys().gamma == 0.0 {
         return rewards;
     }
     let next = batch.next();
@@ -203,9 +213,8 @@ fn td_targets<B: Backend>(
         };
         inputs.push(decisions.join(&actions.into()));
     }
-    let inputs = Var::concat(&inputs);
+    let inputs = rows.repeat(Var::concat(&inputs));
     let values = model.target_critics.iter().map(|critic| critic.predict(inputs.value()));
     let values = values.reduce(|least, values| least.min(&values)).expect("there is a critic");
-    let discounts = next.column(|at| if at.is_terminal() { 0.0 } else { keys.gamma });
-    values * &discounts + &rewards
+    values * &rows.discounts() + &rewards
 }

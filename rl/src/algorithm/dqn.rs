@@ -8,7 +8,6 @@ use brink_common::keys::{InertKey, any};
 use brink_common::{Halt, keys};
 use brink_nn::{Array, Backend, Var};
 
-use super::CRITIC_KEYS;
 use crate::method::Learning;
 use crate::replay::{ReplayBatch, ReplayDecisions, TD_METRICS, gradient_steps, minimise_td_error};
 use crate::{Algorithm, Model, Update};
@@ -22,7 +21,8 @@ keys! {
 
 impl Algorithm for Dqn {
     const METRICS: &'static [&'static str] = TD_METRICS;
-    const UNUSED_KEYS: &'static [&'static str] = CRITIC_KEYS;
+    const UNUSED_KEYS: &'static [&'static str] =
+        &["critic_input", "critic_hidden", "critic_head_gain", "critic_learning_rate"];
 
     fn update<B: Backend>(
         &self,

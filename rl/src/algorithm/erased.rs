@@ -16,6 +16,7 @@ pub(crate) trait AnyAlgorithm: Send + Sync {
     fn table(&self) -> Table;
     fn critics(&self, env_spec: &EnvSpec, learning: &Learning) -> Vec<CriticLayout>;
     fn initial_log_std(&self) -> f64;
+    fn discount(&self) -> f64;
     fn episodes_per_world(&self) -> usize;
     fn passes(&self) -> Passes;
     fn dependence_on_budget(&self) -> Option<&'static str>;
@@ -40,6 +41,10 @@ impl<A: Algorithm> AnyAlgorithm for A {
 
     fn initial_log_std(&self) -> f64 {
         Algorithm::initial_log_std(self)
+    }
+
+    fn discount(&self) -> f64 {
+        Algorithm::discount(self)
     }
 
     fn episodes_per_world(&self) -> usize {

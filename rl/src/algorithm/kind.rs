@@ -6,7 +6,8 @@ use brink_common::keys::{KeyDoc, KeyError, Keys, Table};
 use brink_common::{EnvSpec, Head, ScenarioKind};
 
 use super::{Algorithm, AnyAlgorithm};
-use crate::method::{GuidanceKeys, NetworkKeys, PolicyKeys, ReplayKeys, Schedule, SignalKeys};
+use crate::method::{GuidanceKeys, NetworkKeys, NormalizationKeys, PolicyKeys};
+use crate::method::{ReplayKeys, Schedule, SignalKeys};
 
 /// What the actors' outputs are, which decides how training episodes are played and kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +114,7 @@ impl AlgorithmKind {
         signals.iter_mut().for_each(|key| key.default = defaults[key.name].clone());
         let mut keys =
             [Schedule::docs(), PolicyKeys::docs(), signals, NetworkKeys::docs()].concat();
+        keys.extend(NormalizationKeys::docs());
         if self.needs.replay() {
             keys.extend(ReplayKeys::docs());
         }

@@ -19,9 +19,14 @@ pub(crate) use erased::AnyAlgorithm;
 pub use kind::{AlgorithmKind, Needs, PolicyType};
 use ppo::Ppo;
 
-/// The shared keys that an algorithm without critics has no use for.
-pub const CRITIC_KEYS: &[&str] =
-    &["critic_input", "critic_hidden", "critic_head_gain", "critic_learning_rate"];
+/// The shared keys that an algorithm that learns no values has no use for.
+pub const CRITIC_KEYS: &[&str] = &[
+    "critic_input",
+    "critic_hidden",
+    "critic_head_gain",
+    "critic_learning_rate",
+    "normalize_values",
+];
 
 /// The rule by which an update changes the networks. Implement it on a struct of
 /// [`keys!`](brink_common::keys!), which join the keys that all algorithms share.
@@ -53,6 +58,11 @@ pub trait Algorithm: KeySet + Send + Sync + 'static {
     /// Returns the natural logarithm of a stochastic policy's σ before training.
     fn initial_log_std(&self) -> f64 {
         -0.5
+    }
+
+    /// Returns the discount γ of an on-policy algorithm's values, from which their unit follows.
+    fn discount(&self) -> f64 {
+        0.99
     }
 
     /// Returns how many consecutive episodes of an update meet the same world.

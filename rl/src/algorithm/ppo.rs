@@ -96,6 +96,10 @@ impl Algorithm for Ppo {
         self.initial_log_std
     }
 
+    fn discount(&self) -> f64 {
+        self.gamma
+    }
+
     fn episodes_per_world(&self) -> usize {
         self.episodes_per_world
     }

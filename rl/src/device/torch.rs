@@ -3,6 +3,7 @@
 use brink_common::{Halt, Stop, Trajectory};
 use brink_nn::{Stream, Torch, Weights};
 
+use crate::normalization::Normalizer;
 use crate::tensors::ReadError;
 use crate::{StateDict, Trainer};
 
@@ -39,6 +40,10 @@ impl<T: Trainer> Trainer for TorchTrainer<T> {
             self.torch.offload_predictions(weights);
         }
         actors
+    }
+
+    fn normalizers(&self) -> Vec<Option<Normalizer>> {
+        self.trainer.normalizers()
     }
 
     fn state_dict(&self) -> StateDict {

@@ -11,6 +11,7 @@ use brink_nn::{Backend, Native, Weights, exp_all, tanh_all};
 
 use super::{ActionDistribution, FORBIDDEN_LOGIT};
 use crate::method::Exploration;
+use crate::normalization::InputEncoder;
 use crate::on_policy::Decisions;
 use crate::{ActorLayout, HeadColumns, InputRescaling, Policy};
 
@@ -23,6 +24,7 @@ pub struct Sampler<'a> {
 
 struct GroupSampler<'a> {
     layout: &'a ActorLayout,
+    encoder: InputEncoder<'a>,
     weights: &'a Weights,
     rescalings: &'a [InputRescaling],
     heads: Vec<HeadColumns>,
@@ -33,6 +35,7 @@ struct GroupSampler<'a> {
     mask_stride: Option<usize>,
     /// The group's active agents in this slot.
     agents: Vec<usize>,
+    rescaled: Vec<f32>,
     inputs: Vec<f32>,
     /// The network's row for each of `agents`, masked, with each head's largest logit shifted to 0.
     outputs: Vec<f32>,
@@ -62,6 +65,7 @@ impl<'a> Sampler<'a> {
     pub fn new(policy: &'a Policy, env_spec: &'a EnvSpec) -> Self {
         let group = |(index, layout): (usize, &'a ActorLayout)| GroupSampler {
             layout,
+            encoder: policy.encoder(index),
             weights: &policy.weights()[index],
             rescalings: &policy.rescalings[index],
             heads: layout.head_columns(),
@@ -70,6 +74,7 @@ impl<'a> Sampler<'a> {
             action_stride: env_spec.action(),
             mask_stride: env_spec.groups[index].is_masked.then(|| env_spec.mask()),
             agents: Vec::new(),
+            rescaled: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
             tanh_outputs: Vec::new(),
@@ -208,12 +213,19 @@ impl GroupSampler<'_> {
         let present = self.members.start..self.members.end.min(active.len());
         self.agents.clear();
         self.agents.extend(present.filter(|&agent| active[agent]));
-        self.inputs.clear();
-        for &agent in &self.agents {
-            self.inputs.extend(&observations[agent * self.observation_stride..][..input_width]);
-        }
-        for (input, it) in self.inputs.iter_mut().zip(self.rescalings.iter().cycle()) {
-            *input = it.trained.rescale_from(&it.given, *input);
+        self.inputs.resize(self.agents.len() * input_width, 0.0);
+        let observation_width = self.layout.observation_width();
+        for (&agent, input) in self.agents.iter().zip(self.inputs.chunks_exact_mut(input_width)) {
+            let mut features =
+                &observations[agent * self.observation_stride..][..observation_width];
+            if !self.rescalings.is_empty() {
+                let rescale =
+                    |(&x, it): (_, &InputRescaling)| it.trained.rescale_from(&it.given, x);
+                self.rescaled.clear();
+                self.rescaled.extend(features.iter().zip(self.rescalings).map(rescale));
+                features = &self.rescaled;
+            }
+            self.encoder.encode(features, agent - self.members.start, input);
         }
 
         self.outputs.resize(self.agents.len() * output_width, 0.0);

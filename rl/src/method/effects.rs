@@ -2,7 +2,7 @@
 
 use brink_common::keys::InertKey;
 
-use super::Learning;
+use super::{Learning, ParameterSharing};
 use crate::PolicyType;
 
 impl Learning {
@@ -42,6 +42,12 @@ impl Learning {
             "init_from",
             "on an actor that starts from `init_from`",
         );
+        inert.extend(InertKey::when(
+            self.networks.actor == ParameterSharing::PerAgent,
+            &["agent_id"],
+            "actor",
+            "when each agent has its own actor",
+        ));
         if let Some(guidance) = &self.guidance {
             let reason = "when the master is never asked";
             let is_never_asked = guidance.probability(0) == 0.0;

@@ -73,6 +73,8 @@ keys! {
     pub struct NetworkKeys {
         /// "shared": one actor for all agents; "per-agent": one each. IPPO's critics follow it.
         actor: ParameterSharing = ParameterSharing::Shared, any;
+        /// Whether a shared network is also given the agent's index, to tell its agents apart.
+        agent_id: bool = false, any, added;
         /// Widths of the actor's hidden layers.
         actor_hidden: Vec<usize> = vec![128, 128], each(16, within(1, 4096));
         /// Widths of the critic's hidden layers.
@@ -106,6 +108,16 @@ impl NetworkKeys {
             epsilon: self.adam_epsilon,
             max_gradient_norm: self.max_gradient_norm,
         }
+    }
+}
+
+keys! {
+    /// Which quantities are standardised by running statistics.
+    pub struct NormalizationKeys {
+        /// Whether observations and states are standardised by their running mean and σ.
+        normalize_observations: bool = false, any, added;
+        /// Whether values are learned in units of the returns' running mean and σ.
+        normalize_values: bool = false, any, added;
     }
 }
 

@@ -16,9 +16,8 @@ use brink_common::{EnvSpec, ScenarioKind};
 use crate::algorithm::AnyAlgorithm;
 use crate::{ActorLayout, AlgorithmKind, PolicyLayout, PolicyType};
 pub use criterion::Criterion;
-pub use keys::{
-    NetworkKeys, Nonlinearity, ParameterSharing, PolicyKeys, PolicySelection, Schedule,
-};
+pub use keys::{NetworkKeys, Nonlinearity, NormalizationKeys, ParameterSharing};
+pub use keys::{PolicyKeys, PolicySelection, Schedule};
 pub use kind::MethodKind;
 pub use master::{GuidanceKeys, GuidanceSchedule, MasterRole};
 pub use replay::{Exploration, ReplayKeys};
@@ -40,6 +39,7 @@ pub struct Learning {
     pub policies: PolicyKeys,
     pub signals: SignalKeys,
     pub networks: NetworkKeys,
+    pub normalization: NormalizationKeys,
     /// Only an algorithm that learns from replay has these.
     pub replay: Option<ReplayKeys>,
     /// Only an algorithm that needs a teacher has this.
@@ -59,6 +59,11 @@ impl Learning {
         Some(self.replay.as_ref()?.exploration(&self.schedule, episode, samples))
     }
 
+    /// Returns the discount γ of the values that it learns.
+    pub fn discount(&self) -> f64 {
+        self.replay.as_ref().map_or_else(|| self.algorithm.discount(), |keys| keys.gamma)
+    }
+
     pub fn cloning_weight(&self) -> f64 {
         self.guidance.as_ref().map_or(0.0, |guidance| guidance.keys.cloning_weight)
     }
@@ -73,8 +78,12 @@ impl Learning {
         let keys = &self.networks;
         let actors = env_spec.groups.iter().map(|group| {
             let networks = if keys.actor == ParameterSharing::Shared { 1 } else { group.agents };
-            let actor =
+            let mut actor =
                 ActorLayout::new(group, networks, &keys.actor_hidden, keys.activation.into());
+            actor.is_normalized = self.normalization.normalize_observations;
+            if keys.agent_id && networks < group.agents {
+                actor = actor.with_identities(group.agents);
+            }
             let is_stochastic = self.kind.needs.policy == PolicyType::Stochastic;
             if is_stochastic { actor } else { actor.without_log_std() }
         });
@@ -103,6 +112,7 @@ impl Learning {
             algorithm: (kind.read)(table)?,
             guidance: guidance.transpose()?,
             signals: kind.needs.signals.with(table)?,
+            normalization: read_own(table)?,
             schedule,
             policies,
             networks,
@@ -115,6 +125,7 @@ impl Learning {
             self.policies.table(),
             self.signals.table(),
             self.networks.table(),
+            self.normalization.table(),
         ];
         let replay = self.replay.iter().map(Keys::table);
         let guidance = self.guidance.iter().map(|guidance| guidance.keys.table());

@@ -1,7 +1,7 @@
 //! What an agent earns, what its critic sees and what it observes, which can be chosen one by one.
 
 use brink_common::keys::{KeyError, Keys, Table, any};
-use brink_common::{Stance, Stances, Trajectory, choices, keys};
+use brink_common::{Life, Stance, Stances, Trajectory, choices, keys};
 
 use super::read_own;
 
@@ -65,6 +65,11 @@ impl SignalKeys {
 }
 
 impl Reward {
+    /// Returns the part of an episode over which an agent's reward of this kind is valued.
+    pub fn life(self, trajectory: &Trajectory, agent: usize) -> Life {
+        if self == Self::Team { trajectory.team_life() } else { trajectory.life(agent) }
+    }
+
     /// Returns a function from an agent to what it earned in a slot.
     #[inline]
     pub fn in_slot(self, trajectory: &Trajectory, slot: usize) -> impl Fn(usize) -> f64 {

@@ -33,7 +33,11 @@ impl<'a, B: Backend> ActorBatch<'a, B> {
         let layout = &update.layout.actors[group];
         let decisions = Decisions::new(update.trajectories, env_spec, group);
         let inputs = layout.architecture.inputs;
-        let observations = decisions.table(inputs, |it, row| row.copy_from_slice(it.observation()));
+        let encoder = update.encoder(group);
+        let first_agent = env_spec.members(group).start;
+        let observations = decisions.table(inputs, |decision, row| {
+            encoder.encode(decision.observation(), decision.agent() - first_agent, row);
+        });
         let mask_width = env_spec.groups[group].mask();
         let masks = (mask_width > 0).then(|| {
             let masks = decisions.table(mask_width, |decision, row| {

@@ -11,6 +11,9 @@ use crate::{CriticLayout, Update, stack_name};
 
 /// Keeps a division by a standard deviation of zero finite.
 const EPSILON: f32 = 1e-8;
+/// This takes its place for advantages that are in units of the returns' σ. Those far below that unit
+/// are the critic's own noise, which would otherwise be scaled up to undo a policy that has converged.
+const NORMALIZED_EPSILON: f32 = 0.03;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Gae {
@@ -41,7 +44,7 @@ impl Gae {
         let actors = learning.policy_layout(env_spec).actors;
         let critic = |group| CriticLayout {
             name: stack_name("critic", group),
-            inputs: Sequences::new(env_spec, learning, group, &[]).width(),
+            inputs: Sequences::new(env_spec, learning, group, &actors[group], &[]).width(),
             networks: if is_central { 1 } else { actors[group].networks },
         };
         (0..if is_central { 1 } else { actors.len() }).map(critic).collect()
@@ -57,11 +60,14 @@ impl<B: Backend> CriticBatch<B> {
 
     fn new(update: &Update<'_, B>, group: usize, critics: &Ensemble<B>, gae: Gae) -> Self {
         let Update { backend, learning, trajectories, .. } = *update;
-        let sequences = Sequences::new(&update.job.env_spec, learning, group, trajectories);
+        let encoder = update.encoder(group);
+        let env_spec = &update.job.env_spec;
+        let sequences = Sequences::new(env_spec, learning, group, encoder.layout, trajectories);
         let length = sequences.length;
         let Steps { rewards, discounts, is_step, rows } =
-            Steps::new(update, &sequences, critics.networks(), gae.gamma);
-        let inputs = backend.upload(sequences.inputs(trajectories), sequences.width());
+            Steps::new(update, group, &sequences, critics.networks(), gae.gamma);
+        let inputs = sequences.inputs(trajectories, update.statistics.state.as_ref(), encoder);
+        let inputs = backend.upload(inputs, sequences.width());
         let values = critics.predict(&inputs).reshape(length);
 
         // δₜ = rₜ + γ·V(sₜ₊₁) − V(sₜ), and Âₜ = Σ (γλ)ˡ·δₜ₊ₗ (eq. 16).
@@ -77,13 +83,15 @@ impl<B: Backend> CriticBatch<B> {
         let moments = |values: Array<B>| Moments::new(values.reshape(rows_per_critic), &is_step);
         let Moments { centred, variance } = moments(relative);
         let target_variance = moments(targets.clone()).variance.affine(1.0, EPSILON);
+        let has_unit = learning.normalization.normalize_values;
+        let epsilon = if has_unit { NORMALIZED_EPSILON } else { EPSILON };
         Self {
             sequences,
             inputs,
             rows,
             old_values: values.reshape(1),
             targets: targets.reshape(1),
-            advantages: (centred / &variance.sqrt().affine(1.0, EPSILON)).reshape(1),
+            advantages: (centred / &variance.sqrt().affine(1.0, epsilon)).reshape(1),
             unexplained_variance: moments(advantages).variance / &target_variance,
         }
     }
@@ -116,7 +124,14 @@ struct Steps<B: Backend> {
 }
 
 impl<B: Backend> Steps<B> {
-    fn new(update: &Update<'_, B>, sequences: &Sequences, critics: usize, gamma: f64) -> Self {
+    fn new(
+        update: &Update<'_, B>,
+        group: usize,
+        sequences: &Sequences,
+        critics: usize,
+        gamma: f64,
+    ) -> Self {
+        let scale = update.statistics.value_scale(group);
         let mut rewards = vec![0.0; sequences.row_count()];
         let mut discounts = rewards.clone();
         let mut is_step = rewards.clone();
@@ -134,8 +149,9 @@ impl<B: Backend> Steps<B> {
                     }
                     let is_terminal = life.terminated && slot + 1 == life.slots.end;
                     let row = sequences.row(episode, slot, agent) as usize;
-                    rewards[row] = reward_of(agent) as f32;
-                    discounts[row] = if is_terminal { 0.0 } else { gamma as f32 };
+                    let discount = if is_terminal { 0.0 } else { gamma };
+                    rewards[row] = scale.reward(reward_of(agent), discount) as f32;
+                    discounts[row] = discount as f32;
                     is_step[row] = 1.0;
                     rows.add(if critics == 1 { 0 } else { member }, row);
                 }

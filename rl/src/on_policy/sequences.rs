@@ -6,7 +6,9 @@ use brink_common::{EnvSpec, Trajectory};
 use rayon::prelude::*;
 
 use super::decisions::MIN_ROWS_PER_JOB;
+use crate::ActorLayout;
 use crate::method::{CriticInput, Learning, Reward, SignalKeys};
+use crate::normalization::{InputEncoder, Normalizer};
 
 /// Where each slot lies in a critic's batch. A critic that values the team's reward from the state
 /// is central, and has a sequence for each episode. Otherwise each group has critics, with a
@@ -17,9 +19,9 @@ pub(super) struct Sequences {
     pub episodes: usize,
     /// Every sequence is padded to this many rows, the final view included.
     pub length: usize,
-    /// A row holds this many numbers of the state, and then so many of the agent's observation.
+    /// A row holds this many numbers of the state, and then so many that are the actor's input.
     state_width: usize,
-    observation_width: usize,
+    actor_width: usize,
     observation_stride: usize,
 }
 
@@ -32,6 +34,7 @@ impl Sequences {
         env_spec: &EnvSpec,
         learning: &Learning,
         group: usize,
+        actor: &ActorLayout,
         trajectories: &[Trajectory],
     ) -> Self {
         let is_central = is_central(&learning.signals);
@@ -40,13 +43,13 @@ impl Sequences {
             episodes: trajectories.len(),
             length: 1 + trajectories.iter().map(|trajectory| trajectory.slots).max().unwrap_or(0),
             state_width: learning.state_width(env_spec),
-            observation_width: if is_central { 0 } else { env_spec.groups[group].observation },
+            actor_width: if is_central { 0 } else { actor.architecture.inputs },
             observation_stride: env_spec.observation(),
         }
     }
 
     pub fn width(&self) -> usize {
-        self.state_width + self.observation_width
+        self.state_width + self.actor_width
     }
 
     pub fn row_count(&self) -> usize {
@@ -64,7 +67,13 @@ impl Sequences {
     }
 
     /// Returns `[rows, width]`, what the critics see.
-    pub fn inputs(&self, trajectories: &[Trajectory]) -> Vec<f32> {
+    pub fn inputs(
+        &self,
+        trajectories: &[Trajectory],
+        state_normalizer: Option<&Normalizer>,
+        encoder: InputEncoder<'_>,
+    ) -> Vec<f32> {
+        let observation_width = encoder.layout.observation_width();
         let width = self.width();
         let mut inputs = vec![0.0; self.row_count() * width];
         let sequences = inputs.par_chunks_exact_mut(self.length * width).enumerate();
@@ -76,10 +85,16 @@ impl Sequences {
                 return;
             };
             for (slot, row) in rows.chunks_exact_mut(width).take(trajectory.slots + 1).enumerate() {
-                let (state, observation) = row.split_at_mut(self.state_width);
+                let (state, input) = row.split_at_mut(self.state_width);
                 state.copy_from_slice(&trajectory.states[slot * state.len()..][..state.len()]);
-                let start = (slot * trajectory.agents + agent) * self.observation_stride;
-                observation.copy_from_slice(&trajectory.observations[start..][..observation.len()]);
+                if let Some(normalizer) = state_normalizer {
+                    normalizer.apply(state);
+                }
+                if let Some(members) = &self.members {
+                    let start = (slot * trajectory.agents + agent) * self.observation_stride;
+                    let observation = &trajectory.observations[start..][..observation_width];
+                    encoder.encode(observation, agent - members.start, input);
+                }
             }
         });
         inputs

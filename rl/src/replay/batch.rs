@@ -39,11 +39,6 @@ impl<'a> Transition<'a> {
         Self { slot: self.slot + 1, ..self }
     }
 
-    /// Returns whether nothing follows, so that its value is 0.
-    pub fn is_terminal(self) -> bool {
-        self.trajectory.terminated && self.slot == self.trajectory.slots
-    }
-
     /// An agent that the episode does not have is not active.
     pub fn is_active(self, agent: usize) -> bool {
         let Trajectory { agents, active, .. } = self.trajectory;
@@ -83,7 +78,12 @@ impl<'a, B: Backend> ReplayBatch<'a, B> {
     pub fn states(&self) -> Array<B> {
         let ids = self.transitions.iter().map(|&transition| Some(RowId { transition, agent: 0 }));
         let width = self.update.job.env_spec.state;
-        self.update.replay_rows.gather(Field::State, self.transitions.len(), ids, width)
+        let states =
+            self.update.replay_rows.gather(Field::State, self.transitions.len(), ids, width);
+        match &self.update.statistics.state {
+            Some(normalizer) => normalizer.apply_to(self.update.backend, states),
+            None => states,
+        }
     }
 
     /// Returns the encoded actions of all agents as they were executed, with zeros for the idle.
@@ -102,15 +102,6 @@ impl<'a, B: Backend> ReplayBatch<'a, B> {
             groups.push(actions.reshape(members.len() * width));
         }
         if groups.len() == 1 { groups.remove(0) } else { Array::concat(&groups) }
-    }
-
-    pub fn column(&self, value: impl Fn(Transition<'a>) -> f64) -> Array<B> {
-        self.update.backend.upload(self.transitions.iter().map(|&it| value(it) as f32).collect(), 1)
-    }
-
-    /// Returns each transition's weight in a mean over the batch.
-    pub fn weights(&self) -> Array<B> {
-        self.column(|_| 1.0 / self.transitions.len() as f64)
     }
 }
 

@@ -27,7 +27,7 @@ struct Row<'a> {
 
 /// What follows each decision, up to the agent's next. The idle slots between count toward the first.
 pub struct Successors<'a, B: Backend> {
-    /// The discounted sum of the rewards over those slots, times `reward_scale`.
+    /// The discounted sum of the rewards over those slots, in the unit of the values.
     pub rewards: Array<B>,
     /// The factor on the next decision's value, which is 0 if the agent's life has terminated.
     pub discounts: Array<B>,
@@ -66,8 +66,13 @@ impl<'a, B: Backend> ReplayDecisions<'a, B> {
         self.count * self.layout.architecture.outputs
     }
 
+    /// Returns the networks' inputs. Those of a row that pads mean nothing.
     pub fn observations(&self) -> Array<B> {
-        self.gather(Field::Observation, self.layout.architecture.inputs)
+        let update = self.batch.update;
+        let observations = self.gather(Field::Observation, self.layout.observation_width());
+        let first_agent = update.job.env_spec.members(self.group).start;
+        let members = self.rows.iter().map(|row| row.map_or(0, |row| row.id.agent - first_agent));
+        update.encoder(self.group).encode_all(update.backend, observations, members)
     }
 
     /// Returns the distribution that the networks' outputs describe, under the action masks.
@@ -118,6 +123,7 @@ impl<'a, B: Backend> ReplayDecisions<'a, B> {
     pub fn successors(&self) -> Successors<'a, B> {
         let ReplayKeys { gamma, reward_scale, .. } = *self.keys();
         let reward_kind = self.batch.update.learning.signals.reward;
+        let scale = self.batch.update.statistics.value_scale(self.group);
         let mut rewards = vec![0.0; self.rows.len()];
         let mut discounts = rewards.clone();
         let mut rows = self.rows.clone();
@@ -136,8 +142,9 @@ impl<'a, B: Backend> ReplayDecisions<'a, B> {
                 }
             }
             let is_terminal = life.terminated && transition.slot == life.slots.end;
-            rewards[index] = (reward_scale * reward) as f32;
-            discounts[index] = if is_terminal { 0.0 } else { discount as f32 };
+            let discount = if is_terminal { 0.0 } else { discount };
+            rewards[index] = (reward_scale * scale.reward(reward, discount)) as f32;
+            discounts[index] = discount as f32;
         }
         let backend = self.batch.update.backend;
         Successors {

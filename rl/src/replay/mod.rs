@@ -3,6 +3,7 @@
 
 mod batch;
 mod buffer;
+mod critic_rows;
 mod decisions;
 mod rows;
 
@@ -13,6 +14,7 @@ use brink_nn::{Array, Backend, Var};
 use crate::{Model, Update};
 pub use batch::{ReplayBatch, Transition};
 pub use buffer::ReplayBuffer;
+pub use critic_rows::{CriticRows, critic_count};
 pub use decisions::{ReplayDecisions, Successors};
 pub(crate) use rows::ReplayRows;
 pub use rows::RowId;

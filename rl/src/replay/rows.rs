@@ -67,13 +67,12 @@ impl<B: Backend> ReplayRows<B> {
     /// Reads every row from the trajectories.
     pub fn new(backend: &B, job: &Job, layout: &PolicyLayout) -> Self {
         let env_spec = job.env_spec.clone();
-        let groups = env_spec.groups.iter().enumerate();
         let outputs =
             layout.actors.iter().map(|actor| actor.architecture.outputs).fold(0, usize::max);
         Self {
             backend: backend.clone(),
             heads: layout.actors.iter().map(|actor| actor.head_columns()).collect(),
-            agent_groups: groups.flat_map(|(index, group)| vec![index; group.agents]).collect(),
+            agent_groups: env_spec.agent_groups().collect(),
             widths: [job.state_width(), env_spec.observation(), env_spec.mask(), outputs],
             env_spec,
             copy: None,

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod case;
+mod normalization;
 mod off_policy;
 mod ppo;
 mod sampling;

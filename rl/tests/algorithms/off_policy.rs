@@ -26,7 +26,11 @@ pub fn cases() -> Vec<Case> {
     for actor in [json!({"actor": "shared"}), json!({"actor": "per-agent"})] {
         for env_spec in [case::continuous(), case::mixed_groups()] {
             for method in [json!({"algorithm": "maddpg"}), json!({"algorithm": "matd3"})] {
-                cases.push(Case::new(&env_spec, &[&common, &actor, &method]));
+                let case = Case::new(&env_spec, &[&common, &actor, &method]);
+                if actor["actor"] == "shared" {
+                    cases.push(case.with(&json!({"reward": "own"})));
+                }
+                cases.push(case);
             }
         }
         for env_spec in [case::discrete(), case::discrete_groups()] {
@@ -62,6 +66,11 @@ fn critic_names(case: &Case) -> &'static [&'static str] {
     }
 }
 
+/// Each agent has a critic if it earns its own reward.
+fn critic_count(case: &Case) -> usize {
+    if case.job.spec.settings["method.reward"] == "own" { case.job.env_spec.agents() } else { 1 }
+}
+
 fn critic_inputs(case: &Case) -> usize {
     let env_spec = &case.job.env_spec;
     let outputs = |heads: &[brink_common::Head]| {
@@ -88,7 +97,7 @@ fn initial_state(case: &Case) -> StateDict {
         ..layout.actors[0].architecture.clone()
     };
     for name in critic_names(case) {
-        state.tensors.insert_weights(&format!("{name}.target"), &draw(&critic, 1));
+        state.tensors.insert_weights(&format!("{name}.target"), &draw(&critic, critic_count(case)));
     }
     state
 }
@@ -144,6 +153,7 @@ impl<'a> Step<'a> {
     /// Returns Q(s, a), where `act` gives each head of each active agent's encoded action.
     fn q_value<S: Scalar>(
         critic: &Networks<S>,
+        owner: usize,
         agents: &[At<'_>],
         act: impl Fn(&At<'_>, &HeadColumns) -> Vec<S>,
     ) -> S {
@@ -157,11 +167,11 @@ impl<'a> Step<'a> {
                 });
             }
         }
-        critic.outputs(0, &inputs).remove(0)
+        critic.outputs(owner, &inputs).remove(0)
     }
 
     fn critic(&self, state: &StateDict, name: &str) -> Networks<f64> {
-        self.case.critics(state, name, critic_inputs(self.case), 1)
+        self.case.critics(state, name, critic_inputs(self.case), critic_count(self.case))
     }
 
     fn assert_td_loss(&self, wanted: f64) {
@@ -181,7 +191,22 @@ impl<'a> Step<'a> {
         let gumbels = self.noise(0, |head| !head.head.is_continuous(), rng);
         let now: Vec<_> = (0..BATCH_SLOTS).map(|index| self.agents(index, 0)).collect();
 
-        let target = |index: usize| {
+        let critics = critic_count(case);
+        let life = |index: usize, owner: usize| {
+            let trajectory = self.transitions[index].trajectory;
+            if critics == 1 { trajectory.team_life() } else { trajectory.life(owner) }
+        };
+        // Each critic has a term for each transition in the life that it values.
+        let pairs =
+            (0..BATCH_SLOTS).flat_map(|index| (0..critics).map(move |owner| (index, owner)));
+        let is_alive = |&(index, owner): &(usize, usize)| {
+            let Transition { trajectory, slot, .. } = self.transitions[index];
+            owner < trajectory.agents && life(index, owner).slots.contains(&slot)
+        };
+        let terms: Vec<_> = pairs.filter(is_alive).collect();
+        let batch_size = S::from(BATCH_SLOTS as f64);
+
+        let target = |&(index, owner): &(usize, usize)| {
             let act = |at: &At<'_>, head: &HeadColumns| {
                 let outputs = at.outputs(&case.actors(before, at.group, ".target"));
                 let noise = smoothing
@@ -204,15 +229,17 @@ impl<'a> Step<'a> {
             let value = |name| {
                 Self::q_value(
                     &self.critic(before, &format!("{name}.target")),
+                    owner,
                     &self.agents(index, 1),
                     act,
                 )
             };
             let next_value = names.iter().map(value).fold(f64::MAX, f64::min);
-            let discount = if self.transitions[index].next().is_terminal() { 0.0 } else { 0.8 };
-            2.0 * now[index][0].reward() + discount * next_value
+            let life = life(index, owner);
+            let is_terminal = life.terminated && self.transitions[index].slot + 1 == life.slots.end;
+            2.0 * now[index][owner].reward() + if is_terminal { 0.0 } else { 0.8 * next_value }
         };
-        let targets: Vec<_> = (0..BATCH_SLOTS).map(target).collect();
+        let targets: Vec<f64> = terms.iter().map(target).collect();
         let executed = |at: &At<'_>, head: &HeadColumns| {
             let own = &at.action()[head.action.clone()];
             match head.head.is_continuous() {
@@ -221,9 +248,9 @@ impl<'a> Step<'a> {
             }
         };
         let td_loss = |critic: &Networks<S>| {
-            mean(now.iter().zip(&targets).map(|(agents, &target)| {
-                (Self::q_value(critic, agents, executed) - target.into()).square()
-            }))
+            sum(terms.iter().zip(&targets).map(|(&(index, owner), &target)| {
+                (Self::q_value(critic, owner, &now[index], executed) - target.into()).square()
+            })) / batch_size.clone()
         };
         for name in names {
             let found: Vec<_> =
@@ -235,14 +262,17 @@ impl<'a> Step<'a> {
             );
         }
         let critic = self.critic(before, "critic").constant::<S>();
-        self.assert_td_loss(td_loss(&critic).value());
+        self.assert_td_loss(td_loss(&critic).value() / critics as f64);
 
         let groups = 0..case.job.env_spec.groups.len();
         let start: Vec<Networks<S>> =
             groups.clone().map(|it| case.actors(before, it, "").constant()).collect();
         let actor_loss = |actors: &[Networks<S>]| {
-            let q_values = now.iter().enumerate().map(|(index, agents)| {
-                Self::q_value(&critic, agents, |at, head| {
+            let q_values = terms.iter().map(|&(index, owner)| {
+                Self::q_value(&critic, owner, &now[index], |at, head| {
+                    if critics > 1 && at.agent != owner {
+                        return executed(at, head);
+                    }
                     let own = |actors: &[Networks<S>]| {
                         at.outputs(&actors[at.group])[head.output.clone()].to_vec()
                     };
@@ -268,7 +298,7 @@ impl<'a> Step<'a> {
             });
             let active = now.iter().flatten().filter(|at| at.is_active());
             mean(active.flat_map(|at| at.outputs(&actors[at.group])).map(S::square)) * 0.3.into()
-                - mean(q_values)
+                - sum(q_values) / batch_size.clone()
         };
         for group in groups {
             let found: Vec<_> =
@@ -384,7 +414,11 @@ fn the_actor_waits_for_the_warm_up_and_then_for_every_third_step_as_the_targets_
 #[test]
 fn a_model_that_is_loaded_anew_for_each_update_learns_the_same_as_the_buffer_turns_over() {
     const CAPACITY: usize = 5;
-    let keys = json!({"actor_learning_rate": 0.01, "episodes_per_update": 3, "replay_episodes": CAPACITY, "warmup_share": 0});
+    let keys = json!({
+        "actor_learning_rate": 0.01, "episodes_per_update": 3, "replay_episodes": CAPACITY,
+        "warmup_share": 0, "normalize_observations": true, "normalize_values": true,
+        "agent_id": true,
+    });
     for (algorithm, env_spec) in [("matd3", case::mixed_groups()), ("iql", case::discrete_groups())]
     {
         let case = Case::new(&env_spec, &[&keys, &json!({"algorithm": algorithm})]);

@@ -1,6 +1,8 @@
 //! The defaults that scenarios give to keys, from the files in `experiment/presets`, and how they
 //! combine with an algorithm's own.
 
+mod python;
+
 use std::sync::LazyLock;
 
 use brink_common::keys::{KeyDoc, Table, Value};
@@ -9,13 +11,14 @@ use brink_rl::method::MethodKind;
 use brink_rl::{AlgorithmKind, Preset};
 
 use crate::Catalog;
+pub use python::{Wrapper, python_defaults};
 
 /// Makes a function that gives the table in a preset's file, which is parsed once.
 macro_rules! preset_file {
     ($file:literal) => {
         || {
             static TABLE: LazyLock<Table> = LazyLock::new(|| {
-                toml::from_str(include_str!(concat!("../presets/", $file))).expect("it is TOML")
+                toml::from_str(include_str!(concat!("../../presets/", $file))).expect("it is TOML")
             });
             TABLE.clone()
         }
@@ -24,16 +27,19 @@ macro_rules! preset_file {
 
 pub(crate) const NOMA: fn() -> Table = preset_file!("noma.toml");
 pub(crate) const UCMEC: fn() -> Table = preset_file!("ucmec.toml");
-pub const PYTHON: fn() -> Table = preset_file!("python.toml");
+const PYTHON: fn() -> Table = preset_file!("python.toml");
 
 /// Combines, in rising rank, what the kind of scenario sets for every algorithm, what the algorithm
 /// sets in every scenario and in this kind, and what this kind sets for this algorithm.
 pub fn preset(kind: &ScenarioKind, method_kind: MethodKind) -> Preset {
+    combine(kind.name, (kind.method_defaults)(), method_kind)
+}
+
+pub(crate) fn combine(kind: &str, mut of_scenario: Table, method_kind: MethodKind) -> Preset {
     let MethodKind::Learned(algorithm) = method_kind else { return Preset::default() };
-    let mut of_scenario = (kind.method_defaults)();
     let mut of_algorithm = own_preset(algorithm);
     let scenario_for_algorithm = take_table(&mut of_scenario, algorithm.name);
-    let algorithm_in_scenario = take_table(&mut of_algorithm, kind.name);
+    let algorithm_in_scenario = take_table(&mut of_algorithm, kind);
     let mut preset = Preset::default();
     for mut keys in [of_scenario, of_algorithm, algorithm_in_scenario, scenario_for_algorithm] {
         preset.scenario.extend(take_table(&mut keys, "scenario"));

@@ -1,0 +1,231 @@
+"""The user's environment as a kind of scenario, whose keys select an instance and a view of it."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from brink._factory import Factory, KeyRefusal, import_named, name_of
+from brink._instance import Features, Instance, View
+from brink._layout import Grouping
+from brink._probe import fixed_policy_digest
+from brink._seeds import CallerGenerators
+from brink._values import as_json
+from brink._wrapped import WrappedScenario
+
+KIND = "python"
+WRAPPED_PREFIX = "wrapped."
+_RANDOM_PLAY = "random-play"
+# Every run records these probes, so a large sweep has those of only so many points.
+_MAX_PROBED_POINTS = 64
+_FEATURE_KEYS = ("groups", "masked", "wraps")
+
+Keys = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class KindDescription:
+    """What all of an experiment's points have in common. `python/src/user_env.rs` reads it."""
+
+    metric_names: list[str]
+    main_metric_names: list[str]
+    fixed_policies: list[str]
+    has_master: bool
+    wrapped: WrappedScenario | None
+
+
+class Source:
+    """Its block keeps the environments that it makes, and the caller's global generators."""
+
+    def __init__(
+        self,
+        env: Any = None,
+        *,
+        max_steps: int | None = None,
+        groups: Grouping | None = None,
+        repeatable: bool | None = None,
+    ) -> None:
+        self._env = env
+        self._grouping = groups
+        options = {"max_steps": max_steps, "repeatable": repeatable}
+        self._options = {key: value for key, value in options.items() if value is not None}
+        self._instances: dict[str, Instance] = {}
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.generators = self._cleanup.enter_context(CallerGenerators())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+        self._instances.clear()
+
+    @property
+    def is_given(self) -> bool:
+        return self._env is not None
+
+    def check_unused(self) -> None:
+        if unused := [*self._options, *(["groups"] if self._grouping else [])]:
+            hint = ": a scenario has the key `slots`" if "max_steps" in unused else ""
+            raise TypeError(f"`{unused[0]}` goes with `env`{hint}")
+
+    def open(self, name: str | None, folder: str, keys_json: str) -> KindDescription:
+        """Makes the first instance. `name` is the user's `module:name`, unless `env` was given."""
+        keys = json.loads(keys_json)
+        target = name if self._env is None else self._env
+        if isinstance(target, str):
+            name = target
+            target = import_named(target, folder, self._cleanup)
+        self._factory = Factory(target)
+        # Stored runs keep the name that they have, since their probes show what matters.
+        if "env" in keys or "environment" not in keys and (name or self._factory.makes_new):
+            self._name = keys.get("env") or name or name_of(target)
+        else:
+            self._name = None
+        self._first = self._instance(self._point(keys))
+        traits = self._first.adapter.traits
+        groups = list(traits.reward_groups)[:4]
+        return KindDescription(
+            metric_names=traits.metric_names,
+            main_metric_names=[*traits.env_metric_names[:4], "reward", *groups],
+            fixed_policies=self._first.dialect.fixed_policies,
+            has_master=self._first.dialect.method("refine") is not None,
+            wrapped=self._first.wrapped,
+        )
+
+    def _point(self, keys: Mapping[str, Any]) -> Keys:
+        """Returns the keys that decide which instance is played, with their defaults."""
+        keys = {key: value for key, value in keys.items() if not key.startswith(WRAPPED_PREFIX)}
+        keys.pop("kind", None)
+        if keys.pop("env", self._name) != self._name:
+            raise KeyRefusal(
+                "env", f"must be {self._name!r} throughout: vary its arguments instead"
+            )
+        own: Keys = {key: keys.pop(key) for key in ("max_steps", "repeatable") if key in keys}
+        own = self._options | own
+        if not isinstance(own.get("repeatable", True), bool):
+            raise KeyRefusal("repeatable", f"must be true or false, not {own['repeatable']!r}")
+        if self._name is None and "environment" in keys:
+            # These describe the environment that a stored run had, and `difference` compares them.
+            keys = {}
+            own = {key: own[key] for key in own.keys() - {"max_steps"}} | self._options
+        if own.get("repeatable", False):
+            del own["repeatable"]
+        if "max_steps" in own and "max_steps" in self._factory.defaults:
+            keys["max_steps"] = own["max_steps"]
+        return self._factory.resolve(keys) | own
+
+    def _instance(self, point: Keys) -> Instance:
+        identity = json.dumps(point, sort_keys=True)
+        if identity not in self._instances:
+            must_repeat = "repeatable" not in point
+            arguments = {key: value for key, value in point.items() if key != "repeatable"}
+            if "max_steps" not in self._factory.defaults:
+                arguments.pop("max_steps", None)
+            is_first = not self._instances
+            may_need_copies = is_first or self._first.adapter.traits.pristine is not None
+            env = self._make(arguments, self._cleanup)
+            limit = point.get("max_steps")
+            instance = Instance(env, self._grouping, limit, must_repeat, may_need_copies)
+            self._cleanup.callback(instance.release)
+            if is_first and must_repeat and self._factory.makes_new:
+                with ExitStack() as cleanup:
+                    instance.check_twin(self._make(arguments, cleanup))
+            self._instances[identity] = instance
+        return self._instances[identity]
+
+    def _make(self, arguments: Keys, cleanup: ExitStack) -> Any:
+        env = self._factory.make(arguments)
+        if self._factory.makes_new and callable(getattr(env, "close", None)):
+            cleanup.callback(env.close)
+        return env
+
+    def view(self, keys_json: str) -> tuple[str, View]:
+        """Returns the scenario's resolved keys, as JSON, and the view that they describe."""
+        keys = json.loads(keys_json)
+        if difference := self._difference(keys):
+            raise difference
+        point = self._point(keys)
+        instance = self._instance(point)
+        features = Features()
+        if self._name is not None:
+            resolved = {"env": self._name, **point}
+        elif "environment" not in keys:
+            resolved = point | instance.sizes | instance.feature_keys
+        else:
+            # A stored run is played as it was trained, without the features that its keys lack.
+            kept = {key: keys[key] for key in (*instance.sizes, *_FEATURE_KEYS) if key in keys}
+            resolved = point | kept
+            features = Features(
+                has_groups="groups" in keys or len(instance.adapter.layout.groups) == 1,
+                obeys_masks="masked" in keys or "wraps" in keys,
+                steers_scenario="wraps" in keys,
+                may_pool_state=keys.get("state") == instance.adapter.state_size,
+            )
+        scenario_keys = instance.effective_keys(
+            wrapped_keys(keys) if features.steers_scenario else {}
+        )
+        resolved |= {WRAPPED_PREFIX + key: value for key, value in scenario_keys.items()}
+        return as_json(resolved), instance.view(features, scenario_keys, self._first.adapter.traits)
+
+    def difference(self, keys_json: str) -> str | None:
+        """Says how a stored run's environment differs from this one."""
+        keys = json.loads(keys_json)
+        if keys.get("env") != self._name:
+            was, now = (
+                name or "one that was made already" for name in (keys.get("env"), self._name)
+            )
+            return f"its `env` was {was}, and this one is {now}"
+        refusal = self._difference(keys)
+        return f"its `{refusal.scenario_key}` {refusal.reason}" if refusal else None
+
+    def _difference(self, keys: Keys) -> KeyRefusal | None:
+        if self._name is not None or "environment" not in keys:
+            return None
+        current = self._first.sizes | self._first.feature_keys
+        if keys.get("state") == self._first.adapter.joint_state_size:
+            current["state"] = self._first.adapter.traits.env_state_size or keys["state"]
+        for key in sorted(keys.keys() - {"kind", "repeatable"}):
+            if not key.startswith(WRAPPED_PREFIX) and keys[key] != current.get(key):
+                was, now = (json.dumps(table.get(key)) for table in (keys, current))
+                return KeyRefusal(key, f"was {was}, and this one's is {now}")
+        return None
+
+    def probes(self, runs: list[tuple[str, str]]) -> dict[str, dict[str, str]]:
+        """Hashes the behaviour that bears on runs, each given by its keys and its algorithm."""
+        policies: dict[str, set[str]] = {}
+        points = {}
+        for keys_json, algorithm in runs:
+            with suppress(KeyRefusal):
+                point = self._point(json.loads(keys_json))
+                suffix = hashlib.sha256(json.dumps(point, sort_keys=True).encode()).hexdigest()[:10]
+                name = _RANDOM_PLAY if self._name is None else suffix
+                points[name] = point
+                policies.setdefault(name, set()).add(algorithm)
+        probes: dict[str, dict[str, str]] = {KIND: {}}
+        for name in sorted(points)[:_MAX_PROBED_POINTS]:
+            instance = self._instance(points[name])
+            probes[KIND][name] = instance.digest
+            for policy in sorted(policies[name].intersection(instance.dialect.fixed_policies)):
+                digest = fixed_policy_digest(
+                    instance.adapter, policy, "repeatable" not in points[name]
+                )
+                probes.setdefault(f"{KIND}/{policy}", {})[name] = digest
+        return probes
+
+    def as_caller(self, function: Callable[..., object]) -> Callable[..., None]:
+        """Wraps the caller's own code so that it meets the caller's global generators."""
+
+        def call(*arguments: Any) -> None:
+            with self.generators.restored():
+                function(*arguments)
+
+        return call
+
+
+def wrapped_keys(keys: Mapping[str, Any]) -> Keys:
+    """Returns the keys that a run gives to the built-in scenario within its environment."""
+    prefixed = {key: value for key, value in keys.items() if key.startswith(WRAPPED_PREFIX)}
+    return {key.removeprefix(WRAPPED_PREFIX): value for key, value in prefixed.items()}
