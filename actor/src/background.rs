@@ -1,7 +1,7 @@
 //! Rollouts that are played while their run learns.
 
-use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use brink_common::{Episode, Halt, Stop};
@@ -34,22 +34,35 @@ struct Pending {
 
 impl Rollouts for BackgroundRollouts {
     fn order(&self, assignment: Assignment) -> Box<dyn Delivery> {
-        let all = assignment.episodes.clone();
-        let most_chunks = CHUNKS_PER_THREAD * POOL.current_num_threads();
-        let chunk_size = (all.end - all.start).div_ceil(most_chunks as u64).max(1);
-        let withdrawal = Stop::default();
-        let start_chunk = |first: u64| {
-            let episodes = first..all.end.min(first + chunk_size);
-            let chunk = Assignment { episodes, ..assignment.clone() };
-            let withdrawal = withdrawal.clone();
-            let (sender, receiver) = channel();
-            // Nobody receives the episodes of an order that was withdrawn.
-            POOL.spawn_fifo(move || drop(sender.send(play_in_turn(&chunk, &withdrawal))));
-            receiver
-        };
-        let chunks = all.clone().step_by(chunk_size as usize).map(start_chunk).collect();
-        Box::new(Pending { chunks, withdrawal })
+        order_in_chunks(&POOL, assignment, Arc::new(play_in_turn))
     }
+}
+
+/// Plays one chunk of an order, unless it is stopped.
+pub type PlayChunk = dyn Fn(&Assignment, &Stop) -> Result<Vec<Episode>, Halt> + Send + Sync;
+
+/// Cuts an order into chunks, and starts to play them on the pool's threads.
+pub fn order_in_chunks(
+    pool: &ThreadPool,
+    assignment: Assignment,
+    play: Arc<PlayChunk>,
+) -> Box<dyn Delivery> {
+    let threads = pool.current_num_threads();
+    let most_chunks = if threads == 1 { 1 } else { CHUNKS_PER_THREAD * threads };
+    let count = assignment.episodes.end - assignment.episodes.start;
+    let withdrawal = Stop::default();
+    let start_chunk = |episodes| {
+        let chunk = Assignment { episodes, ..assignment.clone() };
+        let withdrawal = withdrawal.clone();
+        let play = play.clone();
+        let (sender, receiver) = channel();
+        // Nobody receives the episodes of an order that was withdrawn.
+        pool.spawn_fifo(move || drop(sender.send(play(&chunk, &withdrawal))));
+        receiver
+    };
+    let chunks =
+        assignment.parts(count.div_ceil(most_chunks as u64).max(1)).map(start_chunk).collect();
+    Box::new(Pending { chunks, withdrawal })
 }
 
 impl Delivery for Pending {
@@ -81,8 +94,6 @@ impl Drop for Pending {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use brink_common::{Purpose, RunSpec};
     use brink_experiment::Catalog;
 

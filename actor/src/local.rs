@@ -7,6 +7,7 @@ use brink_rl::{Assignment, Delivery, Rollouts};
 use rayon::prelude::*;
 
 use crate::Player;
+use crate::batch::play_block;
 
 /// Plays an order when it is collected, on the current `rayon` pool.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +35,9 @@ impl Delivery for Deferred {
 /// Plays on the calling thread alone. A panic is a failure of the assignment.
 pub fn play_in_turn(assignment: &Assignment, stop: &Stop) -> Result<Vec<Episode>, Halt> {
     let play = || {
+        if assignment.job.scenario.batching().is_some() {
+            return play_blocks(assignment, stop);
+        }
         let player = &mut Player::new(assignment);
         assignment
             .episodes
@@ -42,6 +46,19 @@ pub fn play_in_turn(assignment: &Assignment, stop: &Stop) -> Result<Vec<Episode>
             .collect()
     };
     catch_unwind(AssertUnwindSafe(play)).map_err(Halt::from_panic)?
+}
+
+fn play_blocks(assignment: &Assignment, stop: &Stop) -> Result<Vec<Episode>, Halt> {
+    let Assignment { job, purpose, .. } = assignment;
+    let mut episodes = Vec::new();
+    for part in assignment.parts(1) {
+        if stop.is_requested() {
+            return Err(Halt::Stopped);
+        }
+        episodes.extend(play_block(assignment, &job.block_of(*purpose, part.start)));
+    }
+    episodes.iter().try_for_each(|it| job.check_episode(it, *purpose)).map_err(Halt::Failed)?;
+    Ok(episodes)
 }
 
 fn play_checked(

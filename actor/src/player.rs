@@ -3,7 +3,7 @@
 use brink_common::picture::Picture;
 use brink_common::random::Rng;
 use brink_common::{Ending, Environment, Episode, Guidance, Purpose, TraceRecord, Trajectory};
-use brink_common::{View, seeding};
+use brink_common::{EnvSpec, View, seeding};
 use brink_rl::Assignment;
 use brink_rl::distribution::Sampler;
 use brink_rl::method::{MasterRole, Method};
@@ -11,9 +11,11 @@ use brink_rl::method::{MasterRole, Method};
 /// Receives each slot's number and record.
 pub type TraceSink<'a> = &'a mut dyn FnMut(usize, TraceRecord);
 
-pub struct Player<'a> {
+pub struct Player<'a, E: ?Sized = dyn Environment> {
     assignment: &'a Assignment,
-    environment: Box<dyn Environment>,
+    /// This is the job's own, or that of a whole batch of its episodes.
+    pub(crate) env_spec: &'a EnvSpec,
+    pub(crate) environment: Box<E>,
     sampler: Option<Sampler<'a>>,
 }
 
@@ -27,28 +29,13 @@ fn appended<T: Clone + Default>(values: &mut Vec<T>, count: usize) -> &mut [T] {
 impl<'a> Player<'a> {
     /// A policy must come with the assignment unless its job names a fixed one.
     pub fn new(assignment: &'a Assignment) -> Self {
-        let env_spec = &assignment.job.env_spec;
-        let sampler = assignment.policy.as_deref().map(|policy| Sampler::new(policy, env_spec));
-        let mut environment = assignment.job.environment();
-        environment.set_split(assignment.purpose.split());
-        Self { assignment, environment, sampler }
+        Self::of(assignment, &assignment.job.env_spec, assignment.job.environment())
     }
 
     /// The result depends on the assignment and `index` alone. Training episodes leave no trace.
     pub fn play(&mut self, index: u64, trace: Option<TraceSink<'_>>) -> Episode {
-        let seed = self.assignment.job.spec.seed;
-        let purpose = self.assignment.purpose;
-        let learning = self.assignment.job.learning().filter(|_| purpose == Purpose::Training);
-        let world = learning.map_or(index, |learning| learning.world_of(index));
-        let agents = self.environment.reset(seeding::environment(seed, purpose, world));
-        let rng = &mut seeding::action_sampling(seed, purpose, index);
-        let trajectory = match purpose {
-            Purpose::Training => Some(self.roll_out(index, agents, rng)),
-            Purpose::Validation | Purpose::Evaluation => {
-                self.evaluate(agents, rng, trace);
-                None
-            }
-        };
+        let agents = self.environment.reset(self.episode_seed(index));
+        let trajectory = self.play_out(index, agents, trace);
         Episode { index, metrics: self.environment.figures(), trajectory }
     }
 
@@ -57,9 +44,49 @@ impl<'a> Player<'a> {
         self.environment.picture(trace)
     }
 
+    /// Returns the environment's own drawing of that episode.
+    pub fn render(&self) -> Option<String> {
+        self.environment.render()
+    }
+}
+
+impl<'a, E: Environment + ?Sized> Player<'a, E> {
+    pub(crate) fn of(
+        assignment: &'a Assignment,
+        env_spec: &'a EnvSpec,
+        mut environment: Box<E>,
+    ) -> Self {
+        let sampler = assignment.policy.as_deref().map(|policy| Sampler::new(policy, env_spec));
+        environment.set_split(assignment.purpose.split());
+        Self { assignment, env_spec, environment, sampler }
+    }
+
+    pub(crate) fn episode_seed(&self, index: u64) -> u64 {
+        let Assignment { job, purpose, .. } = self.assignment;
+        let learning = job.learning().filter(|_| *purpose == Purpose::Training);
+        let world = learning.map_or(index, |learning| learning.world_of(index));
+        seeding::environment(job.spec.seed, *purpose, world)
+    }
+
+    /// Plays the episode that has just begun, and returns its trajectory if it is for training.
+    pub(crate) fn play_out(
+        &mut self,
+        index: u64,
+        agents: usize,
+        trace: Option<TraceSink<'_>>,
+    ) -> Option<Trajectory> {
+        let Assignment { job, purpose, .. } = self.assignment;
+        let rng = &mut seeding::action_sampling(job.spec.seed, *purpose, index);
+        if *purpose == Purpose::Training {
+            return Some(self.roll_out(index, agents, rng));
+        }
+        self.evaluate(agents, rng, trace);
+        None
+    }
+
     fn evaluate(&mut self, agents: usize, rng: &mut Rng, mut trace: Option<TraceSink<'_>>) {
         let job = &*self.assignment.job;
-        let env_spec = &job.env_spec;
+        let env_spec = self.env_spec;
         let observations = &mut vec![0.0; agents * env_spec.observation()];
         let masks = &mut vec![true; agents * env_spec.mask()];
         let actions = &mut vec![0.0; agents * env_spec.action()];
@@ -89,14 +116,14 @@ impl<'a> Player<'a> {
 
     fn roll_out(&mut self, index: u64, agents: usize, rng: &mut Rng) -> Trajectory {
         let job = &*self.assignment.job;
-        let env_spec = &job.env_spec;
+        let env_spec = self.env_spec;
         let learning = job.learning().expect("only an algorithm trains");
         let sampler = self.sampler.as_mut().expect("training needs a policy");
         let guidance = learning.guidance.as_ref().map(|it| (it, it.probability(index)));
         let exploration = learning.exploration(index);
         let mut gate = seeding::gate(job.spec.seed, index);
         let slots = env_spec.slots;
-        let state_width = job.state_width();
+        let state_width = if job.state_width() > 0 { env_spec.state } else { 0 };
         let joint_observation = agents * env_spec.observation();
         let joint_mask = agents * env_spec.mask();
         let joint_action = agents * env_spec.action();

@@ -86,8 +86,8 @@ pub fn run_program(
         Command::Init(command) => command.run(catalog, output),
         Command::Keys => keys::run(catalog, output),
         Command::Learner(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),
-        Command::Actor(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),
-        Command::Submit(command) => command.run(catalog, output).map(|()| ExitCode::SUCCESS),
+        Command::Actor(command) => command.run(program).map(|()| ExitCode::SUCCESS),
+        Command::Submit(command) => command.run(program, output).map(|()| ExitCode::SUCCESS),
         Command::Cancel(command) => command.run(output).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {

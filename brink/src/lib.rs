@@ -14,6 +14,7 @@ mod output;
 mod program;
 mod signals;
 
+pub use brink_cluster::PythonWorkers;
 pub use brink_experiment::Catalog;
 pub use cli::{is_bad_input, main, run, run_program};
 pub use fingerprint::this_build;

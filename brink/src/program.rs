@@ -6,9 +6,11 @@
 use std::path::Path;
 
 use brink_actor::LocalRollouts;
+use brink_cluster::PythonWorkers;
 use brink_common::keys::Table;
 use brink_common::{BadInput, Settings, section};
 use brink_experiment::file::Draft;
+use brink_experiment::python_env::EnvDescription;
 use brink_experiment::{Catalog, Experiment, PYTHON_KIND};
 use brink_rl::Rollouts;
 use brink_store::{Build, Probes};
@@ -28,6 +30,9 @@ pub trait Interpreter: Sync {
         folder: &Path,
         keys: &Table,
     ) -> anyhow::Result<Box<dyn UserEnvironment>>;
+
+    /// Starts workers that may import these environments, each given as `module` or `module:name`.
+    fn workers(&self, environments: &[String]) -> anyhow::Result<Box<dyn PythonWorkers>>;
 }
 
 pub trait UserEnvironment: Send + Sync {
@@ -41,6 +46,9 @@ pub trait UserEnvironment: Send + Sync {
 
     /// Hashes its behaviour at the points of these experiments.
     fn probes(&self, experiments: &[&Experiment]) -> anyhow::Result<Probes>;
+
+    /// Describes it at an experiment's points, for a cluster.
+    fn describe(&self, experiment: &Experiment) -> anyhow::Result<EnvDescription>;
 }
 
 #[derive(Clone, Copy)]
@@ -112,6 +120,12 @@ impl<'a> Program<'a> {
         self.for_stored(&section(&first.settings, "scenario"), given_name, &subject)
     }
 
+    pub fn interpreter(self) -> Result<&'a dyn Interpreter, BadInput> {
+        let advice = "an environment in Python needs the `brink` command of the Python package: \
+                      `pip install` Brink, and run `python -m brink`";
+        self.interpreter.ok_or_else(|| BadInput(advice.to_string()))
+    }
+
     fn has_environment(self) -> bool {
         self.interpreter.is_some_and(Interpreter::has_environment)
     }
@@ -122,9 +136,7 @@ impl<'a> Program<'a> {
         folder: &Path,
         keys: &Table,
     ) -> anyhow::Result<Scenarios<'a>> {
-        let advice = "an environment in Python needs the `brink` command of the Python package: \
-                      `pip install` Brink, and run `python -m brink`";
-        let interpreter = self.interpreter.ok_or_else(|| BadInput(advice.to_string()))?;
+        let interpreter = self.interpreter()?;
         Ok(Scenarios {
             built_in: self.catalog,
             user_env: Some(interpreter.load(name, folder, keys)?),
@@ -139,6 +151,11 @@ impl Scenarios<'_> {
 
     pub fn is_python(&self) -> bool {
         self.user_env.is_some()
+    }
+
+    /// Describes an environment in Python for a cluster.
+    pub fn describe(&self, experiment: &Experiment) -> anyhow::Result<Option<EnvDescription>> {
+        self.user_env.as_ref().map(|user_env| user_env.describe(experiment)).transpose()
     }
 
     pub fn rollouts(&self) -> &dyn Rollouts {

@@ -26,7 +26,7 @@ mod secret;
 pub mod telemetry;
 mod weights;
 
-pub use actor::ActorService;
+pub use actor::{ActorService, PythonWorkers};
 pub use connection::{Redis, RedisError};
 pub use counter::Throughput;
 pub use error_log::ErrorLog;

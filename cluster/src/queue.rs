@@ -133,14 +133,15 @@ impl Redis {
         Ok(runs)
     }
 
-    /// Leases the first free run of the oldest experiment that has one.
+    /// Leases the first free run of the oldest experiment that has one and is not `skipped`.
     pub(crate) async fn acquire_lease(
         &self,
         learner: &str,
         ttl: Duration,
+        skipped: &[String],
     ) -> Result<Option<Lease>, RedisError> {
         let lease: Option<String> =
-            self.run_script(script!("lease"), (learner, millis(ttl))).await?;
+            self.run_script(script!("lease"), (learner, millis(ttl), encode(&skipped))).await?;
         lease.map(|lease| self.decode(&lease)).transpose()
     }
 

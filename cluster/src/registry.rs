@@ -1,5 +1,6 @@
 //! The registry of live learners and actors. An entry lasts only as long as its owner renews it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brink_common::Progress;
@@ -40,6 +41,9 @@ pub struct LearnerEntry {
     pub throughput: Throughput,
     /// The mean number of actor threads that are playing its episodes.
     pub playing_threads: f64,
+    /// The experiments that none of its actors can serve, each with the reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unserved: BTreeMap<String, String>,
     /// The error that is holding it up, if there is one.
     #[serde(rename = "trouble")]
     pub error: Option<String>,

@@ -39,10 +39,20 @@ impl Redis {
         layout: PolicyLayout,
     ) -> Result<Option<Policy>, RedisError> {
         let size = layout.parameter_count() * size_of::<f32>();
+        let bytes = self.fetch_weight_bytes(run, sha256, size).await?;
+        Ok(bytes.and_then(|bytes| Policy::from_parameter_bytes(layout, &bytes).ok()))
+    }
+
+    /// Does the same for the weights' bytes. Their expected `size` sets how long it waits.
+    pub(crate) async fn fetch_weight_bytes(
+        &self,
+        run: &RunId,
+        sha256: &str,
+        size: usize,
+    ) -> Result<Option<Vec<u8>>, RedisError> {
         let key = self.weights_key(run, sha256);
         let (bytes,): (Option<Vec<u8>>,) = self.query(redis::pipe().get(key), size).await?;
-        let policy = bytes.and_then(|bytes| Policy::from_parameter_bytes(layout, &bytes).ok());
-        Ok(policy.filter(|policy| policy.sha256() == sha256))
+        Ok(bytes.filter(|bytes| Policy::sha256_of(bytes) == sha256))
     }
 
     fn delete_commands(&self, run: &RunId, retired: &[String]) -> redis::Pipeline {

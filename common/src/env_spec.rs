@@ -79,6 +79,16 @@ impl EnvSpec {
         first..first + self.groups[group].agents
     }
 
+    /// Describes so many episodes as one, in which each group has the agents of all of them, episode
+    /// by episode, and the state is all their states.
+    #[must_use]
+    pub fn tiled(&self, episodes: usize) -> Self {
+        let tile =
+            |group: &AgentGroup| AgentGroup { agents: group.agents * episodes, ..group.clone() };
+        let groups = self.groups.iter().map(tile).collect();
+        Self { groups, state: self.state * episodes, slots: self.slots }
+    }
+
     /// Iterates over the agents, and gives the index of each one's group.
     pub fn agent_groups(&self) -> impl Iterator<Item = usize> {
         let groups = self.groups.iter().enumerate();
@@ -92,7 +102,7 @@ impl EnvSpec {
 
     /// Writes the current slot's action masks, as `[agents, mask]`. A head for which the
     /// environment allows no choice keeps them all, since the agent must choose something.
-    pub fn observe_masks(&self, environment: &dyn Environment, masks: &mut [bool]) {
+    pub fn observe_masks(&self, environment: &(impl Environment + ?Sized), masks: &mut [bool]) {
         if masks.is_empty() {
             return;
         }

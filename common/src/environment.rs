@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use crate::batch::{BatchEnvironment, Batching};
 use crate::env_spec::EnvSpec;
 use crate::keys::{InertKey, Table};
 use crate::legend::Legend;
@@ -105,6 +106,16 @@ pub trait Scenario: Send + Sync {
             return rewarded;
         }
         Box::new(Lockstep { observed: self.environment(run_seed, stances.observation), rewarded })
+    }
+
+    /// Says how its episodes are played together, if they are. Rollouts then ask for
+    /// [`Self::batch_environment`] alone.
+    fn batching(&self) -> Option<Batching> {
+        None
+    }
+
+    fn batch_environment(&self, _run_seed: u64, _episodes: usize) -> Box<dyn BatchEnvironment> {
+        panic!("a scenario with a `batching` must implement `batch_environment`")
     }
 
     /// Says what the numbers of the first group's observation and action mean.
@@ -226,6 +237,11 @@ pub trait Environment: Any + Send {
     /// Describes the episode just played, for `brink simulate --picture`. `trace` is of its first
     /// slots.
     fn picture(&self, _trace: &[TraceRecord]) -> Option<Picture> {
+        None
+    }
+
+    /// Draws the episode just played as SVG text, in place of a [`Self::picture`].
+    fn render(&self) -> Option<String> {
         None
     }
 }

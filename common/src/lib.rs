@@ -1,6 +1,7 @@
 //! The words that all of Brink shares: keys, seeding, the environment interface and trajectories.
 //! It does no I/O.
 
+mod batch;
 mod curve;
 mod env_spec;
 mod environment;
@@ -17,6 +18,7 @@ mod shapes;
 mod spec;
 mod stop;
 
+pub use batch::{BatchEnvironment, Batching, Lane};
 pub use curve::LearningCurve;
 pub use env_spec::{AgentGroup, EnvSpec};
 pub use environment::{Ending, Environment, Life, Scenario, Split, TraceRecord, View};

@@ -106,8 +106,7 @@ impl Catalog {
 
     pub fn find(&self, name: &str) -> Result<&'static ScenarioKind, KeyError> {
         let names: Vec<_> = self.kinds.iter().map(|kind| kind.name).collect();
-        let python = "is an environment in Python, which only `brink train` and `brink simulate` of \
-                      the Python package can play";
+        let python = "is an environment in Python, which must be named in an experiment file";
         let explain = |reason| if name == PYTHON_KIND { python.to_string() } else { reason };
         let index = pick(name, &names).map_err(|why| KeyError::new("kind", explain(why)))?;
         Ok(self.kinds[index])

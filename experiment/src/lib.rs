@@ -13,6 +13,7 @@ mod lineage;
 mod names;
 mod policy_file;
 pub mod presets;
+pub mod python_env;
 mod reading;
 mod rename;
 mod revise;

@@ -1,12 +1,14 @@
 //! An experiment file on its way into a folder, on this machine or through a cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use brink_common::keys::Value;
 use serde::{Deserialize, Serialize};
 
 use crate::Experiment;
 use crate::file::InitialPolicies;
+use crate::python_env::EnvDescription;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Submission {
@@ -14,6 +16,9 @@ pub struct Submission {
     /// By method, the dotted keys that the file or a flag sets. The others are at their defaults.
     pub given_keys: BTreeMap<String, BTreeSet<String>>,
     pub inert_settings: Vec<InertSetting>,
+    /// This describes an environment in Python to learners, which have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Arc<EnvDescription>>,
     /// They are too large for a request, and travel beside it.
     #[serde(skip)]
     pub policies: InitialPolicies,

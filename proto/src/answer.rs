@@ -1,9 +1,12 @@
 //! An actor's answer to a task, split into chunks and reassembled.
 
-use brink_common::Episode;
+use std::time::Duration;
+
+use brink_common::{Episode, Halt};
 use bytes::{Bytes, BytesMut};
 use prost::Message;
 
+use crate::Task;
 use crate::wire::{self, answer::Outcome};
 
 /// The size of a chunk, which is well below gRPC's usual limit of 4 MiB a message.
@@ -17,6 +20,7 @@ pub enum Answer {
     Played { weights_sha256: String, episodes: Vec<Episode>, seconds: f64 },
     Failed(String),
     NoWeights(String),
+    Unfit(String),
 }
 
 /// A `wire::Answer` of which only the episodes are counted, which takes no memory.
@@ -38,6 +42,15 @@ fn sanitise_reason(reason: &str) -> String {
 }
 
 impl Answer {
+    /// Makes the answer to a task whose playing took so long.
+    pub fn of(task: &Task, played: Result<Vec<Episode>, Halt>, time: Duration) -> Self {
+        let weights_sha256 = task.weights_sha256.clone();
+        match played {
+            Ok(episodes) => Self::Played { weights_sha256, episodes, seconds: time.as_secs_f64() },
+            Err(halt) => Self::Failed(halt.to_string()),
+        }
+    }
+
     /// An upper bound on the size of a valid answer with `episodes` episodes, each of whose
     /// numbers take `episode_bytes`.
     pub fn max_bytes(episode_bytes: usize, episodes: u64) -> usize {
@@ -45,15 +58,7 @@ impl Answer {
     }
 
     pub fn into_chunks(self, task: u64) -> Vec<wire::FromActor> {
-        let outcome = match self {
-            Self::Played { weights_sha256, episodes, seconds } => {
-                let episodes = episodes.into_iter().map(Into::into).collect();
-                Outcome::Played(wire::Played { weights_sha256, episodes, seconds })
-            }
-            Self::Failed(reason) => Outcome::Failed(sanitise_reason(&reason)),
-            Self::NoWeights(reason) => Outcome::NoWeights(sanitise_reason(&reason)),
-        };
-        let mut rest = Bytes::from(wire::Answer { outcome: Some(outcome) }.encode_to_vec());
+        let mut rest = Bytes::from(wire::Answer::from(self).encode_to_vec());
         let mut chunks = Vec::new();
         while !rest.is_empty() {
             let data = rest.split_to(rest.len().min(CHUNK_BYTES));
@@ -68,7 +73,29 @@ impl Answer {
         if outline.played.episodes.len() > max_bytes / FRAMING_BYTES {
             return Err("the answer has more episodes than its task".to_string());
         }
-        let answer = wire::Answer::decode(bytes).map_err(|error| error.to_string())?;
+        wire::Answer::decode(bytes).map_err(|error| error.to_string())?.try_into()
+    }
+}
+
+impl From<Answer> for wire::Answer {
+    fn from(answer: Answer) -> Self {
+        let outcome = match answer {
+            Answer::Played { weights_sha256, episodes, seconds } => {
+                let episodes = episodes.into_iter().map(Into::into).collect();
+                Outcome::Played(wire::Played { weights_sha256, episodes, seconds })
+            }
+            Answer::Failed(reason) => Outcome::Failed(sanitise_reason(&reason)),
+            Answer::NoWeights(reason) => Outcome::NoWeights(sanitise_reason(&reason)),
+            Answer::Unfit(reason) => Outcome::Unfit(sanitise_reason(&reason)),
+        };
+        Self { outcome: Some(outcome) }
+    }
+}
+
+impl TryFrom<wire::Answer> for Answer {
+    type Error = String;
+
+    fn try_from(answer: wire::Answer) -> Result<Self, String> {
         Ok(match answer.outcome.ok_or("the answer is empty")? {
             Outcome::Played(wire::Played { weights_sha256, episodes, seconds }) => {
                 let episodes = episodes.into_iter().map(TryInto::try_into);
@@ -80,6 +107,7 @@ impl Answer {
             }
             Outcome::Failed(reason) => Self::Failed(sanitise_reason(&reason)),
             Outcome::NoWeights(reason) => Self::NoWeights(sanitise_reason(&reason)),
+            Outcome::Unfit(reason) => Self::Unfit(sanitise_reason(&reason)),
         })
     }
 }

@@ -3,6 +3,7 @@
 mod answer;
 mod episode;
 mod task;
+pub mod worker;
 
 /// The types generated from `brink.proto`.
 #[allow(unused_qualifications, clippy::all)]

@@ -21,6 +21,8 @@ pub struct Task {
     pub weights_sha256: String,
     /// The W3C trace context of the learner's span.
     pub traceparent: String,
+    /// The JSON of what an environment in Python must be like. It is empty for any other.
+    pub requirement: Bytes,
 }
 
 impl Task {
@@ -49,6 +51,7 @@ impl From<Task> for wire::Task {
             episodes: task.episodes.end - task.episodes.start,
             weights_sha256: task.weights_sha256,
             traceparent: task.traceparent,
+            requirement: task.requirement,
         }
     }
 }
@@ -71,6 +74,7 @@ impl TryFrom<wire::Task> for Task {
             episodes: task.first_episode..task.first_episode.saturating_add(task.episodes),
             weights_sha256: task.weights_sha256,
             traceparent: task.traceparent,
+            requirement: task.requirement,
         })
     }
 }

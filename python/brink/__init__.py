@@ -1,7 +1,9 @@
 """Trains multi-agent schedulers for mobile edge computing."""
 
-from brink._batch import BatchEnv, Step
+from brink._batch import BatchEnv, Outcomes
+from brink._batch_interface import BatchEnvironment, Group, Step
 from brink._callback import Metrics
+from brink._check import check
 from brink._evaluate import evaluate
 from brink._native import VERSION
 from brink._parallel import ParallelEnv
@@ -12,12 +14,16 @@ from brink._train import resume, train
 __version__ = VERSION
 __all__ = [
     "BatchEnv",
+    "BatchEnvironment",
+    "Group",
     "Metrics",
+    "Outcomes",
     "ParallelEnv",
     "Policy",
     "Results",
     "RunFailed",
     "Step",
+    "check",
     "evaluate",
     "resume",
     "train",

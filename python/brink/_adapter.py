@@ -1,85 +1,62 @@
-"""The user's environment, as the arrays and the episodes that Brink trains on."""
+"""An environment that plays one episode at a time, as the arrays that Brink trains on."""
 
 import copy
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from brink._dialect import ByAgent, StepResult
-from brink._layout import AgentLayout
+from brink._base_adapter import BaseAdapter, Traits
+from brink._dialect import ONLY_AGENT, ByAgent, StepResult
+from brink._layout import AgentGroup, AgentLayout
 from brink._presence import Presence
 from brink._seeds import SEED_LIMIT, seed_global_generators
 from brink._values import Flags, Floats, as_json
 from brink._wrapped import WrappedScenario
 
-ADDED_METRICS = ["reward", "steps"]
 
-
-@dataclass
-class Traits:
-    """What an adapter needs to know beyond the spaces. The probe finds most of it by playing."""
-
-    max_steps: int
-    is_limit_assumed: bool = False
-    env_state_size: int | None = None
-    """The size of the environment's own `state()`, if it has one."""
-    pools_state: bool = False
-    """Whether the state that stands in for that is each group's moments, or every observation."""
-    masked_agents: set[Any] = field(default_factory=set)
-    """The agents of the groups that have action masks."""
-    obeys_masks: bool = True
-    is_probing: bool = False
-    """Whether a mask adds its agent to `masked_agents`, instead of being refused."""
-    env_metric_names: list[str] = field(default_factory=list)
-    reward_groups: dict[str, list[Any]] = field(default_factory=dict)
-    """The agents whose rewards are summed under each further metric's name."""
-    pristine: Any = None
-    """The environment that is copied for each episode, if its `reset` leaves something behind."""
-    scenario_keys: dict[str, Any] = field(default_factory=dict)
-    """The keys that a method gives to a wrapped scenario."""
-
-    @property
-    def metric_names(self) -> list[str]:
-        return [*self.env_metric_names, *ADDED_METRICS, *self.reward_groups]
-
-
-class Adapter:
-    """Steps the user's environment in arrays, with a row for each possible agent.
-
-    `python/src/user_scenario.rs` calls it. Adapters may share an environment, since no two episodes
-    are under way at once.
-    """
-
+class Adapter(BaseAdapter):
     def __init__(
-        self, layout: AgentLayout, traits: Traits, wrapped: WrappedScenario | None = None
+        self, layout: AgentLayout, traits: Traits, wrapped: WrappedScenario | None
     ) -> None:
         self.layout = layout
         self.dialect = layout.dialect
+        self.env = layout.dialect.env
+        self.groups = layout.groups
         self.traits = traits
         self.wrapped = wrapped
 
-    def reset(self, seed: int, run_seed: int = 0, is_training: bool = True) -> None:
-        self._seed = seed % SEED_LIMIT
+    def with_traits(self, traits: Traits, has_groups: bool, is_steered: bool) -> "Adapter":
+        members = {group.name: group.agents for group in self.groups}
+        layout = AgentLayout(
+            self.dialect, members if has_groups else {ONLY_AGENT: self.dialect.agents}
+        )
+        return Adapter(layout, traits, self.wrapped if is_steered else None)
+
+    def ends(self, group: AgentGroup) -> list[list[tuple[float, float]]]:
+        by_agent = [self.layout.codecs[agent].ends for agent in group.agents]
+        return [list(column) for column in zip(*by_agent, strict=True)]
+
+    def begin(self, seeds: Sequence[int], run_seed: int, is_training: bool) -> None:
+        self._seed = seeds[0] % SEED_LIMIT
         if self.traits.pristine is not None:
-            self.dialect.env = copy.deepcopy(self.traits.pristine)
+            self.env = self.dialect.env = copy.deepcopy(self.traits.pristine)
         if self.wrapped:
-            self.wrapped.prepare(self.traits.scenario_keys, run_seed, seed, is_training)
+            self.wrapped.prepare(self.traits.scenario_keys, seeds, run_seed, is_training)
         seed_global_generators(self._seed)
         self.presence = Presence()
+        self.steps = 0
         self._total_reward = 0.0
         self._agent_rewards = dict.fromkeys(self.layout.rows, 0.0)
         self._planned_actions: ByAgent | None = None
         self._has_asked_master = False
-        # This is None while the episode runs, then True if it terminated and False if truncated.
-        self.terminated: bool | None = None
+        self.terminated = None
         self._observe(self.dialect.reset(self._seed))
         if not self.presence.acting:
             raise ValueError("after reset(), none of the environment's `agents` has an observation")
 
     def step(self, actions: Floats) -> Floats:
-        """Plays a step with the fixed policy's actions, if `act` has been called, or with these."""
         planned = self._planned_actions
         self._planned_actions = None
         return self.step_env(planned or self.layout.decode_actions(actions, self.presence.acting))
@@ -88,7 +65,7 @@ class Adapter:
         """Plays a step with actions in the environment's units, and returns each agent's reward."""
         result = self.dialect.step(actions)
         self.last_actions = actions
-        self.presence.steps += 1
+        self.steps = self.presence.steps = self.steps + 1
         reward_row = np.zeros(len(self.layout.rows), np.float32)
         for agent, given in result.rewards.items():
             reward = _one_number(agent, given)
@@ -121,6 +98,7 @@ class Adapter:
             present += truncated
             deciding = deciding | {agent: presence.finished[agent] for agent in truncated}
             self.terminated = not present
+            self.lives = [presence.life(agent) for agent in self.layout.rows]
         rows = self.layout.rows
         self._present_rows = [rows[agent] for agent in present]
         self.active = np.zeros(len(rows), np.bool_)
@@ -136,39 +114,30 @@ class Adapter:
         if not found:
             return None
         masks = self.layout.stack_masks(found)
-        if self.traits.is_probing:
-            self.traits.masked_agents |= found.keys()
-        for agent in found.keys() - self.traits.masked_agents:
-            if not masks[self.layout.rows[agent]].all():
-                raise ValueError(
-                    f"{agent} has an action mask now, and had none in the episodes that were "
-                    "played before training: give one in every step, from reset() on"
-                )
+        rows = self.layout.rows
+        if self.traits.is_probing or not self.traits.masked_agents.issuperset(found):
+            is_probing = self.traits.is_probing
+            self.check_masks_are_expected(
+                {a for a in found if is_probing or not masks[rows[a]].all()}
+            )
         return masks
 
-    @property
-    def lives(self) -> list[tuple[int, int, bool]]:
-        return [self.presence.life(agent) for agent in self.layout.rows]
-
-    @property
-    def joint_state_size(self) -> int:
-        return len(self.layout.rows) * (self.layout.observation_size + 1)
-
-    @property
-    def state_size(self) -> int:
-        pooled_size = sum(2 * group.observation_size + 1 for group in self.layout.groups)
-        stand_in_size = pooled_size if self.traits.pools_state else self.joint_state_size
-        return self.traits.env_state_size or stand_in_size
+    def find_state_size(self) -> int | None:
+        state = self.dialect.state()
+        return None if state is None else state.size
 
     def state(self) -> Floats:
-        """Returns the environment's state, or else one made of the present agents' observations."""
         if self.terminated:
             return np.zeros(self.state_size, np.float32)
+        if self.traits.is_state_joint and not self.traits.is_probing:
+            return self.observations.ravel()
         if self.traits.env_state_size:
             state = self.dialect.state()
             if state is None or state.size != self.state_size:
                 size = 0 if state is None else state.size
                 raise ValueError(f"state() gave {self.state_size} numbers, and then {size}")
+            if self.traits.is_state_joint:
+                self.traits.is_state_joint = np.array_equal(state, self.observations.ravel())
             return state
         rows = np.zeros((len(self.layout.rows), self.layout.observation_size + 1), np.float32)
         rows[self._present_rows, :-1] = self.observations[self._present_rows]
@@ -203,19 +172,17 @@ class Adapter:
             raise ValueError(f"{source} gave {agent} {action!r}, which is not in {space}")
 
     def act(self, policy: str) -> None:
-        """Asks one of the environment's fixed policies for the next step's actions."""
         if self.presence.steps == 0:
             # A policy may sample the action spaces, which have generators of their own.
             for row, agent in enumerate(self.layout.rows):
                 self.dialect.space("action", agent).seed(self._seed + row)
-        actions = self.dialect.method("act")(policy)
+        actions = self.method("act")(policy)
         self._planned_actions = self.checked_actions(f"act({policy!r})", actions)
 
     def refine(self, actions: Floats) -> Floats | None:
-        """Returns the actions of the environment's master, or None if it keeps those given."""
         self._has_asked_master = not self.traits.is_probing
         given = self.layout.decode_actions(actions, self.presence.acting)
-        chosen = self.dialect.method("refine")(self.dialect.join_actions(given))
+        chosen = self.method("refine")(self.dialect.join_actions(given))
         if chosen is None:
             return None
         refined = actions.copy()
@@ -231,14 +198,9 @@ class Adapter:
         return refined if is_changed else None
 
     def metrics(self) -> list[float]:
-        """Returns the values of `traits.metric_names`."""
-        names = self.traits.env_metric_names
-        env_metrics = self.dialect.method("figures")() if names else {}
-        if missing := [name for name in names if name not in env_metrics]:
-            raise ValueError(f"figures() gave `{missing[0]}` before, and now it does not")
         groups = self.traits.reward_groups.values()
         return [
-            *(float(env_metrics[name]) for name in names),
+            *map(float, self.env_metrics()),
             self._total_reward,
             self.presence.steps,
             *(sum(self._agent_rewards[agent] for agent in agents) for agents in groups),

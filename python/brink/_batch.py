@@ -1,37 +1,41 @@
 """Many episodes of a scenario at once, as NumPy arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.utils import EzPickle
 from numpy.typing import ArrayLike, NDArray
 
 from brink import _native
+from brink._batch_interface import BatchEnvironment, Group, Step
+from brink._dialect import ONLY_AGENT
 from brink._scenario import DEFAULT_SEED, ScenarioEnv
 from brink._spaces import action_space
 from brink._values import Flags, Floats, Split, Stance, as_floats
 
 
-class Step(NamedTuple):
-    observations: Floats
-    """`[episodes, agents, observation]`"""
-    active: Flags
-    """`[episodes, agents]`: who has a decision to make. The others' actions have no effect."""
-    rewards: Floats
-    """`[episodes, agents]`"""
-    terminated: Flags
-    """`[episodes]`"""
-    truncated: Flags
-    """`[episodes]`"""
+class Outcomes(NamedTuple):
+    """What actions do to each agent's task, as `[episodes, agents]`. All are 0 without a task."""
+
+    delay_s: NDArray[np.float64]
+    energy_j: NDArray[np.float64]
+    server: NDArray[np.int64]
+    """The server that takes the task, counted from 1, or 0 if it stays on the device."""
 
 
-class BatchEnv(ScenarioEnv, EzPickle):
+class BatchEnv(ScenarioEnv, BatchEnvironment, EzPickle):
     """`episodes` consecutive episodes of `ParallelEnv`, in lockstep. It computes without the GIL.
 
     Actions are `[episodes, agents, action]`, each row being `action_space`'s parts end to end.
     An episode with fewer agents than the most is padded with zeros. No array is ever reused.
     """
+
+    _KEYED_ATTRIBUTES = [
+        *("_seeded_scenario", "_batch", "groups", "action_space"),
+        *("observation_shape", "state_shape", "action_shape"),
+    ]
 
     def __init__(
         self,
@@ -54,16 +58,28 @@ class BatchEnv(ScenarioEnv, EzPickle):
         self.state_shape = (episodes, seeded.state_size)
         self.action_shape = (episodes, seeded.max_agents, seeded.action_size)
         self.action_space = action_space(self._heads)
+        observation_space = spaces.Box(-np.inf, np.inf, (seeded.observation_size,))
+        self.groups = {ONLY_AGENT: Group(seeded.max_agents, observation_space, self.action_space)}
 
     def reset(self, seed: int | None = None, *, episode: int | None = None) -> Step:
         """Begins the next episodes: the first of `seed` if given, or those from `episode` on."""
-        first = self._take_episodes(seed, episode, self.episodes)
-        if seed is not None:
-            self._batch = _native.Batch(self._seeded_scenario, self.episodes)
-        return Step(*self._batch.reset(first))
+        if chosen := self._take_chosen(seed, episode):
+            observations, *rest = self._batch.reset_to(*chosen[1:])
+        else:
+            first = self._take_episodes(seed, episode, self.episodes)
+            observations, *rest = self._batch.reset(self._seeded_scenario, first)
+        return Step(self._pass_observations(observations), *rest)
 
     def step(self, actions: ArrayLike) -> Step:
-        return Step(*self._batch.step(as_floats(actions)))
+        observations, active, rewards, *flags = self._batch.step(
+            as_floats(self._pass_actions(actions))
+        )
+        self._last_rewards = rewards.copy()
+        return Step(self._pass_observations(observations), active, rewards, *flags)
+
+    def outcomes(self, actions: ArrayLike) -> Outcomes:
+        """Prices actions in this slot without playing them. `step` would have just this effect."""
+        return Outcomes(*self._batch.outcomes(as_floats(self._pass_actions(actions))))
 
     @property
     def done(self) -> bool:
@@ -97,3 +113,6 @@ class BatchEnv(ScenarioEnv, EzPickle):
     def figures(self) -> dict[str, NDArray[np.float64]]:
         """Returns each metric so far as `[episodes]`, under the names of `brink simulate`."""
         return dict(zip(self._seeded_scenario.metric_names, self._batch.metrics().T, strict=True))
+
+    def _sibling(self, keys: Mapping[str, Any]) -> "BatchEnv":
+        return BatchEnv(episodes=self.episodes, **{**keys, **self._arguments})

@@ -113,11 +113,6 @@ class Dialect:
         return found if callable(found) else None
 
     @property
-    def fixed_policies(self) -> list[str]:
-        listed = find_attribute(self.env, "fixed_policies") if self.method("act") else None
-        return [str(name) for name in (listed() if callable(listed) else listed or [])]
-
-    @property
     def step_limit(self) -> Any:
         """The most steps that the environment says an episode has, or None."""
         spec = getattr(self.env, "spec", None) if isinstance(self.env, gymnasium.Env) else None

@@ -55,11 +55,11 @@ def evaluate(
             else _scenario_player(seeded, chosen)
         )
         metrics = []
-        for episode in range(episodes):
+        for first in range(0, episodes, seeded.lanes):
             if hasattr(chosen, "reset"):
                 chosen.reset()
-            metrics.append(play_episode(episode))
-        return np.array(metrics, np.float64)
+            metrics.append(play_episode(first))
+        return np.array(metrics, np.float64).reshape(-1, len(seeded.metric_names))[:episodes]
 
     request = {
         "folder": folder.folder if isinstance(folder, Results) else os.fspath(folder),
@@ -89,7 +89,7 @@ def _scenario_player(
         return policy._act_in_scenario(observations, None if masks is None else masks[0])
 
     def play(episode: int) -> Any:
-        observations, *_ = batch.reset(episode)
+        observations, *_ = batch.reset(seeded, episode)
         while not batch.is_done():
             actions = act(observations[0])
             if actions.shape != action_shape:
@@ -113,25 +113,36 @@ def _user_env_player(
         keys = {key: value for key, value in keys.items() if not key.startswith(WRAPPED_PREFIX)}
         keys |= {k: v for k, v in policy.scenario.items() if k.startswith(WRAPPED_PREFIX)}
     adapter = source.view(as_json(keys))[1].adapter
-    dialect = adapter.dialect
-    layout = None
-    if isinstance(policy, Policy):
-        with policy._recipe_applied(dialect.env):
-            layout = policy._fitting_layout(dialect.env)
 
-    def act() -> ByAgent:
-        observations = adapter.presence.acting
-        if layout and isinstance(policy, Policy):
-            masks = adapter.layout.find_masks(observations, adapter.result.infos)
-            return policy._act_by_agent(
-                layout, observations, masks if adapter.traits.obeys_masks else {}
-            )
-        return adapter.checked_actions("the policy", policy(dialect.join(observations)))
-
-    def play(episode: int) -> Any:
-        adapter.reset(seeded.episode_seed(episode), seeded.seed, is_training=False)
+    def play(first: int) -> Any:
+        seeds = [seeded.episode_seed(first + lane) for lane in range(seeded.lanes)]
+        adapter.begin(seeds, seeded.seed, is_training=False)
+        step = _batch_stepper(adapter, policy) if adapter.batching else _stepper(adapter, policy)
         while adapter.terminated is None:
-            adapter.step_env(act())
+            step()
         return adapter.metrics()
 
     return play
+
+
+def _stepper(adapter: Any, policy: PolicyFunction) -> Callable[[], object]:
+    """Returns a function that plays one step of the episode that has just begun."""
+    layout = policy._fitting_layout(adapter.env) if isinstance(policy, Policy) else None
+
+    def act() -> ByAgent:
+        observations = adapter.presence.acting
+        if not (layout and isinstance(policy, Policy)):
+            given = policy(adapter.dialect.join(observations))
+            return dict(adapter.checked_actions("the policy", given))
+        obeys_masks = adapter.traits.obeys_masks
+        masks = layout.find_masks(observations, adapter.result.infos) if obeys_masks else {}
+        return policy._act_by_agent(layout, observations, masks)
+
+    return lambda: adapter.step_env(act())
+
+
+def _batch_stepper(adapter: Any, policy: PolicyFunction) -> Callable[[], object]:
+    act = policy._batch_player(adapter.env) if isinstance(policy, Policy) else policy
+    return lambda: adapter.step_env(
+        adapter.checked_actions("the policy", act(adapter.given_observations))
+    )

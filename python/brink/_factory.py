@@ -8,11 +8,15 @@ import json
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from types import ModuleType
 from typing import Any
 
+from brink._batch_interface import BatchEnvironment
 from brink._dialect import is_environment
 from brink._seeds import seed_global_generators
 from brink._values import as_json
+
+SIZE = "episodes"
 
 
 class KeyRefusal(ValueError):
@@ -32,24 +36,28 @@ def import_named(name: str, folder: str, cleanup: ExitStack) -> Any:
     module_name, _, attribute = name.partition(":")
     if not all(part.isidentifier() for part in [*module_name.split("."), *attribute.split(".")]):
         raise ValueError(f'`env` must be "module:name", as in "uav:UavMec", not {name!r}')
+    module = import_module(module_name, folder, cleanup)
+    try:
+        return functools.reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        raise ValueError(f"`env` names `{attribute}`, which `{module_name}` lacks") from None
+
+
+def import_module(module_name: str, folder: str, cleanup: ExitStack) -> ModuleType:
     # The folders stay on the path for now, since the module may import its neighbours later.
     for entry in dict.fromkeys(["", folder]):
         sys.path.insert(0, entry)
         cleanup.callback(sys.path.remove, entry)
     importlib.invalidate_caches()
     try:
-        module = importlib.import_module(module_name)
+        return importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
         raise ValueError(
-            f"`env` names the module `{module_name}`, which is neither installed nor beside the "
-            "experiment's file"
+            f"`env` names the module `{module_name}`, which is neither installed nor in the "
+            "working directory or beside the experiment's file"
         ) from None
-    try:
-        return functools.reduce(getattr, attribute.split("."), module)
-    except AttributeError:
-        raise ValueError(f"`env` names `{attribute}`, which `{module_name}` lacks") from None
 
 
 def name_of(factory: Any) -> str:
@@ -72,6 +80,17 @@ class Factory:
         self._takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters)
         by_keyword = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
         self.defaults = {each.name: each.default for each in parameters if each.kind in by_keyword}
+        # This names the kind of scenario, which is "python" here.
+        self.defaults.pop("kind", None)
+        made = target.func if isinstance(target, functools.partial) else target
+        is_batch_class = isinstance(made, type) and issubclass(made, BatchEnvironment)
+        is_required = self.defaults.get(SIZE) is inspect.Parameter.empty
+        self.takes_size = (
+            is_required or is_batch_class and (SIZE in self.defaults or self._takes_any)
+        )
+        """Whether it makes batches, of a size that Brink chooses unless a key sets it."""
+        if self.takes_size:
+            self.defaults[SIZE] = None
 
     def resolve(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         """Checks the keys, and adds the defaults that a file could spell."""

@@ -1,14 +1,22 @@
 """One environment that has been made and probed, and the views that runs take of it."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from brink import _native
-from brink._adapter import Adapter, Traits
-from brink._dialect import ONLY_AGENT, Dialect
-from brink._layout import AgentLayout, Group, Grouping
-from brink._probe import check_replay, pristine_copy_if_needed, probe
+from brink._adapter import Adapter
+from brink._base_adapter import BaseAdapter, Batching, Traits
+from brink._batch import BatchEnv
+from brink._batch_adapter import PROBED_EPISODES, BatchAdapter
+from brink._batch_interface import BatchEnvironment
+from brink._batch_layout import BatchLayout
+from brink._dialect import Dialect
+from brink._layout import AgentGroup, AgentLayout, Grouping
+from brink._probe import check_replay, fixed_policy_digest, pristine_copy_if_needed, probe
 from brink._seeds import seed_global_generators
 from brink._spaces import Head
 from brink._values import non_negative_int
@@ -33,7 +41,7 @@ class GroupDescription:
 class View:
     """An environment as the runs with some keys play it. `python/src/user_scenario.rs` reads it."""
 
-    adapter: Adapter
+    adapter: BaseAdapter
     groups: list[GroupDescription]
     state_size: int
     max_steps: int
@@ -41,6 +49,7 @@ class View:
     """Whether `random` is among the environment's own fixed policies."""
     scenario: _native.SeededScenario | None
     """The built-in scenario whose actions reach it unchanged."""
+    batching: Batching | None
 
 
 @dataclass(frozen=True)
@@ -53,41 +62,72 @@ class Features:
     may_pool_state: bool = True
 
 
+def adapt(
+    make: Callable[[int], Any], takes_size: bool, grouping: Grouping | None, max_steps: int | None
+) -> BaseAdapter:
+    """Makes an environment and its adapter. `make` is given the number of episodes in a batch."""
+    env = make(PROBED_EPISODES)
+    seed_global_generators(0)
+    inner = scenario_in(env)
+    wrapped = WrappedScenario(env, inner) if inner else None
+    adapter: BaseAdapter
+    if isinstance(env, BatchEnvironment):
+        if grouping:
+            raise TypeError("a batch environment has its own `groups`")
+        if (limit := getattr(env, "slots", None)) is None and max_steps is None:
+            raise ValueError("a batch environment needs `slots`, the most steps of an episode")
+        fixed_size = None if takes_size else _batch_size(env)
+        batching = Batching(fixed_size, seeds_each_episode=isinstance(env, BatchEnv))
+        episodes = fixed_size or PROBED_EPISODES
+        env_of_size = functools.cache(lambda size: env if size == episodes else make(size))
+        adapter = BatchAdapter(env_of_size, episodes, batching, Traits(0), wrapped)
+    else:
+        dialect = Dialect(env)
+        limit = dialect.step_limit
+        adapter = Adapter(AgentLayout(dialect, grouping), Traits(0), wrapped)
+    adapter.traits = _initial_traits(adapter, limit if max_steps is None else max_steps)
+    return adapter
+
+
+def _batch_size(env: BatchEnvironment) -> int:
+    observations = getattr(env.reset(0), "observations", None)
+    [first, *_] = BatchLayout(env).split(observations, "the observations")
+    if np.ndim(first) < 2 or not len(first):
+        raise ValueError(
+            "reset() must return a brink.Step of [episodes, agents, size] observations"
+        )
+    return len(first)
+
+
 class Instance:
-    def __init__(
-        self,
-        env: Any,
-        grouping: Grouping | None,
-        max_steps: int | None,
-        must_repeat: bool,
-        may_need_copies: bool,
-    ) -> None:
-        seed_global_generators(0)
-        self.env = env
-        self.dialect = Dialect(env)
-        self._grouping = grouping
-        layout = AgentLayout(self.dialect, grouping)
-        inner = scenario_in(env)
-        self.wrapped = WrappedScenario(self.dialect, inner) if inner else None
-        traits = _initial_traits(layout, max_steps)
-        self.adapter = Adapter(layout, traits, self.wrapped)
+    def __init__(self, adapter: BaseAdapter, must_repeat: bool, may_need_copies: bool) -> None:
+        self.adapter = adapter
+        self.env = adapter.env
+        self.wrapped = adapter.wrapped
+        self._must_repeat = must_repeat
+        self._policy_digests: dict[str, str] = {}
         try:
-            if must_repeat and not inner and may_need_copies:
-                traits.pristine = pristine_copy_if_needed(self.adapter)
-            self.digest, self._first_episode = probe(self.adapter, must_repeat)
+            if must_repeat and may_need_copies and not (adapter.wrapped or adapter.batching):
+                adapter.traits.pristine = pristine_copy_if_needed(adapter)
+            self.digest, self._first_episode = probe(adapter, must_repeat)
         finally:
             self.release()
 
-    def check_twin(self, env: Any) -> None:
+    def check_twin(self, twin: BaseAdapter) -> None:
         """Refuses a factory whose environments differ, as when the constructor draws a layout."""
-        dialect = Dialect(env)
-        inner = scenario_in(env)
-        wrapped = WrappedScenario(dialect, inner) if inner else None
-        traits = replace(self.adapter.traits, is_probing=True, pristine=None)
-        twin = Adapter(AgentLayout(dialect, self._grouping), traits, wrapped)
+        twin.traits = replace(self.adapter.traits, is_probing=True, pristine=None)
         if self.adapter.traits.pristine is not None:
-            traits.pristine = pristine_copy_if_needed(twin)
+            twin.traits.pristine = pristine_copy_if_needed(twin)
         check_replay(twin, self._first_episode, "in a second environment from the same factory")
+
+    def policy_digest(self, algorithm: str) -> str | None:
+        """Hashes an episode of a method, if that is one of the environment's own fixed policies."""
+        if algorithm not in self._policy_digests and algorithm in self.adapter.fixed_policies:
+            adapter = self.view(Features(), {}, self.adapter.traits).adapter
+            self._policy_digests[algorithm] = fixed_policy_digest(
+                adapter, algorithm, self._must_repeat
+            )
+        return self._policy_digests.get(algorithm)
 
     def release(self) -> None:
         if self.wrapped:
@@ -96,16 +136,15 @@ class Instance:
     @property
     def sizes(self) -> dict[str, Any]:
         """The keys that tell an environment that has no factory from another."""
-        layout = self.adapter.layout
         metadata = getattr(self.env, "metadata", None) or {}
         spec = getattr(self.env, "spec", None)
         name = getattr(spec, "id", None) or type(self.env).__name__
-        actions = dict.fromkeys(_describe_heads(group.heads) for group in layout.groups)
+        actions = dict.fromkeys(_describe_heads(group.heads) for group in self.adapter.groups)
         return {
             "environment": str(metadata.get("name", name)),
-            "agents": len(layout.rows),
+            "agents": self.adapter.agent_count,
             "max_steps": self.adapter.traits.max_steps,
-            "observation": layout.observation_size,
+            "observation": self.adapter.observation_size,
             "state": self.adapter.state_size,
             "action": "; ".join(actions),
         }
@@ -113,7 +152,7 @@ class Instance:
     @property
     def feature_keys(self) -> dict[str, Any]:
         """The further keys of an environment that has no factory, one for each of its features."""
-        groups = self.adapter.layout.groups
+        groups = self.adapter.groups
         keys: dict[str, Any] = {}
         if len(groups) > 1:
             keys["groups"] = ", ".join(f"{len(group.agents)} {group.name}" for group in groups)
@@ -143,12 +182,12 @@ class Instance:
             env_metric_names=like.env_metric_names,
             reward_groups={name: self._rewarded(name) for name in like.reward_groups},
         )
-        grouping = self._grouping if features.has_groups else lambda _: ONLY_AGENT
-        wrapped = self.wrapped if features.steers_scenario else None
-        if not wrapped:
-            return _describe(Adapter(AgentLayout(self.dialect, grouping), traits), None)
+        wrapped = self.wrapped
+        if not (wrapped and features.steers_scenario):
+            return _describe(self.adapter.with_traits(traits, features.has_groups, False), None)
+        wrapped.inner = scenario_in(self.env) or wrapped.inner
         with wrapped.with_keys(scenario_keys):
-            adapter = Adapter(AgentLayout(self.dialect, grouping), traits, wrapped)
+            adapter = self.adapter.with_traits(traits, features.has_groups, True)
             if scenario_keys:
                 # The keys may have changed the state's size and the masks.
                 probe(adapter, must_repeat=False)
@@ -157,21 +196,20 @@ class Instance:
             )
 
     def _rewarded(self, metric: str) -> list[Any]:
-        groups = self.adapter.layout.groups
+        groups = self.adapter.groups
         return next((group.agents for group in groups if _reward_name(group) == metric), [])
 
 
-def _reward_name(group: Group) -> str:
+def _reward_name(group: AgentGroup) -> str:
     return f"reward_{group.name}"
 
 
-def _initial_traits(layout: AgentLayout, max_steps: int | None) -> Traits:
-    limit = layout.dialect.step_limit if max_steps is None else max_steps
+def _initial_traits(adapter: BaseAdapter, limit: Any) -> Traits:
     steps = _DEFAULT_MAX_STEPS if limit is None else non_negative_int("max_steps", limit)
-    most_steps = _MAX_DECISIONS // len(layout.rows)
+    most_steps = _MAX_DECISIONS // adapter.agent_count
     if not 1 <= steps <= most_steps:
         raise ValueError(f"`max_steps` must be between 1 and {most_steps}, not {steps}")
-    groups = layout.groups if len(layout.groups) > 1 else []
+    groups = adapter.groups if len(adapter.groups) > 1 else []
     reward_groups = {_reward_name(group): group.agents for group in groups}
     return Traits(steps, is_limit_assumed=limit is None, reward_groups=reward_groups)
 
@@ -182,19 +220,20 @@ def _describe_heads(heads: list[Head]) -> str:
     )
 
 
-def _describe(adapter: Adapter, scenario: _native.SeededScenario | None) -> View:
-    def describe(group: Group) -> GroupDescription:
-        by_agent = [adapter.layout.codecs[agent].ends for agent in group.agents]
+def _describe(adapter: BaseAdapter, scenario: _native.SeededScenario | None) -> View:
+    def describe(group: AgentGroup) -> GroupDescription:
         return GroupDescription(
             name=group.name,
             agents=[str(agent) for agent in group.agents],
             observation_size=group.observation_size,
             heads=group.heads,
             is_masked=group.agents[0] in adapter.traits.masked_agents,
-            ends=[list(column) for column in zip(*by_agent, strict=True)],
+            ends=adapter.ends(group),
         )
 
-    groups = [describe(group) for group in adapter.layout.groups]
-    has_own_random = "random" in adapter.dialect.fixed_policies
+    groups = [describe(group) for group in adapter.groups]
+    has_own_random = "random" in adapter.fixed_policies
     steps = adapter.traits.max_steps
-    return View(adapter, groups, adapter.state_size, steps, has_own_random, scenario)
+    return View(
+        adapter, groups, adapter.state_size, steps, has_own_random, scenario, adapter.batching
+    )

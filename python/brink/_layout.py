@@ -19,7 +19,7 @@ _MAX_GROUPS = 64
 
 
 @dataclass(frozen=True)
-class Group:
+class AgentGroup:
     name: str
     agents: list[Any]
     observation_size: int
@@ -70,7 +70,7 @@ class AgentLayout:
             groups[f"{name}_{len(groups)}" if name in groups else name] = agents
         return groups
 
-    def _group(self, name: str, agents: list[Any]) -> Group:
+    def _group(self, name: str, agents: list[Any]) -> AgentGroup:
         first = agents[0]
         for agent in agents:
             if self.codecs[agent].heads != self.codecs[first].heads:
@@ -80,9 +80,9 @@ class AgentLayout:
                     f"{self.dialect.space('action', agent)}"
                 )
         widest = max(1, *(self._widths[agent] for agent in agents))
-        return Group(name, agents, widest, self.codecs[first].heads)
+        return AgentGroup(name, agents, widest, self.codecs[first].heads)
 
-    def rows_of(self, group: Group) -> slice:
+    def rows_of(self, group: AgentGroup) -> slice:
         first = self.rows[group.agents[0]]
         return slice(first, first + len(group.agents))
 
@@ -172,6 +172,10 @@ def _given_groups(grouping: Grouping, agents: list[Any]) -> dict[str, list[Any]]
     for name, agent in pairs:
         groups.setdefault(name, []).append(agent)
     for name in groups:
-        if _group_name(name) != name:
-            raise ValueError(f"a group cannot be named {name!r}: use up to 30 of a-z, 0-9 and _")
+        check_group_name(name)
     return groups
+
+
+def check_group_name(name: str) -> None:
+    if _group_name(name) != name:
+        raise ValueError(f"a group cannot be named {name!r}: use up to 30 of a-z, 0-9 and _")

@@ -1,9 +1,7 @@
 """A scenario as a PettingZoo environment."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pettingzoo
@@ -13,25 +11,9 @@ from gymnasium.utils import EzPickle
 from brink import _native
 from brink._scenario import DEFAULT_SEED, ScenarioEnv
 from brink._spaces import Space, action_codec, action_space
-from brink._values import Flags, Floats, Split, Stance, as_json
+from brink._values import Flags, Floats, Split, Stance
 
 Infos = dict[str, dict[str, Any]]
-Interceptor = Callable[[Any], dict[str, Any]]
-
-# These attributes are all that follows from the scenario's keys.
-_KEYED_ATTRIBUTES = (
-    "_seeded_scenario state_space observation_spaces action_spaces _decode _episode".split()
-)
-
-
-class ChosenEpisode(NamedTuple):
-    """The episode that a run wants of a scenario that it can reach only through a wrapper."""
-
-    given_seed: int
-    """The seed that the wrapper's `reset` is given."""
-    run_seed: int
-    episode_seed: int
-    is_training: bool
 
 
 class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickle):
@@ -40,6 +22,11 @@ class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickl
     It plays the episodes that runs of `seed` are evaluated on, or with `split="training"` those
     that they train on. An agent whose info has `active` false has nothing to decide in this slot.
     """
+
+    _KEYED_ATTRIBUTES = [
+        *("_seeded_scenario", "_episode", "_decode"),
+        *("state_space", "observation_spaces", "action_spaces"),
+    ]
 
     def __init__(
         self,
@@ -67,13 +54,6 @@ class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickl
         self.action_spaces = {agent: action_space(heads) for agent in self.possible_agents}
         self._decode = action_codec(action_space(heads)).decode
         self._episode = _native.Parallel(self._seeded_scenario, self.possible_agents)
-        self._arguments = {"kind": kind, "seed": seed, "stance": stance, "split": split, **keys}
-        self._added_keys = as_json({})
-        self._set_aside: dict[str, dict[str, Any]] = {}
-        self._chosen: ChosenEpisode | None = None
-        self._last_rewards: dict[str, float] = {}
-        self._pass_output: Interceptor = lambda observations: observations
-        self._pass_input: Interceptor = dict
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -85,27 +65,25 @@ class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickl
         self, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Floats], Infos]:
         """Begins the next episode: the first of `seed` if given, or `options["episode"]`."""
-        chosen = self._chosen
-        self._chosen = None
-        if chosen and seed in (None, chosen.given_seed) and "episode" not in (options or {}):
-            # Should the wrapper reset again, that must follow from the seed too.
-            self._next_episode = chosen.given_seed
-            observations, infos = self._episode.reset_to(*chosen[1:])
+        first = (options or {}).get("episode")
+        if chosen := self._take_chosen(seed, first):
+            _, run_seed, [episode_seed], is_training = chosen
+            observations, infos = self._episode.reset_to(run_seed, episode_seed, is_training)
         else:
-            episode = self._take_episodes(seed, (options or {}).get("episode"), 1)
+            episode = self._take_episodes(seed, first, 1)
             observations, infos = self._episode.reset(self._seeded_scenario, episode)
         self.agents = list(observations)
-        return self._pass_output(observations), infos
+        return self._pass_observations(observations), infos
 
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[dict[str, Floats], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
-        step_result = self._episode.step(self._pass_input(actions))
+        step_result = self._episode.step(dict(self._pass_actions(actions)))
         observations, rewards, terminations, truncations, infos = step_result
         self._last_rewards = rewards.copy()
         if self._episode.is_done():
             self.agents = []
-        return self._pass_output(observations), rewards, terminations, truncations, infos
+        return self._pass_observations(observations), rewards, terminations, truncations, infos
 
     def state(self) -> Floats:
         """Returns what the central critic sees."""
@@ -141,26 +119,4 @@ class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickl
         return {agent: self._decode(row) for agent, row in zip(self.agents, rows, strict=True)}
 
     def _sibling(self, keys: Mapping[str, Any]) -> "ParallelEnv":
-        """Makes the same scenario with those of `keys` that the user has not set."""
         return ParallelEnv(**{**keys, **self._arguments})
-
-    def _take_keys(self, keys: Mapping[str, Any]) -> None:
-        """Becomes `_sibling(keys)` in place, so that a wrapper around it stays."""
-        wanted = json.dumps(keys, sort_keys=True)
-        if wanted == self._added_keys:
-            return
-        self._set_aside[self._added_keys] = {name: vars(self)[name] for name in _KEYED_ATTRIBUTES}
-        attributes = self._set_aside.get(wanted) or vars(self._sibling(keys))
-        vars(self).update({name: attributes[name] for name in _KEYED_ATTRIBUTES})
-        self._added_keys = wanted
-        self.agents = []
-
-    @contextmanager
-    def _intercepted(self, observations: Interceptor, actions: Interceptor) -> Iterator[None]:
-        usual = (self._pass_output, self._pass_input)
-        self._pass_output = observations
-        self._pass_input = actions
-        try:
-            yield
-        finally:
-            self._pass_output, self._pass_input = usual

@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from brink import _native
+from brink._batch import BatchEnv
+from brink._batch_interface import BatchEnvironment
+from brink._batch_layout import BatchLayout
 from brink._dialect import ByAgent, Dialect
 from brink._layout import AgentLayout
 from brink._scenario import ScenarioEnv
-from brink._source import wrapped_keys
+from brink._source import KIND, wrapped_keys
 from brink._values import Flags, Floats, PathLike, Stance, as_flags, as_floats
 from brink._wrapped import scenario_in
 
@@ -74,7 +77,9 @@ class Policy:
     def check_fit(self, env: Any) -> None:
         """Raises `ValueError` with the reason if it cannot play in the environment."""
         with self._recipe_applied(env):
-            if isinstance(env, ScenarioEnv):
+            if isinstance(env, BatchEnvironment) and self.scenario["kind"] == KIND:
+                self._batch_player(env)
+            elif isinstance(env, ScenarioEnv):
                 self._check_scenario(env._seeded_scenario)
             else:
                 self._fitting_layout(env)
@@ -91,6 +96,8 @@ class Policy:
         self.check_fit(env)
         if inner := scenario_in(env):
             inner._take_keys(wrapped_keys(self.scenario))
+        if isinstance(env, BatchEnvironment):
+            return self._batch_player(env)
         layout = self._fitting_layout(env)
         dialect = layout.dialect
         needs_masks = self.is_masked and inner is None
@@ -122,6 +129,39 @@ class Policy:
         finally:
             if inner:
                 inner._take_keys(earlier_keys)
+
+    def _batch_player(self, env: BatchEnvironment) -> Callable[..., Any]:
+        """Returns a function from a batch's observations to its actions."""
+        layout = BatchLayout(env)
+        names = [group.name for group in layout.groups]
+        if names != list(self.groups) and len(names) + len(self.groups) > 2:
+            raise ValueError(
+                f"{self._path} does not fit: it has the groups {list(self.groups)}, and the "
+                f"environment has {names}"
+            )
+        for index, group in enumerate(layout.groups):
+            # A subclass of a built-in scenario shows the size of its observations only in them.
+            is_declared = not isinstance(env, BatchEnv) or type(env) is BatchEnv
+            size = (
+                group.observation_size if is_declared else self._policy.groups[0].observation_size
+            )
+            self._policy.check_sizes(index, group.size, size, group.described.heads)
+
+        def act(observations: Any) -> Any:
+            given = getattr(env, "action_masks", lambda: None)()
+            parts = layout.split(observations, "the observations")
+            masks = layout.split(given, "the action masks")
+            actions = []
+            for index, group in enumerate(layout.groups):
+                rows = as_floats(parts[index]).reshape(len(parts[index]), group.size, -1)
+                flags = np.ones((*rows.shape[:2], group.mask_size), np.bool_)
+                if masks[index] is not None:
+                    flags = as_flags("action_masks()", masks[index])
+                chosen = self._policy.act(index, rows, flags if group.mask_size else None)
+                actions.append(group.decode(chosen.reshape(-1, group.action_size)))
+            return layout.join(actions)
+
+        return act
 
     def _fitting_layout(self, env: Any) -> AgentLayout:
         """Lays out the environment's agents in the policy's groups, which must fit them."""

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brink._adapter import ADDED_METRICS, Adapter
+from brink._base_adapter import ADDED_METRICS, BaseAdapter
 from brink._seeds import generator_states
 from brink._values import Floats
 
@@ -48,7 +48,7 @@ class Event(NamedTuple):
     content: bytes
 
 
-def probe(adapter: Adapter, must_repeat: bool) -> tuple[str, list[Event]]:
+def probe(adapter: BaseAdapter, must_repeat: bool) -> tuple[str, list[Event]]:
     """Fills in the adapter's traits, and returns the hash of what it saw and the first episode.
 
     Stored runs record the hash, so it must never change for an environment that they have.
@@ -58,28 +58,32 @@ def probe(adapter: Adapter, must_repeat: bool) -> tuple[str, list[Event]]:
     rng = random.Random(0)
     steps = 0
     adapter.traits.is_probing = True
+    if adapter.batching:
+        # A batch's metrics are taken as its episodes end, so their names must be known beforehand.
+        for _ in _play_at_random(adapter, 0, random.Random(0), discovers=True):
+            pass
     for episode in range(_EPISODES):
         for event in _play_at_random(adapter, episode, rng, discovers=episode == 0):
             digest.update(event.content)
             if episode == 0:
                 first_episode.append(_shortened(event))
-        steps += adapter.presence.steps
+        steps += adapter.steps * adapter.episodes
         if steps >= _ENOUGH_STEPS:
             break
     if must_repeat:
         check_replay(adapter, first_episode, "when it was played again")
+    if must_repeat and adapter.episodes > 1:
+        _check_seed_matters(adapter, first_episode)
     adapter.traits.is_probing = False
-    for group in adapter.layout.groups:
+    for group in adapter.groups:
         if not adapter.traits.masked_agents.isdisjoint(group.agents):
             adapter.traits.masked_agents.update(group.agents)
-    if len(adapter.layout.groups) > 1:
-        digest.update(
-            repr([(group.name, group.agents) for group in adapter.layout.groups]).encode()
-        )
+    if len(adapter.groups) > 1:
+        digest.update(repr([(group.name, group.agents) for group in adapter.groups]).encode())
     return digest.hexdigest()[:16] if must_repeat else "unrepeatable", first_episode
 
 
-def check_replay(adapter: Adapter, first_episode: list[Event], occasion: str) -> None:
+def check_replay(adapter: BaseAdapter, first_episode: list[Event], occasion: str) -> None:
     """Refuses an environment in which the probe's first episode does not come out the same."""
     replayed = map(_shortened, _play_at_random(adapter, 0, random.Random(0), discovers=False))
     for before, now in zip_longest(first_episode, replayed):
@@ -91,7 +95,18 @@ def check_replay(adapter: Adapter, first_episode: list[Event], occasion: str) ->
             )
 
 
-def fixed_policy_digest(adapter: Adapter, policy: str, must_repeat: bool) -> str:
+def _check_seed_matters(adapter: BaseAdapter, first_episode: list[Event]) -> None:
+    """Refuses a batch whose episodes differ from each other, and are the same for every seed."""
+    others = map(_shortened, _play_at_random(adapter, 1, random.Random(0), discovers=False))
+    if all(before == now for before, now in zip_longest(first_episode, others)):
+        adapter.reset(0)
+        first_rows = adapter.observations[: adapter.episodes * len(adapter.groups[0].agents)]
+        by_episode = first_rows.reshape(adapter.episodes, -1)
+        if (by_episode != by_episode[0]).any():
+            raise ValueError(f"the environment draws the same episodes from any seed. {_ADVICE}")
+
+
+def fixed_policy_digest(adapter: BaseAdapter, policy: str, must_repeat: bool) -> str:
     """Hashes an episode of one of the environment's own fixed policies."""
 
     def play() -> str:
@@ -109,7 +124,7 @@ def fixed_policy_digest(adapter: Adapter, policy: str, must_repeat: bool) -> str
     return first if must_repeat else "unrepeatable"
 
 
-def pristine_copy_if_needed(adapter: Adapter) -> Any:
+def pristine_copy_if_needed(adapter: BaseAdapter) -> Any:
     """Returns a copy to start every episode from, if `reset` now and then depends on the last one.
 
     An environment may, for one, place its agents only where none stood before. One that mostly
@@ -131,20 +146,20 @@ def pristine_copy_if_needed(adapter: Adapter) -> Any:
     is_occasional = len(forward) >= _MIN_RESETS and 0 < differing <= len(forward) / 2
     if not is_occasional or _blame_generators(adapter):
         return None
-    return copy.deepcopy(adapter.dialect.env)
+    return copy.deepcopy(adapter.env)
 
 
-def _blame_generators(adapter: Adapter) -> str:
+def _blame_generators(adapter: BaseAdapter) -> str:
     """Returns a sentence that names the generators that `reset` does not seed, if it finds any."""
 
     def states_after(earlier_seed: int, seed: int) -> dict[str, bytes]:
         adapter.reset(earlier_seed)
         adapter.step(_random_actions(adapter, random.Random(0)))
         adapter.reset(seed)
-        return generator_states(adapter.dialect.env)
+        return generator_states(adapter.env)
 
     # A seeded generator may differ by chance, if `reset` draws until it finds a free place.
-    paths = list(generator_states(adapter.dialect.env))
+    paths = list(generator_states(adapter.env))
     for seed in range(_BLAME_SEEDS):
         before, after = (states_after(seed + offset, seed) for offset in (100, 200))
         paths = [path for path in paths if before.get(path) != after.get(path)]
@@ -156,18 +171,18 @@ def _shortened(event: Event) -> Event:
 
 
 def _play_at_random(
-    adapter: Adapter, seed: int, rng: random.Random, discovers: bool
+    adapter: BaseAdapter, seed: int, rng: random.Random, discovers: bool
 ) -> Iterator[Event]:
     traits = adapter.traits
-    has_master = adapter.dialect.method("refine") is not None
+    has_master = adapter.method("refine") is not None
     adapter.reset(seed)
     if discovers:
-        state = adapter.dialect.state()
-        traits.env_state_size = None if state is None else state.size
+        traits.env_state_size = adapter.find_state_size()
+        traits.is_state_joint = traits.env_state_size == adapter.observations.size
         traits.pools_state = adapter.joint_state_size > _MAX_JOINT_STATE
         traits.pools_state &= adapter.state_size < adapter.joint_state_size
     while adapter.terminated is None:
-        step = adapter.presence.steps
+        step = adapter.steps
         actions = _random_actions(adapter, rng)
         refined = adapter.refine(actions) if has_master else None
         yield Event("observations", step, adapter.observations.tobytes())
@@ -184,20 +199,24 @@ def _play_at_random(
     if discovers:
         traits.env_metric_names = _metric_names(adapter)
     summary = repr([adapter.lives, traits.env_metric_names, adapter.metrics()])
-    yield Event("endings or figures", adapter.presence.steps, summary.encode())
+    yield Event("endings or figures", adapter.steps, summary.encode())
 
 
-def _no_actions(adapter: Adapter) -> Floats:
-    return np.zeros((len(adapter.layout.rows), adapter.layout.action_size), np.float32)
+def _no_actions(adapter: BaseAdapter) -> Floats:
+    width = max(sum(head.width for head in group.heads) for group in adapter.groups)
+    return np.zeros((len(adapter.active), width), np.float32)
 
 
-def _random_actions(adapter: Adapter, rng: random.Random) -> Floats:
+def _random_actions(adapter: BaseAdapter, rng: random.Random) -> Floats:
     """Draws every agent's action among those that its mask allows."""
     actions = _no_actions(adapter)
-    for agent, row in adapter.layout.rows.items():
+    groups = (
+        group for group in adapter.groups for _ in range(adapter.episodes * len(group.agents))
+    )
+    for row, group in enumerate(groups):
         flags = iter(()) if adapter.masks is None else iter(adapter.masks[row].tolist())
         numbers: list[float] = []
-        for head in adapter.layout.codecs[agent].heads:
+        for head in group.heads:
             if head.is_categorical:
                 choices = range(head.size)
                 allowed = [choice for choice in choices if next(flags, True)] or choices
@@ -208,8 +227,8 @@ def _random_actions(adapter: Adapter, rng: random.Random) -> Floats:
     return actions
 
 
-def _metric_names(adapter: Adapter) -> list[str]:
-    figures = adapter.dialect.method("figures")
+def _metric_names(adapter: BaseAdapter) -> list[str]:
+    figures = adapter.method("figures")
     metrics = figures() if figures else {}
     if len(metrics) > _MAX_METRICS:
         raise ValueError(f"figures() gave {len(metrics)} metrics, and the limit is {_MAX_METRICS}")

@@ -5,12 +5,13 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
-from brink._factory import Factory, KeyRefusal, import_named, name_of
-from brink._instance import Features, Instance, View
+from brink._base_adapter import BaseAdapter, Batching
+from brink._factory import SIZE, Factory, KeyRefusal, import_named, name_of
+from brink._instance import Features, Instance, View, adapt
+from brink._launch import ActorSetup, Launch, OwnSetup, launch, unpickled_exception
 from brink._layout import Grouping
-from brink._probe import fixed_policy_digest
 from brink._seeds import CallerGenerators
 from brink._values import as_json
 from brink._wrapped import WrappedScenario
@@ -34,6 +35,7 @@ class KindDescription:
     fixed_policies: list[str]
     has_master: bool
     wrapped: WrappedScenario | None
+    batching: Batching | None
 
 
 class Source:
@@ -73,6 +75,7 @@ class Source:
 
     def open(self, name: str | None, folder: str, keys_json: str) -> KindDescription:
         """Makes the first instance. `name` is the user's `module:name`, unless `env` was given."""
+        self._opened_with = (name, folder)
         keys = json.loads(keys_json)
         target = name if self._env is None else self._env
         if isinstance(target, str):
@@ -90,9 +93,10 @@ class Source:
         return KindDescription(
             metric_names=traits.metric_names,
             main_metric_names=[*traits.env_metric_names[:4], "reward", *groups],
-            fixed_policies=self._first.dialect.fixed_policies,
-            has_master=self._first.dialect.method("refine") is not None,
+            fixed_policies=self._first.adapter.fixed_policies,
+            has_master=self._first.adapter.method("refine") is not None,
             wrapped=self._first.wrapped,
+            batching=self._first.adapter.batching,
         )
 
     def _point(self, keys: Mapping[str, Any]) -> Keys:
@@ -126,13 +130,19 @@ class Source:
                 arguments.pop("max_steps", None)
             is_first = not self._instances
             may_need_copies = is_first or self._first.adapter.traits.pristine is not None
-            env = self._make(arguments, self._cleanup)
-            limit = point.get("max_steps")
-            instance = Instance(env, self._grouping, limit, must_repeat, may_need_copies)
+            takes_size = self._factory.takes_size and SIZE not in arguments
+
+            def adapted(cleanup: ExitStack) -> BaseAdapter:
+                def make(size: int) -> Any:
+                    return self._make(arguments | ({SIZE: size} if takes_size else {}), cleanup)
+
+                return adapt(make, takes_size, self._grouping, point.get("max_steps"))
+
+            instance = Instance(adapted(self._cleanup), must_repeat, may_need_copies)
             self._cleanup.callback(instance.release)
             if is_first and must_repeat and self._factory.makes_new:
                 with ExitStack() as cleanup:
-                    instance.check_twin(self._make(arguments, cleanup))
+                    instance.check_twin(adapted(cleanup))
             self._instances[identity] = instance
         return self._instances[identity]
 
@@ -159,7 +169,7 @@ class Source:
             kept = {key: keys[key] for key in (*instance.sizes, *_FEATURE_KEYS) if key in keys}
             resolved = point | kept
             features = Features(
-                has_groups="groups" in keys or len(instance.adapter.layout.groups) == 1,
+                has_groups="groups" in keys or len(instance.adapter.groups) == 1,
                 obeys_masks="masked" in keys or "wraps" in keys,
                 steers_scenario="wraps" in keys,
                 may_pool_state=keys.get("state") == instance.adapter.state_size,
@@ -208,12 +218,28 @@ class Source:
         for name in sorted(points)[:_MAX_PROBED_POINTS]:
             instance = self._instance(points[name])
             probes[KIND][name] = instance.digest
-            for policy in sorted(policies[name].intersection(instance.dialect.fixed_policies)):
-                digest = fixed_policy_digest(
-                    instance.adapter, policy, "repeatable" not in points[name]
-                )
-                probes.setdefault(f"{KIND}/{policy}", {})[name] = digest
+            for policy in sorted(policies[name]):
+                if digest := instance.policy_digest(policy):
+                    probes.setdefault(f"{KIND}/{policy}", {})[name] = digest
         return probes
+
+    def behaviour(self, keys_json: str, algorithm: str) -> str:
+        """Hashes all that a run meets, which must be the same in every process that plays it."""
+        instance = self._instance(self._point(json.loads(keys_json)))
+        metric_names = self._first.adapter.traits.metric_names
+        parts = [instance.digest, instance.policy_digest(algorithm), instance.sizes, metric_names]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+    def worker_launch(self) -> Launch:
+        """Says how to start a worker that has its own copy of the environment."""
+        options = self._options | {"env": self._env, "groups": self._grouping}
+        return launch(OwnSetup(options, *self._opened_with))
+
+    def actor_launch(self, environments: list[str]) -> Launch:
+        return launch(ActorSetup(environments))
+
+    def raise_pickled(self, pickled: bytes) -> NoReturn:
+        raise unpickled_exception(pickled)
 
     def as_caller(self, function: Callable[..., object]) -> Callable[..., None]:
         """Wraps the caller's own code so that it meets the caller's global generators."""

@@ -1,134 +1,128 @@
-"""A built-in scenario inside the user's environment, and what the wrapper does to it.
+"""A built-in scenario inside the user's environment, and what the user's code does to it.
 
 Brink steers such a scenario to a run's own episodes, and gives it the keys that a method's recipe
-calls for, as long as the wrapper cannot tell.
+calls for, as long as the wrapper or subclass cannot tell.
 """
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from brink._dialect import ByAgent, Dialect, find_attribute
-from brink._parallel import ChosenEpisode, ParallelEnv
+from brink._batch import BatchEnv
+from brink._dialect import Dialect, find_attribute
+from brink._parallel import ParallelEnv
+from brink._scenario import ChosenEpisodes, ScenarioEnv
 from brink._seeds import SEED_LIMIT
 
-_EPISODES = 2
 
-
-def scenario_in(env: Any) -> ParallelEnv | None:
+def scenario_in(env: Any) -> ScenarioEnv | None:
     """Returns the built-in scenario that the environment is or wraps."""
-    inner = getattr(env, "unwrapped", None)
-    return inner if isinstance(inner, ParallelEnv) else None
+    inner = env if isinstance(env, ScenarioEnv) else getattr(env, "unwrapped", None)
+    return inner if isinstance(inner, ScenarioEnv) else None
 
 
-class _Watched(dict[Any, Any]):
-    """A dictionary that notices when any of its values is read or replaced."""
+class _Sealed:
+    """Stands in for an observation or an action, and notices any use but passing it on."""
 
-    is_touched = False
+    def __init__(self, content: Any, uses: list[object]) -> None:
+        self.content = content
+        self._uses = uses
 
-    def _touch(self) -> None:
-        self.is_touched = True
+    def _use(self, *_: object) -> NoReturn:
+        # The user's code may catch the error, so the use is recorded too.
+        self._uses.append(self)
+        raise TypeError("this is looked at only to see whether it is looked at")
 
-    def __iter__(self) -> Iterator[Any]:
-        # With this overridden, `dict(self)` and `{**self}` go through `__getitem__`.
-        return super().__iter__()
-
-
-def _touching(name: str) -> Any:
-    def method(self: _Watched, *arguments: Any, **keywords: Any) -> Any:
-        self._touch()
-        return getattr(dict, name)(self, *arguments, **keywords)
-
-    return method
-
-
-for _name in "__getitem__ __setitem__ __or__ get values items pop copy update".split():
-    setattr(_Watched, _name, _touching(_name))
+    __getattr__ = __getitem__ = __eq__ = __bool__ = __len__ = __float__ = __index__ = _use
 
 
 class WrappedScenario:
-    def __init__(self, dialect: Dialect, inner: ParallelEnv) -> None:
+    def __init__(self, env: Any, inner: ScenarioEnv) -> None:
         self.inner = inner
         self.kind = str(inner.scenario["kind"])
-        self.keeps_form = self._forwards_spaces(dialect)
-        """Whether the wrapper passes observations and actions on unread."""
+        plain = inner._sibling({})
+        refine = getattr(find_attribute(env, "refine"), "__func__", None)
+        self.has_scenarios_master = refine in (ParallelEnv.refine, BatchEnv.refine)
+        self.keeps_agents = _agents(env) == _agents(plain)
+        self.keeps_form = self.keeps_agents and self._forwards_spaces(env, plain)
+        """Whether it passes observations and actions on unread."""
+        self.keeps_form = self.keeps_form and self._passes_sealed(env, plain)
         self.keeps_reward = True
         self.shares_reward = True
         """Whether all agents earn the same."""
-        refine = find_attribute(dialect.env, "refine")
-        self.has_scenarios_master = getattr(refine, "__func__", None) is ParallelEnv.refine
-        self._watch(dialect)
 
-    def _forwards_spaces(self, dialect: Dialect) -> bool:
+    def _forwards_spaces(self, env: Any, plain: ScenarioEnv) -> bool:
         inner = self.inner
-        plain = inner._sibling({})
-        if dialect.agents != plain.possible_agents:
-            return False
+        if not isinstance(inner, ParallelEnv) or not isinstance(plain, ParallelEnv):
+            return bool(env.groups == vars(plain)["groups"])
         if inner.observation_spaces != plain.observation_spaces:
             return False
         if inner.action_spaces != plain.action_spaces:
             return False
-        # A wrapper that copied the spaces when it was made would go on showing these.
+        # A wrapper that copied the spaces when it was made would go on showing the old ones.
         inner.observation_spaces = copy.deepcopy(inner.observation_spaces)
         inner.action_spaces = copy.deepcopy(inner.action_spaces)
+        dialect = Dialect(env)
         return all(
             dialect.space("observation", agent) is inner.observation_spaces[agent]
             and dialect.space("action", agent) is inner.action_spaces[agent]
             for agent in dialect.agents
         )
 
-    def _watch(self, dialect: Dialect) -> None:
-        """Finds out whether the wrapper touches the observations and the actions."""
-        if not self.keeps_form:
-            return
-        inner = self.inner
-        exchanged: list[_Watched] = []
+    def _passes_sealed(self, env: Any, plain: Any) -> bool:
+        """Plays an episode in which the observations and actions cannot be read."""
+        inner: Any = self.inner
+        uses: list[object] = []
 
-        def watch_output(observations: dict[Any, Any]) -> dict[Any, Any]:
-            exchanged.append(_Watched(observations))
-            return exchanged[-1]
+        def seal(value: Any) -> Any:
+            is_by_agent = isinstance(value, dict)
+            return {key: seal(value[key]) for key in value} if is_by_agent else _Sealed(value, uses)
 
-        def read_input(actions: Mapping[Any, Any]) -> dict[Any, Any]:
-            self.keeps_form &= isinstance(actions, _Watched)
-            return dict(dict.items(actions)) if isinstance(actions, _Watched) else dict(actions)
+        def unseal(value: Any) -> Any:
+            if type(value) is dict:
+                return {key: unseal(value[key]) for key in value}
+            if type(value) is not _Sealed:
+                raise TypeError("it has been replaced")
+            return value.content
 
-        with inner._intercepted(watch_output, read_input):
-            for episode in range(_EPISODES):
-                self.prepare({}, 0, episode, is_training=True)
-                observations = dialect.reset(episode).observations
-                for _ in range(inner.max_cycles):
-                    self.keeps_form &= observations is exchanged[-1]
-                    if not self.keeps_form or not dialect.listed_agents():
-                        break
-                    actions = _Watched(inner.act("random"))
-                    exchanged.append(actions)
-                    observations = dialect.step(actions).observations
-        self.keeps_form &= not any(watched.is_touched for watched in exchanged)
+        try:
+            with inner._intercepted(seal, unseal):
+                unseal(env.reset(seed=0)[0])
+                for _ in range(inner.scenario["slots"]):
+                    unseal(env.step(seal(type(plain).act(inner, "random")))[0])
+        except Exception:
+            # The probe meets any fault that is the environment's own again, and reports it.
+            return False
+        return not uses
 
     def prepare(
-        self, keys: Mapping[str, Any], run_seed: int, episode_seed: int, is_training: bool
+        self, keys: Mapping[str, Any], seeds: Sequence[int], run_seed: int, is_training: bool
     ) -> None:
-        """Makes the scenario play after the wrapper's next `reset` what it would unwrapped."""
+        """Makes the scenario play after the user's next `reset` what it would by itself."""
         self.inner._take_keys(keys)
-        given_seed = episode_seed % SEED_LIMIT
-        self.inner._chosen = ChosenEpisode(given_seed, run_seed, episode_seed, is_training)
+        self.inner._chosen = ChosenEpisodes(seeds[0] % SEED_LIMIT, run_seed, seeds, is_training)
 
-    def note_rewards(self, rewards: ByAgent) -> None:
-        """Takes in what the wrapper gave in a step of the probe."""
+    def note_rewards(self, rewards: Any) -> None:
+        """Takes in what the user's code gave in a step of the probe."""
         self.keeps_reward &= self._are_scenarios(rewards)
-        self.shares_reward &= len({float(np.ravel(value)[0]) for value in rewards.values()}) == 1
+        if isinstance(self.inner, BatchEnv):
+            is_padding = np.arange(np.shape(rewards)[1]) >= self.inner.agents[:, None]
+            self.shares_reward &= bool(((rewards == rewards[:, :1]) | is_padding).all())
+        else:
+            self.shares_reward &= len({float(np.ravel(each)[0]) for each in rewards.values()}) == 1
 
-    def _are_scenarios(self, rewards: ByAgent) -> bool:
-        return dict(rewards) == self.inner._last_rewards
+    def _are_scenarios(self, rewards: Any) -> bool:
+        own = self.inner._last_rewards
+        return dict(rewards) == own if isinstance(own, dict) else np.array_equal(rewards, own)
 
-    def check_master(self, rewards: ByAgent) -> None:
+    def check_master(self, rewards: Any) -> None:
         if self.has_scenarios_master and not self._are_scenarios(rewards):
             raise ValueError(
-                f"the wrapper changes the reward, and the master of the {self.kind} scenario would "
-                "teach the old one: set `guidance_probability` to 0, or give the wrapper a `refine`"
+                f"the environment changes the reward, and the master of the {self.kind} scenario "
+                "would teach the old one: set `guidance_probability` to 0, or define a `refine`"
             )
 
     @contextmanager
@@ -143,3 +137,9 @@ class WrappedScenario:
         """Leaves the scenario as the user made it."""
         self.inner._take_keys({})
         self.inner._chosen = None
+
+
+def _agents(env: Any) -> list[Any]:
+    if isinstance(env, BatchEnv):
+        return [group.agents for group in env.groups.values()]
+    return list(getattr(env, "possible_agents", []))

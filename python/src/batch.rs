@@ -2,6 +2,7 @@
 
 use brink_common::Ending;
 use brink_rl::{BadAction, check_actions};
+use brink_sim::Outcome;
 use numpy::{Element, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -15,6 +16,8 @@ const MAX_TOTAL_AGENTS: usize = 10_000_000;
 /// The fields of `brink.Step` in order: observations, active, rewards, terminated and truncated.
 type Step<'py> =
     (Array<'py, f32>, Array<'py, bool>, Array<'py, f32>, Array<'py, bool>, Array<'py, bool>);
+
+type Outcomes<'py> = (Array<'py, f64>, Array<'py, f64>, Array<'py, i64>);
 
 #[pyclass(module = "brink._native")]
 pub struct Batch {
@@ -38,10 +41,52 @@ impl Batch {
         })
     }
 
-    fn reset<'py>(&mut self, py: Python<'py>, first_episode: u64) -> Step<'py> {
+    fn reset<'py>(
+        &mut self,
+        py: Python<'py>,
+        scenario: &SeededScenario,
+        first_episode: u64,
+    ) -> Step<'py> {
+        self.set_seed(scenario.seed);
         self.advance(py, |scenario, index, stepper, _| {
             stepper.reset(scenario, first_episode + index as u64)
         })
+    }
+
+    /// Begins the episodes that a run's own environments would.
+    fn reset_to<'py>(
+        &mut self,
+        py: Python<'py>,
+        run_seed: u64,
+        episode_seeds: Vec<u64>,
+        is_training: bool,
+    ) -> Step<'py> {
+        self.set_seed(run_seed);
+        self.advance(py, |_, index, stepper, _| stepper.reset_to(episode_seeds[index], is_training))
+    }
+
+    /// Returns the fields of `brink.Outcomes` in order, each as `[episodes, agents]`.
+    fn outcomes<'py>(
+        &mut self,
+        py: Python<'py>,
+        actions: PyReadonlyArrayDyn<'py, f32>,
+    ) -> PyResult<Outcomes<'py>> {
+        let actions = self.checked_actions(py, &actions)?;
+        let [episodes, agents, action_size] = self.action_shape();
+        let mut delays_s = vec![0.0; episodes * agents];
+        let mut energies_j = delays_s.clone();
+        let mut servers = vec![0; episodes * agents];
+        let mut outcomes = Vec::new();
+        for (index, stepper) in self.steppers.iter_mut().enumerate() {
+            stepper.foresee(&actions[index * agents * action_size..], &mut outcomes);
+            for Outcome { agent, server, delay_s, energy_j } in outcomes.drain(..) {
+                delays_s[index * agents + agent] = delay_s;
+                energies_j[index * agents + agent] = energy_j;
+                servers[index * agents + agent] = server.map_or(0, |server| server as i64 + 1);
+            }
+        }
+        let shape = &[episodes, agents];
+        Ok((array(py, shape, delays_s), array(py, shape, energies_j), array(py, shape, servers)))
     }
 
     fn step<'py>(
@@ -118,6 +163,14 @@ impl Batch {
 }
 
 impl Batch {
+    /// A run's seed fixes what its episodes share, so another seed needs other environments.
+    fn set_seed(&mut self, seed: u64) {
+        if seed != self.scenario.seed {
+            self.scenario.seed = seed;
+            self.steppers.fill_with(|| EpisodeStepper::new(&self.scenario));
+        }
+    }
+
     fn action_shape(&self) -> [usize; 3] {
         [
             self.steppers.len(),

@@ -85,6 +85,10 @@ impl CallingThread {
         self.stop.request();
     }
 
+    pub fn take_exception(&self) -> Option<PyErr> {
+        lock(&self.exception).take()
+    }
+
     /// Runs `work` on another thread, and its tasks on this one.
     pub fn serve<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
         let result = std::thread::scope(|scope| {
@@ -103,9 +107,11 @@ impl CallingThread {
                     self.raise(exception);
                 }
             }
+            // The tasks that are left are of withdrawn orders, and would keep the environment alive.
+            lock(&self.receiver).try_iter().for_each(drop);
             Ok(py.detach(|| worker.join()))
         });
-        match (lock(&self.exception).take(), result) {
+        match (self.take_exception(), result) {
             (Some(exception), _) | (None, Err(exception)) => Err(exception),
             (None, Ok(ended)) => Ok(ended.unwrap_or_else(|panic| resume_unwind(panic))),
         }

@@ -14,6 +14,7 @@ mod stepper;
 mod train;
 mod user_env;
 mod user_scenario;
+mod workers;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -48,6 +49,7 @@ mod _native {
         policy::{Policy, PolicyGroup},
         seeded_scenario::SeededScenario,
         train::train,
+        workers::serve_worker,
     };
 
     #[pymodule_export]

@@ -1,7 +1,6 @@
 //! One episode as PettingZoo's dictionaries.
 
-use brink_common::random::Rng;
-use brink_common::{Ending, Split};
+use brink_common::Ending;
 use brink_rl::{BadAction, check_actions};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::intern;
@@ -54,8 +53,7 @@ impl Parallel {
         is_training: bool,
     ) -> PyResult<(Dict<'py>, Dict<'py>)> {
         self.set_seed(run_seed);
-        let split = if is_training { Split::Training } else { Split::HeldOut };
-        self.stepper.reset_to(split, episode_seed, Rng::new(&[episode_seed]));
+        self.stepper.reset_to(episode_seed, is_training);
         self.observations_and_infos(py)
     }
 

@@ -24,6 +24,7 @@ pub struct Policy {
 pub struct PolicyGroup {
     name: String,
     agents: Vec<String>,
+    observation_size: usize,
     is_masked: bool,
     /// The number of flags in one agent's action mask.
     mask_size: usize,
@@ -106,6 +107,7 @@ impl Policy {
         let describe = |(group, actor): (usize, &ActorLayout)| PolicyGroup {
             name: actor.group.clone(),
             agents: self.file.agent_names.get(group).cloned().unwrap_or_default(),
+            observation_size: actor.observation_width(),
             is_masked: actor.is_masked,
             mask_size: mask_size(actor),
         };

@@ -100,6 +100,12 @@ impl SeededScenario {
         seeding::environment(self.seed, self.purpose, episode)
     }
 
+    /// The number of episodes that are played at once.
+    #[getter]
+    fn lanes(&self) -> u64 {
+        self.job.block_of(self.purpose, 0).lanes
+    }
+
     #[getter]
     fn scenario(&self) -> String {
         scenario_json(&self.job.spec.settings)

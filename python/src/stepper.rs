@@ -1,9 +1,11 @@
 //! One episode that the user steps through. Arrays have a row for every possible agent.
 
+use std::any::Any;
 use std::sync::{Mutex, PoisonError};
 
 use brink_common::random::Rng;
 use brink_common::{Ending, EnvSpec, Environment, Split, View, seeding};
+use brink_sim::{Base, Outcome, noma, ucmec};
 use numpy::ndarray::{ArrayD, IxDyn};
 use numpy::{Element, IntoPyArray, PyArrayDyn};
 use pyo3::exceptions::PyRuntimeError;
@@ -49,11 +51,17 @@ impl EpisodeStepper {
     pub fn reset(&mut self, scenario: &SeededScenario, episode: u64) {
         let SeededScenario { seed, purpose, .. } = *scenario;
         let rng = seeding::action_sampling(seed, purpose, episode);
-        self.reset_to(purpose.split(), seeding::environment(seed, purpose, episode), rng);
+        self.begin(purpose.split(), seeding::environment(seed, purpose, episode), rng);
+    }
+
+    /// Begins the episode that a run's own environment would with this seed.
+    pub fn reset_to(&mut self, episode_seed: u64, is_training: bool) {
+        let split = if is_training { Split::Training } else { Split::HeldOut };
+        self.begin(split, episode_seed, Rng::new(&[episode_seed]));
     }
 
     /// `rng` is for the fixed policies.
-    pub fn reset_to(&mut self, split: Split, episode_seed: u64, rng: Rng) {
+    fn begin(&mut self, split: Split, episode_seed: u64, rng: Rng) {
         self.environment().set_split(split);
         self.agents = self.environment().reset(episode_seed);
         self.rng = rng;
@@ -113,6 +121,20 @@ impl EpisodeStepper {
     pub fn refine(&mut self, candidates: &[usize], actions: &mut [f32]) -> bool {
         let actions = &mut actions[..self.agents * self.action_size];
         self.ending.is_none() && self.environment().refine(candidates, actions).is_some()
+    }
+
+    /// Appends what the actions would do to each agent's task, unless the episode has ended.
+    pub fn foresee(&mut self, actions: &[f32], outcomes: &mut Vec<Outcome>) {
+        if self.ending.is_some() {
+            return;
+        }
+        let actions = &actions[..self.agents * self.action_size];
+        let environment: &mut dyn Any = self.environment();
+        if let Some(cell) = environment.downcast_mut::<noma::Cell>() {
+            cell.foresee(actions, outcomes);
+        } else if let Some(network) = environment.downcast_mut::<ucmec::Episode>() {
+            network.foresee(actions, outcomes);
+        }
     }
 
     pub fn metrics(&mut self) -> Vec<f64> {

@@ -1,22 +1,26 @@
 //! The user's own environment as a kind of scenario. `brink._source.Source` is its Python half.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use brink::{Interpreter, UserEnvironment};
+use brink::{Interpreter, PythonWorkers, UserEnvironment};
 use brink_common::keys::{KeyError, Table};
-use brink_common::{BadInput, Scenario, ScenarioKind, Settings, section};
+use brink_common::{BadInput, Batching, Settings, section};
 use brink_experiment::presets::{Wrapper, python_defaults};
-use brink_experiment::{ALGORITHM_KEY, Catalog, Experiment, PYTHON_KIND, check_label};
+use brink_experiment::python_env::{DescribedPoint, EnvDescription, EnvOutline};
+use brink_experiment::python_env::{EnvRequirement, PythonScenario};
+use brink_experiment::{ALGORITHM_KEY, Catalog, Experiment, check_label};
 use brink_rl::Rollouts;
 use brink_store::Probes;
+use bytes::Bytes;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::calling_thread::{CallingThread, lock};
-use crate::rollouts::CallingThreadRollouts;
-use crate::user_scenario::{RANDOM, UserScenario};
+use crate::rollouts::UserRollouts;
+use crate::user_scenario::{BatchingDescription, RANDOM, scenario_of};
+use crate::workers::{ActorWorkers, Launch, WorkerError, WorkerPool};
 
 /// One call from Python, with the `Source` that it brought.
 pub struct Caller {
@@ -34,6 +38,7 @@ struct KindDescription {
     fixed_policies: Vec<String>,
     has_master: bool,
     wrapped: Option<WrapperDescription>,
+    batching: Option<BatchingDescription>,
 }
 
 #[derive(FromPyObject)]
@@ -45,24 +50,21 @@ struct WrapperDescription {
     has_scenarios_master: bool,
 }
 
-/// What lasts for one call. A [`ScenarioKind`] is never freed, so it refers to this weakly.
-struct Views {
+/// The scenarios that one call has asked its source for.
+pub struct Views {
     caller: Caller,
-    fixed_policies: &'static [&'static str],
+    outline: EnvOutline,
     notes: Vec<String>,
-    first_keys: Table,
     /// The scenarios so far, by their keys as JSON.
-    scenarios: Mutex<HashMap<String, Arc<UserScenario>>>,
+    scenarios: Mutex<HashMap<String, Arc<PythonScenario>>>,
+    /// The behaviours so far, by those keys and an algorithm.
+    behaviours: Mutex<HashMap<(String, String), String>>,
 }
 
-struct UserEnv {
+pub struct UserEnv {
     catalog: Catalog,
-    rollouts: CallingThreadRollouts,
+    rollouts: UserRollouts,
     views: Arc<Views>,
-}
-
-fn leaked(names: Vec<String>) -> &'static [&'static str] {
-    names.into_iter().map(|name| &*name.leak()).collect::<Vec<_>>().leak()
 }
 
 fn to_json(keys: &Table) -> String {
@@ -141,37 +143,46 @@ impl Interpreter for Caller {
         folder: &Path,
         keys: &Table,
     ) -> anyhow::Result<Box<dyn UserEnvironment>> {
+        Ok(Box::new(self.open(name, folder, keys)?))
+    }
+
+    fn workers(&self, environments: &[String]) -> anyhow::Result<Box<dyn PythonWorkers>> {
+        let arguments = (environments.to_vec(),);
+        let launch =
+            |source: &Bound<'_, PyAny>| source.call_method1("actor_launch", arguments)?.extract();
+        let pool = WorkerPool::new(self.call(launch).map_err(bad_input)?);
+        if let Err(WorkerError::Unavailable(reason)) = pool.warm_up() {
+            return Err(BadInput(format!("cannot serve --env: {reason}")).into());
+        }
+        Ok(Box::new(ActorWorkers { pool, environments: environments.to_vec() }))
+    }
+}
+
+impl Caller {
+    /// Does what [`Interpreter::load`] does.
+    pub fn open(&self, name: Option<&str>, folder: &Path, keys: &Table) -> anyhow::Result<UserEnv> {
         let arguments = (name.map(String::from), folder.display().to_string(), to_json(keys));
         let open = |source: &Bound<'_, PyAny>| source.call_method1("open", arguments)?.extract();
         let description: KindDescription = self.call(open).map_err(bad_input)?;
         let wrapper = description.wrapped.map(WrapperDescription::into_wrapper).transpose()?;
+        let outline = EnvOutline {
+            first_keys: keys.clone(),
+            metrics: description.metric_names,
+            main_metrics: description.main_metric_names,
+            fixed_policies: fixed_policy_names(description.fixed_policies)?,
+            has_master: description.has_master,
+        };
         let views = Arc::new(Views {
             caller: self.share(),
-            fixed_policies: leaked(fixed_policy_names(description.fixed_policies)?),
+            outline,
             notes: wrapper.iter().flat_map(notes).collect(),
-            first_keys: keys.clone(),
             scenarios: Mutex::default(),
+            behaviours: Mutex::default(),
         });
-        let weak_views = Arc::downgrade(&views);
-        let build = move |keys: &Table| {
-            weak_views.upgrade().expect("the call that made the kind is running").scenario(keys)
-        };
-        let kind = ScenarioKind {
-            name: PYTHON_KIND,
-            figures: leaked(description.metric_names),
-            main_figures: leaked(description.main_metric_names),
-            fixed_policies: views.fixed_policies,
-            candidates: if description.has_master { &["refine"] } else { &[] },
-            method_defaults: Table::new,
-            keys: Vec::new,
-            build: Box::leak(Box::new(build)),
-        };
-        let defaults = python_defaults(wrapper.as_ref());
-        Ok(Box::new(UserEnv {
-            catalog: Catalog::only_with_defaults(Box::leak(Box::new(kind)), defaults),
-            rollouts: CallingThreadRollouts(self.thread.clone()),
-            views,
-        }))
+        let kind = views.outline.kind(&views, Views::scenario);
+        let defaults = python_defaults(wrapper.as_ref(), description.batching.map(Batching::from));
+        let catalog = Catalog::only_with_defaults(kind, defaults);
+        Ok(UserEnv { catalog, rollouts: UserRollouts::new(views.clone()), views })
     }
 }
 
@@ -198,32 +209,81 @@ impl WrapperDescription {
 
 /// Says what the methods cannot have of the scenario within a wrapper.
 fn notes(wrapper: &Wrapper) -> impl Iterator<Item = String> {
-    let master = "the wrapper changes the reward, so the scenario's master teaches no method: give \
-                  the wrapper a `refine` of its own for that";
-    let form = "the wrapper reads or changes observations or actions, so every method plays the \
+    let master = "the environment changes the reward, so the scenario's master teaches no method: \
+                  give it a `refine` of its own for that";
+    let form = "the environment reads or changes observations or actions, so every method plays the \
                 scenario with just the keys that it was made with";
     let notes = [(wrapper.has_stale_master(), master), (!wrapper.keeps_form, form)];
     notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_string())
 }
 
 impl Views {
-    fn scenario(&self, keys: &Table) -> Result<Arc<dyn Scenario>, KeyError> {
+    pub fn thread(&self) -> &Arc<CallingThread> {
+        &self.caller.thread
+    }
+
+    fn scenario(&self, keys: &Table) -> Result<Arc<PythonScenario>, KeyError> {
         // Whoever asks with no keys wants any point, and a factory's defaults may be none of them.
-        let json = to_json(if keys.is_empty() { &self.first_keys } else { keys });
+        let json = to_json(if keys.is_empty() { &self.outline.first_keys } else { keys });
         if let Some(scenario) = lock(&self.scenarios).get(&json) {
             return Ok(scenario.clone());
         }
-        let thread = self.caller.thread.clone();
-        let fixed_policies = self.fixed_policies;
+        let thread = self.thread().clone();
+        let fixed_policies = self.outline.fixed_policies.clone();
         let notes = self.notes.clone();
         let arguments = (json.clone(),);
         let scenario = self.caller.call(move |source| {
             let (keys, view): (String, Bound<'_, PyAny>) =
                 source.call_method1("view", arguments)?.extract()?;
-            UserScenario::new(&keys, &view, thread, fixed_policies, notes).map(Arc::new)
+            scenario_of(&keys, &view, thread, fixed_policies, notes).map(Arc::new)
         })?;
         lock(&self.scenarios).insert(json, scenario.clone());
         Ok(scenario)
+    }
+
+    /// Says what another process's copy of the environment must be like to play a run.
+    pub fn requirement(&self, settings: &Settings) -> anyhow::Result<EnvRequirement> {
+        let run = scenario_and_algorithm(settings);
+        let known = lock(&self.behaviours).get(&run).cloned();
+        let arguments = run.clone();
+        let ask =
+            |source: &Bound<'_, PyAny>| source.call_method1("behaviour", arguments)?.extract();
+        let behaviour = known.map_or_else(|| self.caller.call(ask).map_err(bad_input), Ok)?;
+        lock(&self.behaviours).insert(run, String::clone(&behaviour));
+        Ok(EnvRequirement { first_keys: self.outline.first_keys.clone(), behaviour })
+    }
+
+    /// Says how to start a worker, or why the environment cannot be sent to one.
+    pub fn worker_launch(&self) -> Result<Launch, String> {
+        let launch = |source: &Bound<'_, PyAny>| {
+            let launch = source.call_method0("worker_launch").and_then(|launch| launch.extract());
+            Ok(launch.map_err(|exception| format!("it cannot be pickled ({exception})")))
+        };
+        self.caller.call(launch).map_err(|error| error.to_string())?
+    }
+
+    /// Has the exception that a worker met raised when the work has ended.
+    pub fn raise_pickled(&self, pickled: Bytes) {
+        let raise = move |source: &Bound<'_, PyAny>| {
+            source.call_method1("raise_pickled", (&pickled[..],)).map(drop)
+        };
+        let _ = Caller { is_command_line: false, ..self.caller.share() }.call(raise);
+    }
+}
+
+/// Returns a run's scenario keys as JSON, and its algorithm.
+fn scenario_and_algorithm(settings: &Settings) -> (String, String) {
+    let algorithm = settings.get(ALGORITHM_KEY).and_then(|name| name.as_str()).unwrap_or_default();
+    (to_json(&section(settings, "scenario")), algorithm.to_string())
+}
+
+impl UserEnv {
+    pub fn thread(&self) -> &CallingThread {
+        self.views.thread()
+    }
+
+    pub fn requirement(&self, settings: &Settings) -> anyhow::Result<EnvRequirement> {
+        self.views.requirement(settings)
     }
 }
 
@@ -244,13 +304,29 @@ impl UserEnvironment for UserEnv {
     }
 
     fn probes(&self, experiments: &[&Experiment]) -> anyhow::Result<Probes> {
-        let mut runs = BTreeSet::new();
-        for (method, point) in experiments.iter().flat_map(|experiment| experiment.points()) {
-            let keys = to_json(&section(&method.settings_at(point), "scenario"));
-            runs.insert((keys, method.text_at(point, ALGORITHM_KEY)));
-        }
+        let points = experiments.iter().flat_map(|experiment| experiment.points());
+        let runs: BTreeSet<_> = points
+            .map(|(method, point)| scenario_and_algorithm(&method.settings_at(point)))
+            .collect();
         let arguments = (Vec::from_iter(runs),);
         let probe = |source: &Bound<'_, PyAny>| source.call_method1("probes", arguments)?.extract();
         self.views.caller.call(probe).map_err(bad_input)
+    }
+
+    fn describe(&self, experiment: &Experiment) -> anyhow::Result<EnvDescription> {
+        let mut points = BTreeMap::new();
+        for (method, point) in experiment.points() {
+            let settings = method.settings_at(point);
+            let (json, algorithm) = scenario_and_algorithm(&settings);
+            let view = self.views.scenario(&section(&settings, "scenario"))?.view.clone();
+            let described =
+                points.entry(json).or_insert(DescribedPoint { view, behaviours: BTreeMap::new() });
+            described.behaviours.insert(algorithm, self.requirement(&settings)?.behaviour);
+        }
+        Ok(EnvDescription {
+            outline: self.views.outline.clone(),
+            points: points.into_values().collect(),
+            probes: self.probes(&[experiment])?,
+        })
     }
 }

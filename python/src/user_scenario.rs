@@ -1,12 +1,12 @@
-//! One view of the user's environment as a scenario. `brink._adapter.Adapter` turns it into arrays.
+//! One view of the user's environment as a scenario. An adapter in Python turns it into arrays.
 
 use std::sync::Arc;
 
-use brink_common::keys::Table;
 use brink_common::legend::{Decoding, Legend};
 use brink_common::random::Rng;
-use brink_common::{AgentGroup, Ending, EnvSpec, Environment, Life, Scenario, Split};
-use brink_common::{Stance, Stances, TraceRecord, View};
+use brink_common::{AgentGroup, BatchEnvironment, Batching, Ending, EnvSpec, Environment};
+use brink_common::{Lane, Life, Split, TraceRecord, View};
+use brink_experiment::python_env::{EnvPlayer, EnvView, PythonScenario};
 use numpy::{Element, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -28,6 +28,19 @@ struct ViewDescription<'py> {
     max_steps: usize,
     has_own_random: bool,
     scenario: Option<Bound<'py, SeededScenario>>,
+    batching: Option<BatchingDescription>,
+}
+
+#[derive(FromPyObject)]
+pub struct BatchingDescription {
+    fixed_size: Option<u64>,
+    seeds_each_episode: bool,
+}
+
+impl From<BatchingDescription> for Batching {
+    fn from(BatchingDescription { fixed_size, seeds_each_episode }: BatchingDescription) -> Self {
+        Self { fixed_size, seeds_each_episode }
+    }
 }
 
 #[derive(FromPyObject)]
@@ -41,60 +54,59 @@ struct GroupDescription {
     ends: Vec<Vec<[f64; 2]>>,
 }
 
-pub struct UserScenario {
-    keys: Table,
-    legends: Vec<Legend>,
-    agent_names: Vec<Vec<String>>,
-    notes: Vec<String>,
-    adapter: Arc<AdapterHandle>,
-}
-
+#[derive(Clone)]
 struct AdapterHandle {
-    adapter: Py<PyAny>,
+    adapter: Arc<Py<PyAny>>,
     thread: Arc<CallingThread>,
     env_spec: EnvSpec,
-    fixed_policies: &'static [&'static str],
+    fixed_policies: Arc<[String]>,
     has_own_random: bool,
 }
 
+/// Its handle's `env_spec` is that of all the episodes that it plays at once.
 struct UserEpisodes {
-    handle: Arc<AdapterHandle>,
+    handle: AdapterHandle,
     run_seed: u64,
     split: Split,
 }
 
-impl UserScenario {
-    /// `keys` are the resolved ones, as JSON.
-    pub fn new(
-        keys: &str,
-        view: &Bound<'_, PyAny>,
-        thread: Arc<CallingThread>,
-        fixed_policies: &'static [&'static str],
-        notes: Vec<String>,
-    ) -> PyResult<Self> {
-        let view: ViewDescription<'_> = view.extract()?;
-        let mut env_spec =
-            EnvSpec { groups: Vec::new(), state: view.state_size, slots: view.max_steps };
-        let mut legends = Vec::new();
-        let mut agent_names = Vec::new();
-        for description in view.groups {
-            let GroupDescription { name, agents, observation_size, is_masked, .. } = description;
-            // A built-in scenario also knows when each head counts, which no space says.
-            let heads = match &view.scenario {
-                Some(scenario) => scenario.get().job.env_spec.groups[0].heads.clone(),
-                None => description.heads.into_iter().map(HeadSpec::into_head).collect(),
-            };
-            let observation = observation_size;
-            let group = AgentGroup { name, agents: agents.len(), observation, heads, is_masked };
-            legends.push(legend(&group, description.ends));
-            agent_names.push(agents);
-            env_spec.groups.push(group);
-        }
-        let ViewDescription { adapter, has_own_random, .. } = view;
-        let adapter =
-            Arc::new(AdapterHandle { adapter, thread, env_spec, fixed_policies, has_own_random });
-        Ok(Self { keys: input::table(keys)?, legends, agent_names, notes, adapter })
+/// Makes the scenario of a `brink._instance.View`. `keys` are the resolved ones, as JSON.
+pub fn scenario_of(
+    keys: &str,
+    view: &Bound<'_, PyAny>,
+    thread: Arc<CallingThread>,
+    fixed_policies: Vec<String>,
+    notes: Vec<String>,
+) -> PyResult<PythonScenario> {
+    let view: ViewDescription<'_> = view.extract()?;
+    let mut env_spec =
+        EnvSpec { groups: Vec::new(), state: view.state_size, slots: view.max_steps };
+    let mut legends = Vec::new();
+    let mut agent_names = Vec::new();
+    for description in view.groups {
+        let GroupDescription { name, agents, observation_size, is_masked, .. } = description;
+        // A built-in scenario also knows when each head counts, which no space says.
+        let heads = match &view.scenario {
+            Some(scenario) => scenario.get().job.env_spec.groups[0].heads.clone(),
+            None => description.heads.into_iter().map(HeadSpec::into_head).collect(),
+        };
+        let observation = observation_size;
+        let group = AgentGroup { name, agents: agents.len(), observation, heads, is_masked };
+        legends.push(legend(&group, description.ends));
+        agent_names.push(agents);
+        env_spec.groups.push(group);
     }
+    let handle = AdapterHandle {
+        adapter: Arc::new(view.adapter),
+        thread,
+        env_spec: env_spec.clone(),
+        fixed_policies: fixed_policies.into(),
+        has_own_random: view.has_own_random,
+    };
+    let batching = view.batching.map(Batching::from);
+    let view =
+        EnvView { keys: input::table(keys)?, env_spec, legends, agent_names, batching, notes };
+    Ok(PythonScenario { view, player: Some(Box::new(handle)) })
 }
 
 /// Makes a legend whose outputs are the environment's own actions.
@@ -109,34 +121,25 @@ fn legend(group: &AgentGroup, ends: Vec<Vec<[f64; 2]>>) -> Legend {
     legend
 }
 
-impl Scenario for UserScenario {
-    fn keys(&self) -> Table {
-        self.keys.clone()
+impl EnvPlayer for AdapterHandle {
+    fn environment(&self, run_seed: u64, episodes: usize) -> Box<dyn BatchEnvironment> {
+        let handle = Self { env_spec: self.env_spec.tiled(episodes), ..self.clone() };
+        Box::new(UserEpisodes { handle, run_seed, split: Split::default() })
+    }
+}
+
+impl BatchEnvironment for UserEpisodes {
+    fn reset_batch(&mut self, episode_seeds: &[u64]) {
+        let arguments = (episode_seeds, self.run_seed, self.split == Split::Training);
+        self.call(|adapter| adapter.call_method1("begin", arguments).map(drop));
     }
 
-    fn env_spec(&self, _: Stance) -> EnvSpec {
-        self.adapter.env_spec.clone()
-    }
-
-    fn environment(&self, run_seed: u64, _: Stance) -> Box<dyn Environment> {
-        Box::new(UserEpisodes { handle: self.adapter.clone(), run_seed, split: Split::default() })
-    }
-
-    /// The stance is ignored, and a second environment would step the user's one twice.
-    fn mixed_environment(&self, run_seed: u64, stances: Stances) -> Box<dyn Environment> {
-        self.environment(run_seed, stances.reward)
-    }
-
-    fn legends(&self, _: Stance) -> Vec<Legend> {
-        self.legends.clone()
-    }
-
-    fn agent_names(&self) -> Vec<Vec<String>> {
-        self.agent_names.clone()
-    }
-
-    fn notes(&self) -> &[String] {
-        &self.notes
+    fn lanes(&self) -> Vec<Lane> {
+        let lanes: Vec<(usize, usize, bool)> = self.call(|it| it.getattr("lanes")?.extract());
+        lanes
+            .into_iter()
+            .map(|(agents, slots, terminated)| Lane { agents, slots, terminated })
+            .collect()
     }
 }
 
@@ -167,8 +170,7 @@ impl Environment for UserEpisodes {
     }
 
     fn reset(&mut self, episode_seed: u64) -> usize {
-        let arguments = (episode_seed, self.run_seed, self.split == Split::Training);
-        self.call(|adapter| adapter.call_method1("reset", arguments).map(drop));
+        self.reset_batch(&[episode_seed]);
         self.handle.env_spec.agents()
     }
 
@@ -231,14 +233,18 @@ impl Environment for UserEpisodes {
 
     /// The environment's own policies leave their actions with the adapter, in their own precision.
     fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]) {
-        let AdapterHandle { env_spec, fixed_policies, has_own_random, .. } = &*self.handle;
-        let name = fixed_policies[policy];
+        let AdapterHandle { env_spec, fixed_policies, has_own_random, .. } = &self.handle;
+        let name = &fixed_policies[policy];
         if name != RANDOM || *has_own_random {
             return self.call(|adapter| adapter.call_method1("act", (name,)).map(drop));
         }
         let mut masks = vec![true; env_spec.agents() * env_spec.mask()];
         env_spec.observe_masks(self, &mut masks);
         env_spec.random_actions(&masks, 1.0, rng, actions);
+    }
+
+    fn render(&self) -> Option<String> {
+        self.call(|adapter| adapter.call_method0("render")?.extract())
     }
 
     fn refine(&mut self, candidates: &[usize], actions: &mut [f32]) -> Option<usize> {

@@ -161,9 +161,10 @@ impl ActorLayout {
         }
     }
 
-    /// Returns the network of the group's agent of this index.
+    /// Returns the network of the group's agent of this index, which in a batch of episodes goes
+    /// on counting through them.
     pub fn network_of(&self, member: usize) -> usize {
-        if self.networks == 1 { 0 } else { member }
+        if self.networks == 1 { 0 } else { member % self.networks }
     }
 
     pub fn head_columns(&self) -> Vec<HeadColumns> {

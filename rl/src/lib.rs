@@ -2,6 +2,7 @@
 //! algorithm. It knows no store and no network.
 
 pub mod algorithm;
+mod blocks;
 mod checks;
 mod device;
 pub mod distribution;
@@ -20,6 +21,7 @@ pub mod tensors;
 mod trainer;
 
 pub use algorithm::{Algorithm, AlgorithmKind, Needs, PolicyType};
+pub use blocks::Block;
 pub use checks::{BadAction, check_actions};
 pub use device::Device;
 pub use job::{EvaluationKeys, Job, Preset, read_scenario};

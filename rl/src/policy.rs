@@ -133,6 +133,11 @@ impl Policy {
         Ok(Self::new(layout, stacks, normalizers))
     }
 
+    /// Returns the hash that a policy with these [`Self::parameter_bytes`] has.
+    pub fn sha256_of(bytes: &[u8]) -> String {
+        hex::encode(Sha256::digest(bytes))
+    }
+
     /// Returns the hash of [`Self::parameter_bytes`], in hexadecimal.
     pub fn sha256(&self) -> &str {
         self.sha256.get_or_init(|| {

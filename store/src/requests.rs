@@ -2,9 +2,11 @@
 //! the latest counts.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use brink_common::{BadInput, RunId};
 use brink_experiment::Submission;
+use brink_experiment::python_env::EnvDescription;
 use serde::{Deserialize, Serialize};
 
 use crate::records::{encode, unix_seconds};
@@ -14,13 +16,15 @@ const FOLDER: &str = "requests";
 /// A request that is repeated is recognised among this many of the latest.
 const REMEMBERED: u64 = 8;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredRequest {
     pub id: String,
     pub cancelled: bool,
     pub submitted_unix_s: u64,
     /// Failed runs that were submitted again, each with the attempts that no longer count.
     pub forgiven: BTreeMap<RunId, u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Arc<EnvDescription>>,
 }
 
 impl StoredRequest {
@@ -96,6 +100,7 @@ impl Planner<'_> {
                 cancelled: false,
                 submitted_unix_s: unix_seconds(),
                 forgiven,
+                environment: file.environment.clone(),
             })
         })?;
         Ok(notes)

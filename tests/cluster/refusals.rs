@@ -82,7 +82,13 @@ fn other_builds_and_bad_answers_are_refused_with_a_reason_while_training_goes_on
     };
     let version = learner.await_log("version ");
     let fingerprint = learner.await_log("fingerprint ");
-    let hello = wire::Hello { name: "broken".into(), version, fingerprint, threads: 1 };
+    let hello = wire::Hello {
+        name: "broken".into(),
+        version,
+        fingerprint,
+        threads: 1,
+        environments: Vec::new(),
+    };
 
     expect_refusal(
         &wire::Hello { version: "0.0.0".into(), ..hello.clone() },

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brink_cluster::{ActorEntry, ActorService};
-use brink_experiment::Catalog;
 use clap::Args;
 use tonic::transport::{Certificate, ClientTlsConfig};
 
 use super::block_on;
 use super::flags::{ServiceContext, ServiceFlags, read_file, termination};
+use crate::Program;
 use crate::fingerprint::this_build;
 use crate::input::Threads;
 
@@ -28,15 +28,23 @@ pub struct ActorCommand {
     /// The name in the learners' certificates [default: the host that each advertises]
     #[arg(long, value_name = "NAME", env = "BRINK_TLS_NAME")]
     tls_name: Option<String>,
+    /// Serve environments in Python from this module; may be repeated. Nothing else is imported
+    #[arg(long = "env", value_name = "MODULE", env = "BRINK_ENV", value_delimiter = ',')]
+    environments: Vec<String>,
 }
 
 impl ActorCommand {
-    pub fn run(self, catalog: &Catalog) -> anyhow::Result<()> {
+    pub fn run(self, program: Program<'_>) -> anyhow::Result<()> {
+        let catalog = program.catalog;
         let flags = &self.service;
         let redis = flags.redis.open()?;
         let token = flags.token()?;
         let threads = self.threads.start()?;
         let build = this_build(catalog)?;
+        let python = match self.environments.is_empty() {
+            true => None,
+            false => Some(program.interpreter()?.workers(&self.environments)?),
+        };
         let mut tls = match &self.tls_ca {
             Some(path) => {
                 ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read_file(path)?))
@@ -54,6 +62,7 @@ impl ActorCommand {
                 name: name.clone(),
                 redis: redis.clone(),
                 catalog: catalog.clone(),
+                python,
                 version: build.version,
                 fingerprint: build.fingerprint,
                 threads,

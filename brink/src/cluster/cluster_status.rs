@@ -63,6 +63,9 @@ pub struct ExperimentView {
     #[serde(flatten)]
     pub summary: ExperimentSummary,
     pub runs: Vec<RunView>,
+    /// Why no actor can play its environment in Python, if none can.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unserved: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -95,7 +98,9 @@ impl ClusterStatus {
             Bottleneck::NoLearners
         } else if summaries.iter().all(|summary| summary.left == 0) {
             Bottleneck::Idle
-        } else if learners.iter().all(|learner| learner.actor_threads == 0) {
+        } else if learners.iter().all(|learner| learner.actor_threads == 0)
+            || summaries.iter().all(|it| it.left == 0 || obstacle(&it.name, &learners).is_some())
+        {
             Bottleneck::NoActors
         } else {
             load.bottleneck()
@@ -114,6 +119,12 @@ impl ClusterStatus {
         }
         Ok(Self { bottleneck, load, experiments, learners, actors })
     }
+}
+
+/// Says why no actor can serve an experiment. Every actor serves every learner, so one learner's word
+/// is enough.
+fn obstacle(experiment: &str, learners: &[LearnerEntry]) -> Option<String> {
+    learners.iter().find_map(|learner| learner.unserved.get(experiment)).cloned()
 }
 
 impl Load {
@@ -186,7 +197,8 @@ impl ExperimentView {
             },
             _ => RunView { entry, learner: None, resumed_at_update: None, seconds_left: None },
         };
-        Self { state, runs: runs.into_iter().map(view).collect(), summary }
+        let unserved = obstacle(&summary.name, learners).filter(|_| summary.left > 0);
+        Self { state, runs: runs.into_iter().map(view).collect(), unserved, summary }
     }
 }
 

@@ -1,11 +1,12 @@
 //! `brink submit` and `brink cancel`
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use brink_cluster::{Command, ErrorLog, LearnerEntry, Redis, Reply, Request, telemetry};
 use brink_common::BadInput;
-use brink_experiment::{Catalog, check_name};
+use brink_experiment::check_name;
 use brink_store::Choices;
 use clap::Args;
 use serde_json::json;
@@ -13,7 +14,8 @@ use serde_json::json;
 use super::block_on;
 use super::cluster_status::{ClusterStatus, ExperimentState};
 use super::flags::RedisFlags;
-use crate::input::{ChoiceFlags, ExperimentFile};
+use crate::Program;
+use crate::input::{ChoiceFlags, ExperimentFile, resolve};
 use crate::output::{Output, say};
 
 const REPLY_POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -105,8 +107,11 @@ impl CancelCommand {
 }
 
 impl SubmitCommand {
-    pub fn run(self, catalog: &Catalog, output: Output) -> anyhow::Result<()> {
-        let submission = crate::input::resolve(&self.experiment.draft()?, catalog)?;
+    pub fn run(self, program: Program<'_>, output: Output) -> anyhow::Result<()> {
+        let draft = self.experiment.draft()?;
+        let scenarios = program.for_file(&draft)?;
+        let mut submission = resolve(&draft, scenarios.catalog())?;
+        submission.environment = scenarios.describe(&submission.experiment)?.map(Arc::new);
         let name = submission.experiment.name.clone();
         let redis = self.request.redis.open()?;
         let Choices { keep, rerun, .. } = self.choices.into();

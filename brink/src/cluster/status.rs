@@ -115,9 +115,12 @@ impl ExperimentView {
         let name = &summary.name;
         let state = state_name(self.state);
         let total = counted(summary.total, "run");
+        let unserved = self.unserved.as_ref().map(|why| format!("; no actor can serve it: {why}"));
         format!(
-            "{name} ({state}): {total}, {} finished, {} failed",
-            summary.finished, summary.failed
+            "{name} ({state}): {total}, {} finished, {} failed{}",
+            summary.finished,
+            summary.failed,
+            unserved.unwrap_or_default()
         )
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use brink_actor::Player;
+use brink_actor::{Player, render_batch};
 use brink_common::{BadInput, counted};
 use brink_rl::Assignment;
 
@@ -16,6 +16,17 @@ pub fn draw(assignment: &Assignment, path: &Path) -> anyhow::Result<()> {
     if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
         return Err(BadInput(format!("--picture writes SVG, not {}", path.display())).into());
     }
+    let no_picture =
+        || BadInput(format!("the {} scenario draws no picture", assignment.job.kind.name));
+    let svg = match assignment.job.scenario.batching() {
+        Some(_) => render_batch(assignment),
+        None => draw_episode(assignment)?,
+    };
+    std::fs::write(path, svg.ok_or_else(no_picture)?)
+        .map_err(|why| BadInput(format!("cannot write {}: {why}", path.display())).into())
+}
+
+fn draw_episode(assignment: &Assignment) -> anyhow::Result<Option<String>> {
     let job = &assignment.job;
     let max_slots = (MAX_DECISIONS / job.env_spec.agents()).clamp(1, MAX_SLOTS);
     let mut player = Player::new(assignment);
@@ -27,8 +38,7 @@ pub fn draw(assignment: &Assignment, path: &Path) -> anyhow::Result<()> {
     };
     let episode = player.play(assignment.episodes.start, Some(&mut record_slot));
     job.check_episode(&episode, assignment.purpose).map_err(anyhow::Error::msg)?;
-    let no_picture = || BadInput(format!("the {} scenario draws no picture", job.kind.name));
-    let picture = player.picture(&trace).ok_or_else(no_picture)?;
+    let Some(picture) = player.picture(&trace) else { return Ok(player.render()) };
     let first =
         if slots > max_slots { format!("the first {max_slots} of ") } else { String::new() };
     let title = format!(
@@ -39,6 +49,5 @@ pub fn draw(assignment: &Assignment, path: &Path) -> anyhow::Result<()> {
         counted(slots, "slot"),
         assignment.episodes.start,
     );
-    std::fs::write(path, brink_report::picture_svg(&picture, &title))
-        .map_err(|why| BadInput(format!("cannot write {}: {why}", path.display())).into())
+    Ok(Some(brink_report::picture_svg(&picture, &title)))
 }

@@ -56,6 +56,9 @@ impl Simulate {
             Some(file) => file.job(catalog, &draft, self.episodes, self.seed)?,
             None => self.fixed_job(catalog, &draft)?,
         });
+        if self.trace.is_some() && job.scenario.batching().is_some() {
+            return Err(BadInput("--trace needs an environment that is not a batch".into()).into());
+        }
         trained.iter().try_for_each(|file| file.check_held_out(&job))?;
         print_notes(job.scenario.notes().iter());
         let purpose = Purpose::Evaluation;

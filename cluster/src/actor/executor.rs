@@ -16,7 +16,7 @@ use tokio::sync::{OnceCell, oneshot};
 
 use super::ActorService;
 use super::lru::LruCache;
-use crate::{Counter, Redis, lock, telemetry};
+use crate::{Counter, Redis, RedisError, lock, telemetry};
 
 /// What an actor keeps between the tasks of one run.
 #[derive(Default)]
@@ -24,6 +24,17 @@ struct RunCache {
     job: OnceCell<Arc<Job>>,
     /// The latest policies, by hash. Tasks that want the same weights at once share one fetch.
     policies: Mutex<LruCache<String, Arc<OnceCell<Arc<Policy>>>, 2>>,
+    /// The same for an environment in Python, whose workers alone know the policy's layout.
+    weights: Mutex<LruCache<String, Arc<OnceCell<Bytes>>, 2>>,
+}
+
+/// Redis is given the time for so many bytes, when the weights' size is not known.
+const ASSUMED_WEIGHT_BYTES: usize = 64 << 20;
+
+/// A task with all that it needs fetched.
+enum Prepared {
+    Native(Assignment),
+    Python { weights: Bytes },
 }
 
 pub struct TaskExecutor {
@@ -72,15 +83,19 @@ impl TaskExecutor {
         let episodes = task.episodes.end - task.episodes.start;
         let span = tracing::debug_span!("rollout", run = %task.run, first, episodes);
         telemetry::join_trace(&span, &task.traceparent);
-        let assignment = match self.assignment(&task).await {
-            Ok(assignment) => assignment,
+        let prepared = match task.requirement.is_empty() {
+            true => self.assignment(&task).await.map(Prepared::Native),
+            false => self.weight_bytes(&task).await.map(|weights| Prepared::Python { weights }),
+        };
+        let prepared = match prepared {
+            Ok(prepared) => prepared,
             Err(answer) => return answer.into_chunks(task.id),
         };
         let executor = self.clone();
         let (sender, receiver) = oneshot::channel();
         rayon::spawn_fifo(move || {
             let answer = tracing::debug_span!(parent: &span, "play")
-                .in_scope(|| executor.play(&assignment, task.weights_sha256, &disconnected));
+                .in_scope(|| executor.play(&task, &prepared, &disconnected));
             let _ = sender.send(answer.into_chunks(task.id));
         });
         receiver.await.unwrap_or_default()
@@ -106,11 +121,8 @@ impl TaskExecutor {
         if let Some(learning) = job.learning() {
             let fetch = || async {
                 let layout = learning.policy_layout(&job.env_spec);
-                match self.bulk_redis.fetch_weights(&task.run, &task.weights_sha256, layout).await {
-                    Ok(Some(policy)) => Ok(Arc::new(policy)),
-                    Ok(None) => Err(Answer::NoWeights("they are not in Redis".to_string())),
-                    Err(error) => Err(Answer::NoWeights(error.to_string())),
-                }
+                found(self.bulk_redis.fetch_weights(&task.run, &task.weights_sha256, layout).await)
+                    .map(Arc::new)
             };
             let cell = lock(&run.policies).get_or_default(&task.weights_sha256);
             policy = Some(cell.get_or_try_init(fetch).await?.clone());
@@ -118,17 +130,41 @@ impl TaskExecutor {
         Ok(Assignment { job, purpose: task.purpose, episodes: task.episodes.clone(), policy })
     }
 
-    fn play(&self, assignment: &Assignment, weights_sha256: String, disconnected: &Stop) -> Answer {
-        let start = Instant::now();
-        let played = play_in_turn(assignment, disconnected);
-        self.busy.add_time(start.elapsed());
-        match played {
-            Ok(episodes) => {
-                self.episodes.add(episodes.len() as u64);
-                self.slots.add(episodes.iter().map(Episode::trajectory_slots).sum());
-                Answer::Played { weights_sha256, episodes, seconds: start.elapsed().as_secs_f64() }
-            }
-            Err(halt) => Answer::Failed(halt.to_string()),
+    async fn weight_bytes(&self, task: &Task) -> Result<Bytes, Answer> {
+        let sha256 = &task.weights_sha256;
+        if sha256.is_empty() {
+            return Ok(Bytes::new());
         }
+        let fetch = || async {
+            found(self.bulk_redis.fetch_weight_bytes(&task.run, sha256, ASSUMED_WEIGHT_BYTES).await)
+                .map(Bytes::from)
+        };
+        let run = lock(&self.runs).get_or_default(&task.spec);
+        let cell = lock(&run.weights).get_or_default(sha256);
+        cell.get_or_try_init(fetch).await.cloned()
     }
+
+    fn play(&self, task: &Task, prepared: &Prepared, disconnected: &Stop) -> Answer {
+        let start = Instant::now();
+        let answer = match (prepared, &self.service.python) {
+            (Prepared::Native(assignment), _) => {
+                Answer::of(task, play_in_turn(assignment, disconnected), start.elapsed())
+            }
+            (Prepared::Python { weights }, Some(python)) => {
+                python.play(task, weights, disconnected)
+            }
+            (Prepared::Python { .. }, None) => Answer::Unfit("it has no `--env`".to_string()),
+        };
+        self.busy.add_time(start.elapsed());
+        if let Answer::Played { episodes, .. } = &answer {
+            self.episodes.add(episodes.len() as u64);
+            self.slots.add(episodes.iter().map(Episode::trajectory_slots).sum());
+        }
+        answer
+    }
+}
+
+fn found<T>(fetched: Result<Option<T>, RedisError>) -> Result<T, Answer> {
+    let weights = fetched.map_err(|error| Answer::NoWeights(error.to_string()))?;
+    weights.ok_or_else(|| Answer::NoWeights("they are not in Redis".to_string()))
 }

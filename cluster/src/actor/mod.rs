@@ -9,8 +9,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brink_common::BadInput;
+use brink_common::{BadInput, Stop};
 use brink_experiment::Catalog;
+use brink_proto::{Answer, Task};
+use bytes::Bytes;
 use futures::FutureExt;
 use tokio::task::JoinHandle;
 use tonic::transport::ClientTlsConfig;
@@ -24,11 +26,21 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const POLL_INTERVAL_WITHOUT_LEARNERS: Duration = Duration::from_millis(200);
 const ENTRY_TTL: Duration = Duration::from_secs(5);
 
+/// Plays environments in Python, in processes of its own.
+pub trait PythonWorkers: Send + Sync {
+    /// Returns the environments that it may import, each as `module` or `module:name`.
+    fn environments(&self) -> &[String];
+
+    /// Blocks until the task has been played with these weights, or until it is stopped.
+    fn play(&self, task: &Task, weights: &Bytes, stop: &Stop) -> Answer;
+}
+
 /// The service behind `brink actor`.
 pub struct ActorService {
     pub name: String,
     pub redis: Redis,
     pub catalog: Catalog,
+    pub python: Option<Box<dyn PythonWorkers>>,
     pub version: String,
     pub fingerprint: String,
     /// The size of the global `rayon` pool, on which it plays.

@@ -59,6 +59,7 @@ pub async fn serve(
         version: service.version.clone(),
         fingerprint: service.fingerprint.clone(),
         threads: service.threads as u32,
+        environments: service.python.iter().flat_map(|it| it.environments()).cloned().collect(),
     };
     // While the learner does not read, answers wait here and no further task is taken.
     let (sender, mut receiver) = tokio::sync::mpsc::channel(1);

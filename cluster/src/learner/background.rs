@@ -96,10 +96,12 @@ impl Shared {
         let stored = store.and_then(|store| {
             let notes = match command {
                 Command::Submit { submission, keep, rerun } => {
+                    let (catalog, build) =
+                        self.learner.program_for(submission.environment.as_ref());
                     let planner = Planner {
                         store: &store,
-                        catalog: &self.learner.catalog,
-                        build: &self.learner.build,
+                        catalog: &catalog,
+                        build: &build,
                         choices: &Choices { rerun, keep, advice: None },
                     };
                     planner.submit(&id, &submission)?

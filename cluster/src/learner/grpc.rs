@@ -53,11 +53,14 @@ impl Learner for GrpcService {
 
         let grpc_service = self.clone();
         let (sender, mut receiver) = tokio::sync::mpsc::channel(16);
-        let (actor_id, tasks) =
-            self.dispatcher.scheduler().join(hello.threads as usize, Instant::now());
+        let (actor_id, tasks) = self.dispatcher.scheduler().join(
+            hello.threads as usize,
+            hello.environments,
+            Instant::now(),
+        );
         tokio::spawn(async move {
             let result = tokio::select! {
-                result = grpc_service.receive(actor_id, request.into_inner()) => result,
+                result = grpc_service.receive(actor_id, &actor, request.into_inner()) => result,
                 () = grpc_service.send(actor_id, tasks, &sender) => Ok(()),
                 () = sender.closed() => Ok(()),
             };
@@ -135,6 +138,7 @@ impl GrpcService {
     async fn receive(
         &self,
         actor_id: u64,
+        name: &str,
         mut stream: Streaming<wire::FromActor>,
     ) -> Result<(), Status> {
         let mut assembler = AnswerAssembler::default();
@@ -159,6 +163,13 @@ impl GrpcService {
                     continue;
                 }
                 Some(Answer::Failed(cause)) => Some(cause),
+                Some(Answer::Unfit(reason)) => {
+                    let reason = format!("the actor {name} was refused: {reason}");
+                    tracing::warn!(run = %task.order.run.id, "{reason}");
+                    self.dispatcher.refusals.add(1);
+                    self.dispatcher.scheduler().exclude(actor_id, &task, reason, Instant::now());
+                    continue;
+                }
                 Some(Answer::NoWeights(cause)) => {
                     tracing::debug!(run = %task.order.run.id, "an actor lacks weights or data: {cause}");
                     task.order.run.mark_missing(task.weights_sha256()).await;

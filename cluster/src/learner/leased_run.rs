@@ -1,11 +1,12 @@
 //! Trains one leased run on a thread of its own, from the claim in the store to the lease's
 //! release.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use brink_common::{Progress, Stop};
 use brink_experiment::Row;
+use brink_experiment::python_env::EnvRequirement;
 use brink_learner::{Observer, Session, SessionOutcome};
 use brink_rl::Job;
 use brink_store::{Attempt, Claim, StoreError};
@@ -25,6 +26,8 @@ pub struct LeasedRun {
     pub threads: usize,
     pub stop: Stop,
     pub progress: Mutex<Progress>,
+    /// This is set once it is known to play an environment in Python.
+    pub requirement: OnceLock<EnvRequirement>,
 }
 
 impl Observer for LeasedRun {
@@ -98,9 +101,17 @@ impl LeasedRun {
             return Ok(());
         }
         let spec = row.spec();
-        let claim = Claim { build: shared.learner.build.for_run(&spec.settings), locked: false };
+        let environment = snapshot.request.environment.as_ref();
+        if let Some(requirement) = environment.and_then(|it| it.requirement(&spec.settings)) {
+            // A run that no actor can play would keep other experiments from the learner.
+            if shared.unserved.check(&shared.dispatcher, &self.lease.experiment, &requirement) {
+                return Ok(());
+            }
+            self.requirement.get_or_init(|| requirement);
+        }
+        let (catalog, build) = shared.learner.program_for(environment);
+        let claim = Claim { build: build.for_run(&spec.settings), locked: false };
         let Some(attempt) = snapshot.store.claim(row.id, claim)? else { return Ok(()) };
-        let catalog = &shared.learner.catalog;
         let job = match snapshot.store.load_data(&spec.settings) {
             Err(error @ StoreError::Unavailable(_)) if !is_last => return Err(error.into()),
             Err(error) => Err(error.to_string()),
@@ -137,7 +148,8 @@ impl LeasedRun {
         job: Job,
     ) -> anyhow::Result<Result<SessionOutcome, StoreError>> {
         self.log(format_args!("attempt {} begins", attempt.fence));
-        let run = Arc::new(RunContext::new(attempt.id.clone(), &job));
+        let run =
+            Arc::new(RunContext::new(attempt.id.clone(), &job, self.requirement.get().cloned()));
         let job = Arc::new(job);
         let dispatcher = shared.dispatcher.clone();
         let rollouts = RunRollouts { dispatcher, run };

@@ -8,6 +8,7 @@ mod order;
 mod reconciler;
 mod scheduler;
 mod supervisor;
+mod unserved;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
@@ -16,6 +17,7 @@ use std::time::Duration;
 use anyhow::Context;
 use brink_common::BadInput;
 use brink_experiment::Catalog;
+use brink_experiment::python_env::EnvDescription;
 use brink_learner::Device;
 use brink_proto::wire::learner_server::LearnerServer;
 use brink_proto::{CHUNK_BYTES, PING_INTERVAL, WINDOW_BYTES};
@@ -31,6 +33,7 @@ use dispatch::Dispatcher;
 use grpc::GrpcService;
 use reconciler::Reconciler;
 use supervisor::Supervisor;
+use unserved::UnservedExperiments;
 
 /// The service behind `brink learner`.
 pub struct LearnerService {
@@ -74,6 +77,7 @@ struct Shared {
     /// The heartbeat sets this when Redis did not know the learner, so that it is refilled.
     redis_is_new: AtomicBool,
     store_errors: Mutex<ErrorLog>,
+    unserved: UnservedExperiments,
     /// A run holds this lock during its last attempt.
     last_attempt_lock: tokio::sync::Mutex<()>,
     finished: Counter,
@@ -81,6 +85,15 @@ struct Shared {
 }
 
 impl LearnerService {
+    /// Returns the catalog and the build that an experiment's runs have. For an environment in Python,
+    /// both follow from what its submitter found.
+    fn program_for(&self, environment: Option<&Arc<EnvDescription>>) -> (Catalog, Build) {
+        match environment {
+            Some(it) => (it.catalog(), self.build.clone().with_environment(it.probes.clone())),
+            None => (self.catalog.clone(), self.build.clone()),
+        }
+    }
+
     /// Waits for Redis and the store, and works until `shutdown`. It then checkpoints and gives
     /// its leases back. Some of its threads last as long as the process.
     pub async fn serve(
@@ -189,6 +202,7 @@ impl Shared {
             wake: Notify::new(),
             redis_is_new: AtomicBool::new(false),
             store_errors: Mutex::default(),
+            unserved: UnservedExperiments::default(),
             last_attempt_lock: tokio::sync::Mutex::default(),
             finished: Counter::new("brink.learner.runs_finished", "Runs finished"),
             failed: Counter::new("brink.learner.runs_failed", "Runs failed"),
@@ -197,7 +211,8 @@ impl Shared {
         tokio::spawn(shared.dispatcher.clone().run_timer());
         for _ in 0..shared.learner.local_actors {
             let dispatcher = shared.dispatcher.clone();
-            let (actor_id, tasks) = dispatcher.scheduler().join(1, std::time::Instant::now());
+            let now = std::time::Instant::now();
+            let (actor_id, tasks) = dispatcher.scheduler().join(1, Vec::new(), now);
             std::thread::spawn(move || dispatcher.play_locally(actor_id, tasks));
         }
         for background_task in [Self::run_request_loop, Self::run_results_loop] {

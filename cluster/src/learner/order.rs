@@ -9,10 +9,12 @@ use std::time::Duration;
 use brink_common::{Episode, RunId};
 use brink_experiment::data;
 use brink_experiment::data::Dataset;
+use brink_experiment::python_env::EnvRequirement;
 use brink_proto::{Answer, Task};
 use brink_rl::{Assignment, Job, Policy};
 use bytes::Bytes;
 
+use crate::connection::encode;
 use crate::{Redis, RedisError};
 
 /// The target duration of a task. It is long enough that messages cost little, and short enough
@@ -25,6 +27,8 @@ const MAX_TASK_BYTES: usize = 4 << 20;
 pub struct RunContext {
     pub id: RunId,
     spec: Bytes,
+    /// Only a run on an environment in Python has this.
+    pub requirement: Option<EnvRequirement>,
     /// The duration of the latest episodes of each purpose, or 0 before the first.
     nanoseconds_per_episode: [AtomicU64; 3],
     /// The weights that are in Redis. They are deleted once the run has dropped their policy.
@@ -55,12 +59,13 @@ pub struct RolloutTask {
 }
 
 impl RunContext {
-    pub fn new(id: RunId, job: &Job) -> Self {
+    pub fn new(id: RunId, job: &Job, requirement: Option<EnvRequirement>) -> Self {
         let spec = Task::encode_spec(&job.spec);
         let datasets = data::named_in(&job.spec.settings).filter_map(data::find).collect();
         Self {
             id,
             spec,
+            requirement,
             nanoseconds_per_episode: Default::default(),
             published: tokio::sync::Mutex::default(),
             datasets,
@@ -144,6 +149,7 @@ impl RolloutTask {
     }
 
     pub fn to_message(&self) -> Task {
+        let requirement = self.order.run.requirement.as_ref().map(encode);
         Task {
             id: self.id,
             run: self.order.run.id.clone(),
@@ -152,6 +158,7 @@ impl RolloutTask {
             episodes: self.episodes.clone(),
             weights_sha256: self.weights_sha256().to_string(),
             traceparent: self.order.traceparent.clone(),
+            requirement: requirement.map(Bytes::from).unwrap_or_default(),
         }
     }
 

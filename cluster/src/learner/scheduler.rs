@@ -7,6 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use brink_common::{Episode, Halt};
+use brink_experiment::python_env::EnvRequirement;
 use brink_proto::TASKS_PER_THREAD;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -57,6 +58,10 @@ struct InFlightTask {
 /// A connected actor.
 struct ActorConnection {
     threads: usize,
+    /// The environments in Python that it may import.
+    environments: Vec<String>,
+    /// The behaviours that its copies of those do not have, each with what it said.
+    misfits: BTreeMap<String, String>,
     task_sender: UnboundedSender<RolloutTask>,
     in_flight: Vec<InFlightTask>,
     /// Whether the actor gets no tasks until the next tick, so that a failing one can neither take
@@ -92,15 +97,15 @@ impl PendingOrder {
         (episode - self.order.assignment.episodes.start) as usize
     }
 
-    /// Takes up to `max_episodes` consecutive episodes that are waiting and have not arrived
-    /// meanwhile.
+    /// Takes consecutive episodes that are waiting and have not arrived meanwhile: up to
+    /// `max_episodes`, and the rest of a block that is played as a whole.
     fn take(&mut self, max_episodes: u64) -> Option<Range<u64>> {
         loop {
             let mut range = self.waiting.pop_front()?;
             let is_missing = |&episode: &u64| self.episodes[self.offset(episode)].is_none();
             let Some(start) = range.find(is_missing) else { continue };
-            let count =
-                (start..range.end).take(max_episodes as usize).take_while(is_missing).count();
+            let part = self.order.assignment.part_from(start, max_episodes);
+            let count = (start..range.end.min(part.end)).take_while(is_missing).count();
             let end = start + count as u64;
             self.waiting.push_front(end..range.end);
             return Some(start..end);
@@ -109,6 +114,13 @@ impl PendingOrder {
 }
 
 impl ActorConnection {
+    fn meets(&self, requirement: Option<&EnvRequirement>) -> bool {
+        requirement.is_none_or(|requirement| {
+            requirement.is_allowed_by(&self.environments)
+                && !self.misfits.contains_key(&requirement.behaviour)
+        })
+    }
+
     fn has_room(&self) -> bool {
         !self.is_paused && self.in_flight.len() < TASKS_PER_THREAD * self.threads
     }
@@ -149,13 +161,20 @@ impl TaskScheduler {
 
     /// Adds an actor, and returns its id and the channel of its tasks. The channel never holds more
     /// than [`TASKS_PER_THREAD`] tasks for each thread.
-    pub fn join(&mut self, threads: usize, now: Instant) -> (u64, UnboundedReceiver<RolloutTask>) {
+    pub fn join(
+        &mut self,
+        threads: usize,
+        environments: Vec<String>,
+        now: Instant,
+    ) -> (u64, UnboundedReceiver<RolloutTask>) {
         let id = self.next_id();
         let (task_sender, receiver) = unbounded_channel();
         self.actors.insert(
             id,
             ActorConnection {
                 threads,
+                environments,
+                misfits: BTreeMap::new(),
                 task_sender,
                 in_flight: Vec::new(),
                 is_paused: false,
@@ -236,11 +255,34 @@ impl TaskScheduler {
         self.actors.entry(actor_id).and_modify(|actor| actor.is_paused = true);
         if let Some(pending) = self.orders.get_mut(&task.order.id).filter(|_| failure.is_some()) {
             pending.failed_actors.insert(actor_id);
-            if pending.failed_actors.len() >= FAILURE_QUORUM.min(self.actors.len()) {
+            let requirement = task.order.run.requirement.as_ref();
+            let able = self.actors.values().filter(|actor| actor.meets(requirement)).count();
+            if pending.failed_actors.len() >= FAILURE_QUORUM.min(able) {
                 self.complete(task.order.id, failure);
             }
         }
         self.assign_tasks(now);
+    }
+
+    /// Takes back a task whose environment the actor has another copy of, and gives it no more such.
+    pub fn exclude(&mut self, actor_id: u64, task: &RolloutTask, reason: String, now: Instant) {
+        if let Some((actor, requirement)) =
+            self.actors.get_mut(&actor_id).zip(task.order.run.requirement.as_ref())
+        {
+            actor.misfits.insert(requirement.behaviour.clone(), reason);
+        }
+        self.decline(actor_id, task, None, now);
+    }
+
+    /// Says why none of the connected actors can play an environment in Python, if none can.
+    pub fn obstacle(&self, requirement: &EnvRequirement) -> Option<String> {
+        if self.actors.values().any(|actor| actor.meets(Some(requirement))) {
+            return None;
+        }
+        let misfit = self.actors.values().find_map(|it| it.misfits.get(&requirement.behaviour));
+        let module = requirement.module();
+        let advice = || format!("start `brink actor --env {module}` from the Python package");
+        Some(misfit.cloned().unwrap_or_else(advice))
     }
 
     /// Hands late tasks out again. A late task also stays with its actor, which may yet answer
@@ -265,11 +307,13 @@ impl TaskScheduler {
     fn assign_tasks(&mut self, now: Instant) {
         for pending in self.orders.values_mut().filter(|pending| !pending.waiting.is_empty()) {
             loop {
-                let actors = self.actors.values_mut().filter(|actor| actor.has_room());
+                let requirement = pending.order.run.requirement.as_ref();
+                let actors = self.actors.values_mut();
+                let actors = actors.filter(|actor| actor.has_room() && actor.meets(requirement));
                 let load = |actor: &&mut ActorConnection| {
                     (actor.in_flight.len() / actor.threads, actor.last_task_id)
                 };
-                let Some(actor) = actors.min_by_key(load) else { return };
+                let Some(actor) = actors.min_by_key(load) else { break };
                 let task_size = pending.order.task_size(self.threads);
                 let Some(episodes) = pending.take(task_size) else {
                     break;

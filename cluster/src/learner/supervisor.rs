@@ -3,7 +3,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use brink_common::{BadInput, Stop};
@@ -142,14 +142,19 @@ impl Supervisor {
         }
         let learners = redis.members::<LearnerEntry>().await?;
         let total_capacity: usize = learners.iter().map(|learner| learner.run_capacity).sum();
-        let runs_left: usize = redis.summaries().await?.iter().map(|summary| summary.left).sum();
+        let summaries = redis.summaries().await?;
+        shared.unserved.retain(|name| summaries.iter().any(|it| it.name == name && it.left > 0));
+        self.stop_unserved_runs();
+        let runs_left: usize = summaries.iter().map(|summary| summary.left).sum();
         let share = (runs_left * entry.run_capacity)
             .div_ceil(total_capacity.max(1))
             .min(entry.run_capacity);
         // A learner keeps its runs if no other could take them.
         self.hand_over(if total_capacity > entry.run_capacity { share } else { usize::MAX });
         while self.active.len() < share && Instant::now() >= self.acquire_from {
-            let Some(lease) = redis.acquire_lease(&learner.name, learner.lease_ttl).await? else {
+            let skipped = shared.unserved.to_skip();
+            let lease = redis.acquire_lease(&learner.name, learner.lease_ttl, &skipped).await?;
+            let Some(lease) = lease else {
                 break;
             };
             if !self.active.iter().any(|active| active.leased_run.lease == lease) {
@@ -157,6 +162,18 @@ impl Supervisor {
             }
         }
         Ok(learners)
+    }
+
+    /// Frees the places of runs whose actors have all left or been refused.
+    fn stop_unserved_runs(&self) {
+        let Shared { unserved, dispatcher, .. } = &*self.shared;
+        for ActiveRun { leased_run, .. } in &self.active {
+            if let Some(requirement) = leased_run.requirement.get()
+                && unserved.check(dispatcher, &leased_run.lease.experiment, requirement)
+            {
+                leased_run.stop.request();
+            }
+        }
     }
 
     /// Lets a learner that has just joined take over some of the runs under way.
@@ -178,8 +195,13 @@ impl Supervisor {
     }
 
     fn start(&mut self, lease: Lease, threads: usize) {
-        let leased_run =
-            LeasedRun { lease, threads, stop: Stop::default(), progress: Mutex::default() };
+        let leased_run = LeasedRun {
+            lease,
+            threads,
+            stop: Stop::default(),
+            progress: Mutex::default(),
+            requirement: OnceLock::new(),
+        };
         let leased_run = Arc::new(leased_run);
         let shared = self.shared.clone();
         let (result_sender, result_receiver) = oneshot::channel();
@@ -236,6 +258,7 @@ impl Supervisor {
             runs: self.active.iter().map(progress).collect(),
             throughput: Throughput { episodes_per_s, slots_per_s, busy_threads },
             playing_threads,
+            unserved: self.shared.unserved.reasons(),
             error: store_error.or(self.run_errors.cause().map(String::from)),
         }
     }

@@ -80,6 +80,7 @@ pub(super) fn expand(
         experiment: Experiment { name, sweeps, methods, metrics, main_metrics, notes },
         given_keys,
         inert_settings: effects.into_inert_settings()?,
+        environment: None,
         policies,
     })
 }

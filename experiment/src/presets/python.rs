@@ -1,9 +1,9 @@
 //! The defaults on a user's environment in Python, which may wrap a built-in scenario.
 
-use brink_common::ScenarioKind;
 use brink_common::keys::{Table, Value};
+use brink_common::{Batching, ScenarioKind};
 use brink_rl::algorithm::BUILT_IN;
-use brink_rl::method::MethodKind;
+use brink_rl::method::{MethodKind, ReplayKeys};
 
 use super::{PYTHON, preset, take_table};
 use crate::WRAPPED;
@@ -29,8 +29,11 @@ impl Wrapper {
 
 /// Returns the environment's [`ScenarioKind::method_defaults`]. In a wrapper, an algorithm that
 /// brings a preset has all that it has in the scenario itself, as far as the wrapper allows.
-pub fn python_defaults(wrapper: Option<&Wrapper>) -> Table {
+pub fn python_defaults(wrapper: Option<&Wrapper>, batching: Option<Batching>) -> Table {
     let mut defaults = PYTHON();
+    if let Some(batching) = batching {
+        adapt_to_batches(&mut defaults, batching);
+    }
     let Some(wrapper) = wrapper else { return defaults };
     for algorithm in &BUILT_IN {
         let in_scenario = preset(wrapper.kind, MethodKind::Learned(algorithm));
@@ -54,4 +57,24 @@ pub fn python_defaults(wrapper: Option<&Wrapper>) -> Table {
         defaults.insert(algorithm.name.into(), Value::from_iter(keys));
     }
     defaults
+}
+
+/// Every algorithm plays whole batches, and one that learns from replay takes as many steps for each
+/// episode as it otherwise does.
+fn adapt_to_batches(defaults: &mut Table, batching: Batching) {
+    if !batching.seeds_each_episode {
+        // Episodes that share a world would have to be in separate, smaller batches.
+        defaults.remove("episodes_per_world");
+    }
+    let usual = defaults["episodes_per_update"].as_u64().expect("the preset sets it");
+    let per_update = batching.fixed_size.unwrap_or(usual);
+    defaults.insert("episodes_per_update".into(), per_update.into());
+    let replay = ReplayKeys::default();
+    for algorithm in BUILT_IN.iter().filter(|algorithm| algorithm.needs.replay()) {
+        let mut keys = take_table(defaults, algorithm.name);
+        keys.insert("episodes_per_update".into(), per_update.into());
+        keys.insert("steps_per_update".into(), (replay.steps_per_update * per_update).into());
+        keys.insert("replay_episodes".into(), replay.replay_episodes.max(per_update).into());
+        defaults.insert(algorithm.name.into(), Value::from_iter(keys));
+    }
 }

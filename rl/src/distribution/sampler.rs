@@ -234,7 +234,8 @@ impl GroupSampler<'_> {
         } else {
             let rows = self.inputs.chunks(input_width).zip(self.outputs.chunks_mut(output_width));
             for (&agent, (inputs, outputs)) in self.agents.iter().zip(rows) {
-                self.weights.predict(agent - self.members.start, inputs, outputs);
+                let network = self.layout.network_of(agent - self.members.start);
+                self.weights.predict(network, inputs, outputs);
             }
         }
 

@@ -12,7 +12,7 @@ fn add_order(
 ) -> mpsc::Receiver<OrderResult> {
     let settings = [("method.algorithm".to_string(), "greedy-cost".into())].into_iter().collect();
     let job = Arc::new(Catalog::default().job(&RunSpec { settings, seed: 1 }).unwrap());
-    let run = Arc::new(RunContext::new(job.ids(&[1]).remove(0), &job));
+    let run = Arc::new(RunContext::new(job.ids(&[1]).remove(0), &job, None));
     let assignment = Assignment { job, purpose: Purpose::Evaluation, episodes, policy: None };
     let id = scheduler.next_id();
     scheduler.add_order(Order { id, run, assignment, traceparent: String::new() }, now)
@@ -33,8 +33,8 @@ fn deliver(
 fn late_work_goes_to_another_actor_and_the_first_answer_counts() {
     let mut scheduler = TaskScheduler::default();
     let start = Instant::now();
-    let (slow, mut to_slow) = scheduler.join(1, start);
-    let (fast, mut to_fast) = scheduler.join(1, start);
+    let (slow, mut to_slow) = scheduler.join(1, Vec::new(), start);
+    let (fast, mut to_fast) = scheduler.join(1, Vec::new(), start);
     let result_receiver = add_order(&mut scheduler, 5..7, start);
     let stuck = to_slow.try_recv().unwrap();
     let other = to_fast.try_recv().unwrap();
@@ -61,10 +61,10 @@ fn an_actor_holds_a_bounded_share_and_leaves_it_to_the_next() {
     let mut scheduler = TaskScheduler::default();
     let now = Instant::now();
     let result_receiver = add_order(&mut scheduler, 0..100, now);
-    let (first, tasks) = scheduler.join(3, now);
+    let (first, tasks) = scheduler.join(3, Vec::new(), now);
     assert_eq!(tasks.len(), 3 * TASKS_PER_THREAD);
     scheduler.leave(first, true, now);
-    let (second, mut tasks) = scheduler.join(1, now);
+    let (second, mut tasks) = scheduler.join(1, Vec::new(), now);
     while let Ok(task) = tasks.try_recv() {
         deliver(&mut scheduler, second, &task, now);
     }
@@ -79,7 +79,7 @@ fn an_episode_that_kills_its_actors_fails_but_a_mass_exit_does_not() {
     let start = Instant::now();
     let result_receiver = add_order(&mut scheduler, 0..1, start);
     let mut lose_one = |now| {
-        let (actor_id, _) = scheduler.join(1, now);
+        let (actor_id, _) = scheduler.join(1, Vec::new(), now);
         scheduler.leave(actor_id, true, now);
     };
     (0..10 * MAX_LOSSES).for_each(|_| lose_one(start));
@@ -94,8 +94,8 @@ fn an_episode_that_kills_its_actors_fails_but_a_mass_exit_does_not() {
 fn a_failure_is_not_believed_of_one_actor_among_others() {
     let mut scheduler = TaskScheduler::default();
     let now = Instant::now();
-    let (broken, mut to_broken) = scheduler.join(1, now);
-    let (other, mut to_other) = scheduler.join(1, now);
+    let (broken, mut to_broken) = scheduler.join(1, Vec::new(), now);
+    let (other, mut to_other) = scheduler.join(1, Vec::new(), now);
     let result_receiver = add_order(&mut scheduler, 0..100, now);
     for _ in 0..10 {
         scheduler.decline(broken, &to_broken.try_recv().unwrap(), Some("no".to_string()), now);
