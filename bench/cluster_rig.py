@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,7 @@ import harness
 from harness import ROOT
 
 BRINK = str(harness.BRINK)
+PYTHON_BRINK = [sys.executable, "-m", "brink"]
 CORES = harness.CORES[-2:]
 
 
@@ -89,16 +91,23 @@ class Cluster:
         self.actors.append(self.start(BRINK, "actor", cores=cores))
         return self.actors[-1]
 
-    def submit(self, experiment: str, *flags: str) -> Process:
+    def add_python_actor(self, environment: str, cores: Iterable[int] = CORES) -> Process:
+        self.variables["PYTHONPATH"] = os.pathsep.join(sys.path)
+        self.actors.append(self.start(*PYTHON_BRINK, "actor", "--env", environment, cores=cores))
+        return self.actors[-1]
+
+    def submit(self, experiment: str, *flags: str, in_python: bool = False) -> Process:
         """Once every actor has joined every learner."""
         count = len(self.actors)
         wait_until(lambda: all(learner.metric("actors") >= count for learner in self.learners))
         (self.folder / "it.toml").write_text(experiment)
-        return self.start(BRINK, "submit", "it.toml", "--wait", *flags)
+        program = PYTHON_BRINK if in_python else [BRINK]
+        return self.start(*program, "submit", "it.toml", "--wait", *flags)
 
-    def run(self, experiment: str, *flags: str) -> float:
+    def run(self, experiment: str, *flags: str, in_python: bool = False) -> float:
         """Seconds from `submit` to the results."""
-        submit, start = self.submit(experiment, *flags), time.monotonic()
+        submit = self.submit(experiment, *flags, in_python=in_python)
+        start = time.monotonic()
         if submit.child.wait() != 0:
             raise RuntimeError(submit.log.read_text())
         return time.monotonic() - start

@@ -154,13 +154,13 @@ class BaseAdapter(ABC):
         return [given[name] for name in names]
 
     def check_masks_are_expected(self, agents: set[Any]) -> None:
-        """Takes in the agents for which a mask forbids something, or in the probe has been given."""
+        """Takes in the agents whose mask forbids something, or in the probe who have a mask."""
         if self.traits.is_probing:
             self.traits.masked_agents |= agents
         elif unexpected := agents - self.traits.masked_agents:
             raise ValueError(
-                f"{unexpected.pop()} has an action mask now, and had none in the episodes that were "
-                "played before training: give one in every step, from reset() on"
+                f"{unexpected.pop()} has an action mask now, and had none in the episodes that "
+                "were played before training: give one in every step, from reset() on"
             )
 
     def render(self) -> str | None:

@@ -150,7 +150,7 @@ class BatchAdapter(BaseAdapter):
     def _stack(
         self, given: Any, what: str, widths: list[int] | None, default: Any, dtype: Any
     ) -> NDArray[Any]:
-        """Joins the groups' arrays. `default` stands for one that is left out, and pads the rest."""
+        """Joins the groups' arrays. `default` stands for a missing one, and pads the rest."""
         arrays = self.layout.arrays(given, what, self.episodes, widths)
         if len(arrays) == 1 and arrays[0] is not None:
             return np.ascontiguousarray(arrays[0], dtype)
@@ -196,7 +196,7 @@ class BatchAdapter(BaseAdapter):
             if state.shape[:1] != (self.episodes,) or state.size != self.episodes * self.state_size:
                 expected = (self.episodes, self.state_size)
                 raise ValueError(
-                    f"state() has the shape {state.shape}, and must be [episodes, size] = {expected}"
+                    f"state() has the shape {state.shape}, not [episodes, size] = {expected}"
                 )
             self._check_finite(state[self._is_running], "the state")
             return state

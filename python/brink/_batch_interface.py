@@ -21,7 +21,7 @@ class Step(NamedTuple):
     observations: Any
     """`[episodes, agents, observation]`"""
     active: Any = None
-    """`[episodes, agents]`: who has a decision to make, by default all. The others' have no effect."""
+    """`[episodes, agents]`: who has a decision to make, by default all."""
     rewards: Any = None
     """`[episodes, agents]`. A reset needs none."""
     terminated: Any = False

@@ -134,7 +134,7 @@ class BatchLayout:
             if array.shape[:2] != shape[:2] or not has_size:
                 axes = "[episodes, agents, size]" if widths else "[episodes, agents]"
                 raise ValueError(
-                    f"{what} of {group.name} have the shape {array.shape}, and must be {axes} = {shape}"
+                    f"{what} of {group.name} have the shape {array.shape}, not {axes} = {shape}"
                 )
             arrays.append(array.reshape(episodes * group.size, *shape[2:]))
         return arrays

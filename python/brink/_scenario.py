@@ -15,7 +15,7 @@ Interceptor = Callable[[Any], Any]
 
 
 class ChosenEpisodes(NamedTuple):
-    """The episodes that a run wants of a scenario that it can reach only through the user's code."""
+    """The episodes that a run wants of a scenario that it reaches only through the user's code."""
 
     given_seed: int
     """The seed that the user's `reset` is given."""
