@@ -49,6 +49,8 @@ pub struct PythonScenario {
 pub struct EnvDescription {
     pub outline: EnvOutline,
     pub points: Vec<DescribedPoint>,
+    /// The values of keys that are not given, with which older runs gain a factory's new arguments.
+    pub defaults: Table,
     /// These are added to the probes of the learner's build.
     pub probes: BTreeMap<String, BTreeMap<String, String>>,
 }
@@ -101,8 +103,11 @@ impl EnvDescription {
     /// Returns a catalog that restores the described runs for as long as `self` is held.
     pub fn catalog(self: &Arc<Self>) -> Catalog {
         Catalog::only(self.outline.kind(self, |description, keys| {
-            let unknown = || KeyError::new("env", "was not submitted with these keys");
-            let view = description.point(keys).ok_or_else(unknown)?.view.clone();
+            let mut completed = description.defaults.clone();
+            completed.extend(keys.clone());
+            let point = description.point(keys).or_else(|| description.point(&completed));
+            let advice = "is known to a cluster only as it was submitted: set them in the file";
+            let view = point.ok_or_else(|| KeyError::new("env", advice))?.view.clone();
             Ok(Arc::new(PythonScenario { view, player: None }))
         }))
     }

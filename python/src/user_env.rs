@@ -323,7 +323,11 @@ impl UserEnvironment for UserEnv {
                 points.entry(json).or_insert(DescribedPoint { view, behaviours: BTreeMap::new() });
             described.behaviours.insert(algorithm, self.requirement(&settings)?.behaviour);
         }
+        let first_keys = &self.views.outline.first_keys;
+        let mut defaults = self.views.scenario(first_keys)?.view.keys.clone();
+        defaults.retain(|key, _| !first_keys.contains_key(key));
         Ok(EnvDescription {
+            defaults,
             outline: self.views.outline.clone(),
             points: points.into_values().collect(),
             probes: self.probes(&[experiment])?,

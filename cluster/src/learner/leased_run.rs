@@ -103,8 +103,7 @@ impl LeasedRun {
         let spec = row.spec();
         let environment = snapshot.request.environment.as_ref();
         if let Some(requirement) = environment.and_then(|it| it.requirement(&spec.settings)) {
-            // A run that no actor can play would keep other experiments from the learner.
-            if shared.unserved.check(&shared.dispatcher, &self.lease.experiment, &requirement) {
+            if shared.unserved.check(&shared.dispatcher, snapshot, &requirement) {
                 return Ok(());
             }
             self.requirement.get_or_init(|| requirement);

@@ -12,7 +12,8 @@ use tokio::sync::oneshot::{self, error::TryRecvError};
 use super::leased_run::LeasedRun;
 use super::{Shared, check_store};
 use crate::{
-    ErrorLog, LearnerEntry, Lease, RateWindow, RedisError, RunProgress, Throughput, lock, telemetry,
+    ErrorLog, ExperimentSummary, LearnerEntry, Lease, RateWindow, RedisError, RunProgress,
+    Throughput, lock, telemetry,
 };
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(250);
@@ -143,16 +144,23 @@ impl Supervisor {
         let learners = redis.members::<LearnerEntry>().await?;
         let total_capacity: usize = learners.iter().map(|learner| learner.run_capacity).sum();
         let summaries = redis.summaries().await?;
-        shared.unserved.retain(|name| summaries.iter().any(|it| it.name == name && it.left > 0));
+        shared.unserved.refresh(&shared.dispatcher, &summaries);
         self.stop_unserved_runs();
-        let runs_left: usize = summaries.iter().map(|summary| summary.left).sum();
+        let skipped: Vec<_> = shared.unserved.reasons().into_keys().collect();
+        // Runs that wait for an actor of their own must not thin out the others' threads.
+        let runs_to_share = |summary: &ExperimentSummary| match skipped.contains(&summary.name) {
+            true => (learners.iter().flat_map(|learner| &learner.runs))
+                .filter(|run| run.lease.experiment == summary.name)
+                .count(),
+            false => summary.left,
+        };
+        let runs_left: usize = summaries.iter().map(runs_to_share).sum();
         let share = (runs_left * entry.run_capacity)
             .div_ceil(total_capacity.max(1))
             .min(entry.run_capacity);
         // A learner keeps its runs if no other could take them.
         self.hand_over(if total_capacity > entry.run_capacity { share } else { usize::MAX });
         while self.active.len() < share && Instant::now() >= self.acquire_from {
-            let skipped = shared.unserved.to_skip();
             let lease = redis.acquire_lease(&learner.name, learner.lease_ttl, &skipped).await?;
             let Some(lease) = lease else {
                 break;
@@ -164,12 +172,14 @@ impl Supervisor {
         Ok(learners)
     }
 
-    /// Frees the places of runs whose actors have all left or been refused.
+    /// Frees the places of runs that none of the actors can play any more. With no actor at all,
+    /// no other run could use them.
     fn stop_unserved_runs(&self) {
-        let Shared { unserved, dispatcher, .. } = &*self.shared;
+        let scheduler = self.shared.dispatcher.scheduler();
         for ActiveRun { leased_run, .. } in &self.active {
             if let Some(requirement) = leased_run.requirement.get()
-                && unserved.check(dispatcher, &leased_run.lease.experiment, requirement)
+                && scheduler.threads > 0
+                && scheduler.obstacle(requirement).is_some()
             {
                 leased_run.stop.request();
             }
