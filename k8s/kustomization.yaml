@@ -6,10 +6,11 @@ namespace: brink
 resources:
   - base
 
-# They combine freely.
+# They combine freely, but `python` needs the actors that `learners-only` removes.
 components:
   # - components/gpu
   # - components/learners-only
+  # - components/python
   # - components/s3
   # - components/telemetry
   # - components/tls
@@ -21,4 +22,7 @@ images:
     newTag: "1"
   - name: brink-cuda
     newName: brink-cuda
+    newTag: "1"
+  - name: brink-python
+    newName: brink-python
     newTag: "1"

@@ -36,6 +36,14 @@ fn the_last_stage_takes_what_fill_root_gathers_and_nothing_else() {
 }
 
 #[test]
+fn the_python_image_has_the_same_compiler_and_user() {
+    let path = repository().join("k8s/image/python.Dockerfile");
+    let dockerfile = std::fs::read_to_string(path).unwrap();
+    assert!(dockerfile.contains(&format!("RUST_IMAGE=rust:{}-", env!("CARGO_PKG_RUST_VERSION"))));
+    assert!(dockerfile.ends_with("USER 65532:65532\nENTRYPOINT [\"brink\"]\n"));
+}
+
+#[test]
 fn a_cluster_trains_reports_and_hands_its_files_out_from_the_image_s_root() {
     let folder = TempDir::new().unwrap();
     let experiment = experiment("small", 0);

@@ -60,6 +60,11 @@ fn check_pod(pod: &Value, has_component: &dyn Fn(&'static str) -> bool) {
         let is_on_gpu = role == "learner" && has_component("gpu");
         assert_eq!(text(&container["image"]).starts_with("brink-cuda:"), is_on_gpu);
         assert_eq!(container["resources"]["limits"]["nvidia.com/gpu"] == "1", is_on_gpu);
+        let has_python = role != "learner" && has_component("python");
+        assert_eq!(text(&container["image"]).starts_with("brink-python:"), has_python);
+        let has_model = pod["spec"]["volumes"].to_string().contains("\"environment-");
+        assert_eq!(has_model, has_python, "{role}'s model");
+        assert_eq!(env_variable("BRINK_ENV").is_some(), has_python && role == "actor");
     }
     if ["learner", "actor"].contains(&role) {
         // On loopback, where the other tests run them, Brink would not insist on these.
