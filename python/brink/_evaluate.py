@@ -1,5 +1,6 @@
 """Scores any policy beside an experiment's own methods."""
 
+import inspect
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -11,12 +12,12 @@ from numpy.typing import NDArray
 from brink import _native
 from brink._dialect import ByAgent
 from brink._layout import Grouping
-from brink._policy import Policy
+from brink._policy import BoundPolicy, Policy
 from brink._results import Results
 from brink._source import WRAPPED_PREFIX, Source
 from brink._values import Floats, PathLike, Stance, as_floats, as_json
 
-PolicyFunction = Callable[[Any], Any]
+PolicyFunction = Callable[..., Any]
 
 
 def evaluate(
@@ -37,7 +38,8 @@ def evaluate(
 
     `policy` maps `[agents, observation]` to `[agents, action]`, or with `env` that environment's
     observations to its actions. If it has a `reset()`, that is called before each episode.
-    A `Policy` is also given the scenario's action masks.
+    With `env`, it is also given the infos if it needs a second argument, or has one named `infos`
+    or `info`. A `Policy` is also given the scenario's action masks.
     `policy_for(seed, scenario)` gives each seed and point a policy of its own instead.
 
     The scenario is that of the method `like`, by default the one that most methods have, with the
@@ -45,10 +47,12 @@ def evaluate(
     """
     if callable(policy) == callable(policy_for):
         raise TypeError("give one callable, as `policy` or as `policy_for`")
+    policy = _unbound(policy)
     source = Source(env, max_steps=max_steps, groups=groups)
 
     def play(seeded: _native.SeededScenario, episodes: int) -> NDArray[np.float64]:
-        chosen: Any = policy_for(seeded.seed, json.loads(seeded.scenario)) if policy_for else policy
+        keys = json.loads(seeded.scenario)
+        chosen: Any = _unbound(policy_for(seeded.seed, keys)) if policy_for else policy
         play_episode = (
             _user_env_player(source, seeded, chosen)
             if source.is_given
@@ -71,6 +75,20 @@ def evaluate(
     }
     with source:
         return Results(**_native.evaluate(request, source, play))
+
+
+def _unbound(policy: Any) -> Any:
+    """A bound policy would read the agents and the masks of an environment that is not played."""
+    return policy.policy if isinstance(policy, BoundPolicy) else policy
+
+
+def _takes_infos(policy: PolicyFunction) -> bool:
+    try:
+        _, second, *_ = inspect.signature(policy).parameters.values()
+    except (TypeError, ValueError):
+        return False
+    is_positional = second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
+    return is_positional and (second.default is second.empty or second.name in ("info", "infos"))
 
 
 def _scenario_player(
@@ -128,11 +146,13 @@ def _user_env_player(
 def _stepper(adapter: Any, policy: PolicyFunction) -> Callable[[], object]:
     """Returns a function that plays one step of the episode that has just begun."""
     layout = policy._fitting_layout(adapter.env) if isinstance(policy, Policy) else None
+    takes_infos = _takes_infos(policy)
 
     def act() -> ByAgent:
         observations = adapter.presence.acting
         if not (layout and isinstance(policy, Policy)):
-            given = policy(adapter.dialect.join(observations))
+            arguments = [observations, adapter.result.infos] if takes_infos else [observations]
+            given = policy(*map(adapter.dialect.join, arguments))
             return dict(adapter.checked_actions("the policy", given))
         obeys_masks = adapter.traits.obeys_masks
         masks = layout.find_masks(observations, adapter.result.infos) if obeys_masks else {}

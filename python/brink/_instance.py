@@ -16,14 +16,17 @@ from brink._batch_interface import BatchEnvironment
 from brink._batch_layout import BatchLayout
 from brink._dialect import Dialect
 from brink._layout import AgentGroup, AgentLayout, Grouping
-from brink._probe import check_replay, fixed_policy_digest, pristine_copy_if_needed, probe
+from brink._probe import (
+    adopt_max_cycles,
+    check_replay,
+    fixed_policy_digest,
+    pristine_copy_if_needed,
+    probe,
+)
 from brink._seeds import seed_global_generators
 from brink._spaces import Head
-from brink._values import non_negative_int
+from brink._step_limit import StepLimit, set_step_limit
 from brink._wrapped import WrappedScenario, scenario_in
-
-_DEFAULT_MAX_STEPS = 1000
-_MAX_DECISIONS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Features:
 
 
 def adapt(
-    make: Callable[[int], Any], takes_size: bool, grouping: Grouping | None, max_steps: int | None
+    make: Callable[[int], Any], takes_size: bool, grouping: Grouping | None, limit: StepLimit
 ) -> BaseAdapter:
     """Makes an environment and its adapter. `make` is given the number of episodes in a batch."""
     env = make(PROBED_EPISODES)
@@ -74,7 +77,7 @@ def adapt(
     if isinstance(env, BatchEnvironment):
         if grouping:
             raise TypeError("a batch environment has its own `groups`")
-        if (limit := getattr(env, "slots", None)) is None and max_steps is None:
+        if (declared := getattr(env, "slots", None)) is None and limit.max_steps is None:
             raise ValueError("a batch environment needs `slots`, the most steps of an episode")
         fixed_size = None if takes_size else _batch_size(env)
         batching = Batching(fixed_size, seeds_each_episode=isinstance(env, BatchEnv))
@@ -83,9 +86,19 @@ def adapt(
         adapter = BatchAdapter(env_of_size, episodes, batching, Traits(0), wrapped)
     else:
         dialect = Dialect(env)
-        limit = dialect.step_limit
+        declared = dialect.step_limit
+        if isinstance(grouping, Mapping):
+            # Stored groups have only the names of their agents.
+            named = {str(agent): agent for agent in dialect.agents}
+            grouping = {
+                name: [named.get(str(agent), agent) for agent in agents]
+                for name, agents in grouping.items()
+            }
         adapter = Adapter(AgentLayout(dialect, grouping), Traits(0), wrapped)
-    adapter.traits = _initial_traits(adapter, limit if max_steps is None else max_steps)
+    if len(adapter.groups) > 1:
+        adapter.traits.reward_groups = _reward_groups(adapter)
+    set_step_limit(adapter, declared, limit)
+    adopt_max_cycles(adapter)
     return adapter
 
 
@@ -180,7 +193,7 @@ class Instance:
             masked_agents=set(probed.masked_agents if features.obeys_masks else ()),
             scenario_keys=scenario_keys,
             env_metric_names=like.env_metric_names,
-            reward_groups={name: self._rewarded(name) for name in like.reward_groups},
+            reward_groups=self._rewarded(like.reward_groups),
         )
         wrapped = self.wrapped
         if not (wrapped and features.steers_scenario):
@@ -195,23 +208,26 @@ class Instance:
                 adapter, wrapped.inner._seeded_scenario if wrapped.keeps_form else None
             )
 
-    def _rewarded(self, metric: str) -> list[Any]:
-        groups = self.adapter.groups
-        return next((group.agents for group in groups if _reward_name(group) == metric), [])
+    def _rewarded(self, reported: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        """Returns this environment's agents for each group reward that the first point has."""
+        own = _reward_groups(self.adapter)
+        if not reported and len(own) == 1:
+            return {}
+        agents = {agent for members in own.values() for agent in members}
+        # A group's reward is rightly 0 only where its agents are gone, and not in another group.
+        has_moved = any(not agents.isdisjoint(reported[name]) for name in reported.keys() - own)
+        if has_moved or own.keys() - reported:
+            raise ValueError(
+                f"the experiment's first point has {', '.join(reported) or 'only one group'}, and "
+                f"another has {', '.join(own)}, so the groups' rewards cannot be reported: put "
+                "first a point that has every group, or give `groups` a function that names them "
+                "alike throughout"
+            )
+        return {name: own.get(name, []) for name in reported}
 
 
-def _reward_name(group: AgentGroup) -> str:
-    return f"reward_{group.name}"
-
-
-def _initial_traits(adapter: BaseAdapter, limit: Any) -> Traits:
-    steps = _DEFAULT_MAX_STEPS if limit is None else non_negative_int("max_steps", limit)
-    most_steps = _MAX_DECISIONS // adapter.agent_count
-    if not 1 <= steps <= most_steps:
-        raise ValueError(f"`max_steps` must be between 1 and {most_steps}, not {steps}")
-    groups = adapter.groups if len(adapter.groups) > 1 else []
-    reward_groups = {_reward_name(group): group.agents for group in groups}
-    return Traits(steps, is_limit_assumed=limit is None, reward_groups=reward_groups)
+def _reward_groups(adapter: BaseAdapter) -> dict[str, list[Any]]:
+    return {f"reward_{group.name}": group.agents for group in adapter.groups}
 
 
 def _describe_heads(heads: list[Head]) -> str:

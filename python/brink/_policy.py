@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -13,12 +14,23 @@ from brink import _native
 from brink._batch import BatchEnv
 from brink._batch_interface import BatchEnvironment
 from brink._batch_layout import BatchLayout
-from brink._dialect import ByAgent, Dialect
-from brink._layout import AgentLayout
+from brink._dialect import ByAgent, Dialect, is_environment
+from brink._layout import AgentGroup, AgentLayout
 from brink._scenario import ScenarioEnv
 from brink._source import KIND, wrapped_keys
 from brink._values import Flags, Floats, PathLike, Stance, as_flags, as_floats
 from brink._wrapped import scenario_in
+
+
+@dataclass(frozen=True)
+class BoundPolicy:
+    """What `Policy.on` returns. `evaluate` plays its policy on environments of its own."""
+
+    policy: "Policy"
+    act: Callable[..., Any]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.act(*arguments, **keywords)
 
 
 class Policy:
@@ -76,6 +88,11 @@ class Policy:
 
     def check_fit(self, env: Any) -> None:
         """Raises `ValueError` with the reason if it cannot play in the environment."""
+        if callable(env) and not is_environment(env):
+            raise TypeError(
+                f"{env!r} is no environment but may make one: call it, and pass the environment "
+                "that you will step"
+            )
         with self._recipe_applied(env):
             if isinstance(env, BatchEnvironment) and self.scenario["kind"] == KIND:
                 self._batch_player(env)
@@ -91,13 +108,14 @@ class Policy:
         infos as a second argument, which it needs if the masks are there. Raises `ValueError` with
         the reason if the policy cannot play in the environment.
 
+        An agent that has the name of one in training acts as that one did.
         A built-in scenario within `env` takes the keys that the policy's method gave it.
         """
         self.check_fit(env)
         if inner := scenario_in(env):
             inner._take_keys(wrapped_keys(self.scenario))
         if isinstance(env, BatchEnvironment):
-            return self._batch_player(env)
+            return BoundPolicy(self, self._batch_player(env))
         layout = self._fitting_layout(env)
         dialect = layout.dialect
         needs_masks = self.is_masked and inner is None
@@ -108,6 +126,14 @@ class Policy:
             listed = dialect.listed_agents()
             agents = by_agent if listed is None else listed
             live = {agent: by_agent[agent] for agent in agents if agent in by_agent}
+            if by_agent and not live:
+                # Its episode is over or has not begun, so these may be another environment's.
+                if layout.has_mask_method:
+                    raise ValueError(
+                        "none of these agents is in the `agents` of the environment whose masks "
+                        "the policy reads: reset it, or call `on` with the one that you step"
+                    )
+                live = {agent: by_agent[agent] for agent in layout.rows if agent in by_agent}
             masks = layout.find_masks(live, dialect.split_infos(infos))
             if needs_masks and live and not masks and infos is None:
                 raise ValueError(
@@ -116,7 +142,7 @@ class Policy:
                 )
             return dialect.join_actions(self._act_by_agent(layout, live, masks))
 
-        return act
+        return BoundPolicy(self, act)
 
     @contextmanager
     def _recipe_applied(self, env: Any) -> Iterator[None]:
@@ -167,40 +193,63 @@ class Policy:
         """Lays out the environment's agents in the policy's groups, which must fit them."""
         trained = self.groups
         dialect = Dialect(env, agent_count=sum(map(len, trained.values())))
-        group_of = {agent: name for name, agents in trained.items() for agent in agents}
-        if len(trained) == 1:
-            members = dict.fromkeys(trained, dialect.agents)
-        elif all(str(agent) in group_of for agent in dialect.agents):
-            members = {name: [] for name in trained}
-            for agent in dialect.agents:
-                members[group_of[str(agent)]].append(agent)
-        else:
+        layout = self._layout_by_name(dialect)
+        if layout is None:
             members = {group.name: group.agents for group in AgentLayout(dialect).groups}
-        if members.keys() != trained.keys() or not all(members.values()):
-            found = [name for name, agents in members.items() if agents]
-            raise ValueError(
-                f"{self._path} does not fit: it has the groups {list(trained)}, and the "
-                f"environment has {found}"
-            )
-        layout = AgentLayout(dialect, {name: members[name] for name in trained})
-        for index, group in enumerate(layout.groups):
-            self._policy.check_sizes(index, len(group.agents), group.observation_size, group.heads)
+            if members.keys() != trained.keys():
+                raise ValueError(
+                    f"{self._path} does not fit: it has the groups {list(trained)}, and the "
+                    f"environment has {list(members)}"
+                )
+            layout = AgentLayout(dialect, members)
+        for group in layout.groups:
+            index, _, size = self._places(group)
+            self._policy.check_sizes(index, size, group.observation_size, group.heads)
         inner = scenario_in(env)
         if inner and self.scenario["kind"] == inner.scenario["kind"]:
             self._check_scenario(inner._seeded_scenario)
         return layout
 
+    def _layout_by_name(self, dialect: Dialect) -> AgentLayout | None:
+        """Puts each agent in the group that it was trained in, if that is known of all."""
+        trained = self.groups
+        if len(trained) == 1:
+            return AgentLayout(dialect, dict.fromkeys(trained, dialect.agents))
+        group_of = {agent: name for name, agents in trained.items() for agent in agents}
+        if all(str(agent) in group_of for agent in dialect.agents):
+            # With another number of agents, a name may have gone to one of another sort.
+            with suppress(ValueError):
+                return AgentLayout(dialect, lambda agent: group_of[str(agent)])
+        return None
+
+    def _places(self, group: AgentGroup) -> tuple[int, list[int], int]:
+        """Returns the index of a group's networks, each agent's row for them, and their rows.
+
+        A row decides an agent's identity and network, so one that was trained keeps its own.
+        """
+        trained = self.groups
+        known = {name: row for row, name in enumerate(trained[group.name])}
+        rows = [known.get(str(agent)) for agent in group.agents]
+        taken = set(rows) - {None}
+        size = max(len(known) if taken else 0, len(rows))
+        free = (row for row in range(size) if row not in taken)
+        places = [next(free) if row is None else row for row in rows]
+        return list(trained).index(group.name), places, size
+
     def _act_by_agent(self, layout: AgentLayout, observations: ByAgent, masks: ByAgent) -> ByAgent:
         rows = layout.stack_observations(observations)
         flags = layout.stack_masks(masks)
         actions = np.zeros((len(rows), layout.action_size), np.float32)
-        for index, group in enumerate(layout.groups):
+        for group in layout.groups:
+            index, places, size = self._places(group)
             own = layout.rows_of(group)
             codec = layout.codecs[group.agents[0]]
-            own_flags = np.ascontiguousarray(flags[own, : codec.mask_width])
-            own_rows = as_floats(rows[own, : group.observation_size])
+            own_flags = np.ones((size, codec.mask_width), np.bool_)
+            own_flags[places] = flags[own, : codec.mask_width]
+            own_rows = np.zeros((size, group.observation_size), np.float32)
+            own_rows[places] = rows[own, : group.observation_size]
             chosen = self._policy.act(index, own_rows, own_flags if codec.mask_width else None)
-            actions[own, : codec.width] = chosen
+            actions[own, : codec.width] = chosen[places]
         return layout.decode_actions(actions, observations)
 
     def _check_scenario(self, seeded: _native.SeededScenario) -> None:

@@ -7,13 +7,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
+from brink._arguments import KeyRefusal
 from brink._base_adapter import BaseAdapter, Batching
-from brink._factory import SIZE, Factory, KeyRefusal, import_named, name_of
+from brink._factory import LIMIT, SIZE, Factory, import_named, name_of
 from brink._instance import Features, Instance, View, adapt
 from brink._launch import ActorSetup, Launch, OwnSetup, launch, unpickled_exception
 from brink._layout import Grouping
 from brink._seeds import CallerGenerators
-from brink._values import as_json
+from brink._step_limit import StepLimit
+from brink._values import PARTIAL_ADVICE, as_json
 from brink._wrapped import WrappedScenario
 
 KIND = "python"
@@ -21,7 +23,10 @@ WRAPPED_PREFIX = "wrapped."
 _RANDOM_PLAY = "random-play"
 # Every run records these probes, so a large sweep has those of only so many points.
 _MAX_PROBED_POINTS = 64
-_FEATURE_KEYS = ("groups", "masked", "wraps")
+_GIVEN_GROUPS = "given_groups"
+# A function's groups may differ from point to point, so the key holds only this word.
+_BY_FUNCTION = "function"
+_FEATURE_KEYS = ("groups", "masked", "wraps", _GIVEN_GROUPS)
 
 Keys = dict[str, Any]
 
@@ -82,11 +87,14 @@ class Source:
             name = target
             target = import_named(target, folder, self._cleanup)
         self._factory = Factory(target)
+        if ":" not in str(keys.get("env", ":")):
+            raise KeyRefusal("env", f"is Brink's own key, and names the factory: {PARTIAL_ADVICE}")
         # Stored runs keep the name that they have, since their probes show what matters.
-        if "env" in keys or "environment" not in keys and (name or self._factory.makes_new):
+        if not _describes_instance(keys) and ("env" in keys or name or self._factory.makes_new):
             self._name = keys.get("env") or name or name_of(target)
         else:
             self._name = None
+        self._take_stored_options(keys)
         self._first = self._instance(self._point(keys))
         traits = self._first.adapter.traits
         groups = list(traits.reward_groups)[:4]
@@ -99,10 +107,32 @@ class Source:
             batching=self._first.adapter.batching,
         )
 
+    def _take_stored_options(self, keys: Keys) -> None:
+        """Takes what `train` was given from a stored run's keys, unless it is given again."""
+        if _describes_instance(keys):
+            self._options.setdefault(LIMIT, keys[LIMIT])
+        stored = keys.get(_GIVEN_GROUPS)
+        if stored is None or self._grouping:
+            return
+        if not (isinstance(stored, list) and all(it and isinstance(it, list) for it in stored)):
+            raise KeyRefusal(_GIVEN_GROUPS, "were made by a function: pass it again as `groups`")
+        self._grouping = {name: agents for name, *agents in stored}
+
+    @property
+    def _given_groups(self) -> Any:
+        """The option `groups` as a key: for each group, its name and then its agents."""
+        if not self._grouping:
+            return None
+        if callable(self._grouping) and self._name is not None:
+            return _BY_FUNCTION
+        return [[group.name, *map(str, group.agents)] for group in self._first.adapter.groups]
+
     def _point(self, keys: Mapping[str, Any]) -> Keys:
         """Returns the keys that decide which instance is played, with their defaults."""
         keys = {key: value for key, value in keys.items() if not key.startswith(WRAPPED_PREFIX)}
-        keys.pop("kind", None)
+        keys.pop(_GIVEN_GROUPS, None)
+        if keys.pop("kind", KIND) != KIND:
+            raise KeyRefusal("kind", f"is Brink's own key, and must be {KIND!r}: {PARTIAL_ADVICE}")
         if keys.pop("env", self._name) != self._name:
             raise KeyRefusal(
                 "env", f"must be {self._name!r} throughout: vary its arguments instead"
@@ -111,23 +141,27 @@ class Source:
         own = self._options | own
         if not isinstance(own.get("repeatable", True), bool):
             raise KeyRefusal("repeatable", f"must be true or false, not {own['repeatable']!r}")
-        if self._name is None and "environment" in keys:
+        if self._name is None and _describes_instance(keys):
             # These describe the environment that a stored run had, and `difference` compares them.
             keys = {}
             own = {key: own[key] for key in own.keys() - {"max_steps"}} | self._options
         if own.get("repeatable", False):
             del own["repeatable"]
-        if "max_steps" in own and "max_steps" in self._factory.defaults:
-            keys["max_steps"] = own["max_steps"]
-        return self._factory.resolve(keys) | own
+        if LIMIT in own and LIMIT in self._factory.defaults:
+            keys[LIMIT] = own[LIMIT]
+        resolved = self._factory.resolve(keys)
+        return own if self._name is None else resolved | own
 
     def _instance(self, point: Keys) -> Instance:
         identity = json.dumps(point, sort_keys=True)
         if identity not in self._instances:
             must_repeat = "repeatable" not in point
             arguments = {key: value for key, value in point.items() if key != "repeatable"}
-            if "max_steps" not in self._factory.defaults:
-                arguments.pop("max_steps", None)
+            # A run on an environment that was made already stores the cut, which is no argument.
+            is_named = self._name is not None
+            limit = self._factory.step_limit(arguments) if is_named else StepLimit(point.get(LIMIT))
+            if not limit.taken:
+                arguments.pop(LIMIT, None)
             is_first = not self._instances
             may_need_copies = is_first or self._first.adapter.traits.pristine is not None
             takes_size = self._factory.takes_size and SIZE not in arguments
@@ -136,7 +170,7 @@ class Source:
                 def make(size: int) -> Any:
                     return self._make(arguments | ({SIZE: size} if takes_size else {}), cleanup)
 
-                return adapt(make, takes_size, self._grouping, point.get("max_steps"))
+                return adapt(make, takes_size, self._grouping, limit)
 
             instance = Instance(adapted(self._cleanup), must_repeat, may_need_copies)
             self._cleanup.callback(instance.release)
@@ -160,10 +194,11 @@ class Source:
         point = self._point(keys)
         instance = self._instance(point)
         features = Features()
+        given_groups = {_GIVEN_GROUPS: self._given_groups} if self._grouping else {}
         if self._name is not None:
-            resolved = {"env": self._name, **point}
-        elif "environment" not in keys:
-            resolved = point | instance.sizes | instance.feature_keys
+            resolved = {"env": self._name, **point, **given_groups}
+        elif not _describes_instance(keys):
+            resolved = point | instance.sizes | instance.feature_keys | given_groups
         else:
             # A stored run is played as it was trained, without the features that its keys lack.
             kept = {key: keys[key] for key in (*instance.sizes, *_FEATURE_KEYS) if key in keys}
@@ -188,19 +223,27 @@ class Source:
                 name or "one that was made already" for name in (keys.get("env"), self._name)
             )
             return f"its `env` was {was}, and this one is {now}"
+        stored_groups = keys.get(_GIVEN_GROUPS)
+        # An environment that was made already may be stored from before there were groups.
+        if stored_groups != self._given_groups and (stored_groups or self._name):
+            if isinstance(stored_groups, list):
+                stored_groups = {name: agents for name, *agents in stored_groups}
+            was = "a function" if stored_groups == _BY_FUNCTION else stored_groups
+            return f"its `groups` were {was or 'not given'}: pass the same `groups`"
         refusal = self._difference(keys)
         return f"its `{refusal.scenario_key}` {refusal.reason}" if refusal else None
 
     def _difference(self, keys: Keys) -> KeyRefusal | None:
-        if self._name is not None or "environment" not in keys:
+        if self._name is not None or not _describes_instance(keys):
             return None
         current = self._first.sizes | self._first.feature_keys
         if keys.get("state") == self._first.adapter.joint_state_size:
             current["state"] = self._first.adapter.traits.env_state_size or keys["state"]
-        for key in sorted(keys.keys() - {"kind", "repeatable"}):
+        for key in sorted(keys.keys() - {"kind", "repeatable", _GIVEN_GROUPS}):
             if not key.startswith(WRAPPED_PREFIX) and keys[key] != current.get(key):
                 was, now = (json.dumps(table.get(key)) for table in (keys, current))
-                return KeyRefusal(key, f"was {was}, and this one's is {now}")
+                advice = f": pass `max_steps={was}`" if key == LIMIT else ""
+                return KeyRefusal(key, f"was {was}, and this one's is {now}{advice}")
         return None
 
     def probes(self, runs: list[tuple[str, str]]) -> dict[str, dict[str, str]]:
@@ -249,6 +292,11 @@ class Source:
                 function(*arguments)
 
         return call
+
+
+def _describes_instance(keys: Mapping[str, Any]) -> bool:
+    """Returns whether these are a stored run's keys, of an environment that had no factory."""
+    return "env" not in keys and keys.keys() >= {"environment", "agents", "observation", "action"}
 
 
 def wrapped_keys(keys: Mapping[str, Any]) -> Keys:

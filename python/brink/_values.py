@@ -16,6 +16,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Stance: TypeAlias = Literal["cooperative", "independent"]
 Split: TypeAlias = Literal["evaluation", "validation", "training"]
 
+PARTIAL_ADVICE = "give the argument with `functools.partial(factory, name=value)` as `env`"
 _MAX_DEPTH = 8
 _MAX_INT = 2**63 - 1
 
@@ -54,6 +55,7 @@ def _to_json_value(value: object, key: str, depth: int) -> object:
         case np.ndarray() | np.generic():
             return _to_json_value(value.tolist(), key, depth - 1)
         case Mapping():
+            _check_table(value, key)
             prefix = f"{key}." if key else ""
             return {
                 str(name): _to_json_value(item, f"{prefix}{name}", depth - 1)
@@ -69,4 +71,25 @@ def _to_json_value(value: object, key: str, depth: int) -> object:
             return value
         case int() if abs(value) <= _MAX_INT:
             return value
-    raise ValueError(f"`{key}` cannot be {value!r}")
+    raise _refusal(key, f"cannot be {value!r}")
+
+
+def _check_table(table: Mapping[Any, Any], key: str) -> None:
+    """Refuses a scenario's dictionary that would be another once it is flattened to dotted keys."""
+    # A data file's `columns` mean the same when they are empty as when they are left out.
+    if not _is_in_scenario(key) or key.endswith("_file.columns"):
+        return
+    if not table:
+        raise _refusal(key, "cannot be an empty dictionary")
+    for name in table:
+        if not isinstance(name, str) or "." in name:
+            raise _refusal(key, f"cannot have the key {name!r}, only text without dots")
+
+
+def _is_in_scenario(key: str) -> bool:
+    return "scenario" in key.split(".")[:-1]
+
+
+def _refusal(key: str, reason: str) -> ValueError:
+    advice = f". If it is for your own environment, {PARTIAL_ADVICE}"
+    return ValueError(f"`{key}` {reason}{advice if _is_in_scenario(key) else ''}")

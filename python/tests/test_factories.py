@@ -166,13 +166,14 @@ def test_nested_keys_a_step_limit_and_closing() -> None:
 
     def make(config: dict[str, Any], max_steps: int = 3) -> Bits:
         env = Bits()
+        env.max_cycles = max_steps
         env.close = lambda: made.remove(env)
         env.pay = lambda *_: config["radio"]["power"] * max_steps
         made.append(env)
         return env
 
     scenario = {"config": {"radio": {"power": 10}}, "max_steps": 2}
-    [row] = train_bits(make, "random", scenario=scenario).rows
+    [row] = train_bits(make, "random", scenario=scenario, threads=1).rows
     assert (row["reward"], row["steps"], made) == (80, 2, [])
     with pytest.raises(ValueError, match="`scenario.config` is missing"):
         train_bits(make, "random", out="other")
