@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from brink._base_adapter import BaseAdapter, Traits
-from brink._dialect import ONLY_AGENT, ByAgent, StepResult
+from brink._dialect import MASK_KEYS, ONLY_AGENT, ByAgent
 from brink._layout import AgentGroup, AgentLayout
 from brink._presence import Presence
-from brink._seeds import SEED_LIMIT, seed_global_generators
+from brink._seeds import SEED_LIMIT, nested_spaces, seed_global_generators, seed_spaces
+from brink._steps import Stepper, StepResult
 from brink._values import Flags, Floats, as_json
 from brink._wrapped import WrappedScenario
+
+_INFO_KEYS = frozenset(["active", *MASK_KEYS])
 
 
 class Adapter(BaseAdapter):
@@ -26,6 +29,23 @@ class Adapter(BaseAdapter):
         self.groups = layout.groups
         self.traits = traits
         self.wrapped = wrapped
+        self._stepper = Stepper(self.dialect)
+        self._spaces = self._find_spaces()
+        self._is_plain = False
+        """Whether every agent is active and observes a Box, and none has a mask."""
+        self._listed: list[Any] | None = None
+        self._ones = np.ones((len(layout.rows), 1), np.float32)
+
+    def _find_spaces(self) -> list[Any]:
+        """Returns the spaces that the environment may sample."""
+        inner = getattr(self.env, "unwrapped", self.env)
+        found = [getattr(inner, name, None) for name in ("observation_space", "action_space")]
+        for agent in self.dialect.agents:
+            found += [self.dialect.space("observation", agent), self.dialect.space("action", agent)]
+        return nested_spaces(found)
+
+    def method(self, name: str) -> Any:
+        return self.layout.members.method(name)
 
     def with_traits(self, traits: Traits, has_groups: bool, is_steered: bool) -> "Adapter":
         members = {group.name: group.agents for group in self.groups}
@@ -42,9 +62,11 @@ class Adapter(BaseAdapter):
         self._seed = seeds[0] % SEED_LIMIT
         if self.traits.pristine is not None:
             self.env = self.dialect.env = copy.deepcopy(self.traits.pristine)
+            self._spaces = self._find_spaces()
         if self.wrapped:
             self.wrapped.prepare(self.traits.scenario_keys, seeds, run_seed, is_training)
         seed_global_generators(self._seed)
+        seed_spaces(self._spaces, self._seed)
         self.presence = Presence()
         self.steps = 0
         self._total_reward = 0.0
@@ -52,7 +74,7 @@ class Adapter(BaseAdapter):
         self._planned_actions: ByAgent | None = None
         self._has_asked_master = False
         self.terminated = None
-        self._observe(self.dialect.reset(self._seed))
+        self._observe(self._stepper.reset(self._seed))
         if not self.presence.acting:
             raise ValueError("after reset(), none of the environment's `agents` has an observation")
 
@@ -63,33 +85,60 @@ class Adapter(BaseAdapter):
 
     def step_env(self, actions: ByAgent) -> Floats:
         """Plays a step with actions in the environment's units, and returns each agent's reward."""
-        result = self.dialect.step(actions)
+        result = self._stepper.step(actions)
         self.last_actions = actions
         self.steps = self.presence.steps = self.steps + 1
-        reward_row = np.zeros(len(self.layout.rows), np.float32)
+        rows = self.layout.rows
+        reward_row = np.zeros(len(rows), np.float32)
         for agent, given in result.rewards.items():
-            reward = _one_number(agent, given)
-            reward_row[self.layout.row_of(agent)] = reward
+            reward = float(given) if isinstance(given, float) else _one_number(agent, given)
+            if agent not in self.presence.present:
+                self.layout.row_of(agent)
+                if reward:
+                    self.presence.credit(agent)
+            reward_row[rows[agent]] = reward
             self._total_reward += reward
             self._agent_rewards[agent] += reward
-            if reward:
-                self.presence.credit(agent)
         if self._has_asked_master and self.wrapped:
             self.wrapped.check_master(result.rewards)
         self.rewards = result.rewards
-        self._observe(result)
+        if not (self._is_plain and self._observe_plain(result)):
+            self._observe(result)
         return reward_row
+
+    def _observe_plain(self, result: StepResult) -> bool:
+        """Records a step that changed nothing but the observations, or else returns False."""
+        observations, _, terminations, truncations, infos = result
+        if (
+            any(terminations.values())
+            or any(truncations.values())
+            or self.steps == self.traits.max_steps
+            or self.dialect.listed_agents() != self._listed
+        ):
+            return False
+        for info in infos.values():
+            if isinstance(info, dict) and info and not _INFO_KEYS.isdisjoint(info):
+                return False
+        rows = self.layout.stack_boxes(observations)
+        if rows is None:
+            return False
+        self.presence.renew(observations)
+        self.result = result
+        self.observations = rows
+        return True
 
     def _observe(self, result: StepResult) -> None:
         """Records what a reset or a step gave, and whether the episode is over."""
         presence = self.presence
-        presence.update(result, self.dialect.listed_agents())
+        listed = self.dialect.listed_agents()
+        presence.update(result, listed)
         self.result = result
         self.observations = self.layout.stack_observations(presence.finished | presence.present)
         present = list(presence.present)
         deciding = presence.acting
-        if not present or presence.steps == self.traits.max_steps:
-            if present and self.traits.is_limit_assumed:
+        goes_on = bool(present) or result.says_episode_goes_on
+        if not goes_on or presence.steps == self.traits.max_steps:
+            if goes_on and self.traits.is_limit_assumed:
                 self.traits.is_limit_assumed = False
                 message = f"episodes are cut short at {presence.steps} steps: set `max_steps`"
                 warnings.warn(message, stacklevel=2)
@@ -101,13 +150,17 @@ class Adapter(BaseAdapter):
             self.lives = [presence.life(agent) for agent in self.layout.rows]
         rows = self.layout.rows
         self._present_rows = [rows[agent] for agent in present]
-        self.active = np.zeros(len(rows), np.bool_)
+        active = [False] * len(rows)
         for agent in deciding:
             info = result.infos.get(agent)
-            flag = info.get("active", True) if isinstance(info, dict) else True
-            # An environment may use this name for something else, such as a list of live links.
-            self.active[rows[agent]] = flag if np.isscalar(flag) else True
+            flag = info.get("active") if isinstance(info, dict) else None
+            # An environment may use this name for something else, such as a count of live links.
+            active[rows[agent]] = flag is not False and flag is not np.False_
+        self.active = np.array(active, np.bool_)
         self.masks = self._masks(deciding, result.infos) if self.traits.obeys_masks else None
+        self._listed = None if listed is None else list(listed)
+        is_unmasked = self.masks is None and not self.layout.has_mask_method
+        self._is_plain = is_unmasked and self.layout.observes_boxes and all(active)
 
     def _masks(self, observations: ByAgent, infos: ByAgent) -> Flags | None:
         found = self.layout.find_masks(observations, infos)
@@ -123,7 +176,7 @@ class Adapter(BaseAdapter):
         return masks
 
     def find_state_size(self) -> int | None:
-        state = self.dialect.state()
+        state = self.layout.members.state()
         return None if state is None else state.size
 
     def state(self) -> Floats:
@@ -132,16 +185,18 @@ class Adapter(BaseAdapter):
         if self.traits.is_state_joint and not self.traits.is_probing:
             return self.observations.ravel()
         if self.traits.env_state_size:
-            state = self.dialect.state()
+            state = self.layout.members.state()
             if state is None or state.size != self.state_size:
                 size = 0 if state is None else state.size
                 raise ValueError(f"state() gave {self.state_size} numbers, and then {size}")
             if self.traits.is_state_joint:
                 self.traits.is_state_joint = np.array_equal(state, self.observations.ravel())
             return state
-        rows = np.zeros((len(self.layout.rows), self.layout.observation_size + 1), np.float32)
-        rows[self._present_rows, :-1] = self.observations[self._present_rows]
-        rows[self._present_rows, -1] = 1
+        rows = np.concatenate((self.observations, self._ones), axis=1)
+        if len(self._present_rows) < len(rows):
+            is_absent = np.ones(len(rows), np.bool_)
+            is_absent[self._present_rows] = False
+            rows[is_absent] = 0
         return self._pooled(rows) if self.traits.pools_state else rows.ravel()
 
     def _pooled(self, rows: Floats) -> Floats:
@@ -182,7 +237,14 @@ class Adapter(BaseAdapter):
     def refine(self, actions: Floats) -> Floats | None:
         self._has_asked_master = not self.traits.is_probing
         given = self.layout.decode_actions(actions, self.presence.acting)
-        chosen = self.method("refine")(self.dialect.join_actions(given))
+        try:
+            chosen = self.method("refine")(self.dialect.join_actions(given))
+        except Exception as error:
+            error.add_note(
+                "Brink calls `refine(actions)` for a master's better actions. If the method is for "
+                "something else, rename it."
+            )
+            raise
         if chosen is None:
             return None
         refined = actions.copy()

@@ -1,37 +1,25 @@
-"""The forms in which environments take and give values, all read as dictionaries by agent.
+"""Who an environment's agents are, and the form in which it holds their spaces and values.
 
-PettingZoo keys everything by agent. Gymnasium has one agent, or a tuple or a dictionary of them.
-Older versions of both return fewer values, and take no seed in `reset`.
+PettingZoo and RLlib key everything by agent. Gymnasium has one agent, or a tuple or a dictionary of
+them. The original particle environments have lists.
 """
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
 
+from brink._observations import flatten_observation, observation_width
 from brink._spaces import Space, action_codec
-from brink._values import Floats, as_floats
 
-ALL = "__all__"
 ONLY_AGENT = "agent"
 MASK_KEYS = ("action_mask", "action_masks")
 
 ByAgent = Mapping[Any, Any]
 Form = Literal["single", "by-name", "by-position"]
-
-
-class StepResult(NamedTuple):
-    """What a step or a reset gave. The flags may hold `ALL`, which stands for every agent."""
-
-    observations: ByAgent
-    rewards: ByAgent
-    terminations: ByAgent
-    truncations: ByAgent
-    infos: ByAgent
 
 
 def is_environment(candidate: object) -> bool:
@@ -46,10 +34,13 @@ def find_attribute(env: Any, name: str) -> Any:
 
 
 class Dialect:
-    """Calls one environment in its own form."""
+    """Converts between one environment's own form and dictionaries by agent."""
+
+    form: Form
+    agents: list[Any]
 
     def __init__(self, env: Any, agent_count: int | None = None) -> None:
-        """Without `agent_count` it may reset and step the environment, to see who is rewarded."""
+        """Without `agent_count` it may reset and step the environment, to see who takes part."""
         if not is_environment(env):
             raise TypeError(f"`env` must be an environment, or make one, and {env!r} is none")
         if hasattr(env, "agent_iter"):
@@ -58,180 +49,214 @@ class Dialect:
             raise TypeError("`env` must be one environment, not a vector of them")
         self.env = env
         self._takes_seed = _accepts(env.reset, "seed")
-        self._lists_agents = bool(len(getattr(env, "possible_agents", ())))
-        self.form: Form = "by-name"
-        if self._lists_agents:
-            self.agents = list(dict.fromkeys(env.possible_agents))
-        elif callable(getattr(env, "action_space", None)) or not hasattr(env, "action_space"):
-            raise ValueError("the environment must list its agents in `possible_agents`")
+        self._has_tuple_of_spaces = False
+        possible = _names(getattr(env, "possible_agents", None))
+        self._lists_agents = bool(possible)
+        given = getattr(env, "action_space", None)
+        if names := possible or _names(_rllib_agents(env)):
+            self._take("by-name", names)
+        elif given is None or callable(given):
+            self._find_agents_without_space()
+        elif isinstance(given, dict):
+            self._take("by-name", list(given))
+        elif isinstance(given, list | tuple):
+            self._take("by-position", _numbered(len(given)))
+        elif (parts := _parts(given)) and parts.keys() == _parts(env.observation_space).keys():
+            self._find_agents_in_parts(parts, agent_count)
         else:
-            self._find_gymnasium_agents(agent_count)
+            self._find_agents_that_share_spaces(agent_count)
+        if not self.agents:
+            raise ValueError("the environment must list its agents in `possible_agents`")
 
-    def _find_gymnasium_agents(self, agent_count: int | None) -> None:
-        self.form = "single"
-        self.agents = [ONLY_AGENT]
-        parts = _parts(self.env.action_space)
-        if not parts or parts.keys() != _parts(self.env.observation_space).keys():
-            return
+    def _take(self, form: Form, agents: list[Any]) -> None:
+        self.form = form
+        self.agents = agents
+        self._known = frozenset(agents)
+
+    def _find_agents_without_space(self) -> None:
+        action_spaces = getattr(self.env, "action_spaces", None)
+        listed = _names(getattr(self.env, "agents", None))
+        self._lists_agents = bool(listed)
+        if isinstance(action_spaces, list | tuple) and not listed:
+            self._take("by-position", _numbered(len(action_spaces)))
+        else:
+            self._take("by-name", _names(action_spaces) or listed)
+
+    def _find_agents_in_parts(self, parts: dict[Any, Any], agent_count: int | None) -> None:
         # One agent's spaces may have matching parts too, but it earns only one reward.
         if agent_count is None:
             declared = find_attribute(self.env, "n_agents") == len(parts)
             has_several = declared or self._gives_several_rewards(parts)
         else:
             has_several = agent_count > 1
-        if has_several and isinstance(self.env.action_space, Mapping):
-            self.form = "by-name"
-            self.agents = list(parts)
-        elif has_several:
-            self.form = "by-position"
-            self.agents = [f"agent_{position}" for position in parts]
+        if not has_several:
+            self._take("single", [ONLY_AGENT])
+        elif isinstance(self.env.action_space, Mapping):
+            self._take("by-name", list(parts))
+        else:
+            self._take("by-position", _numbered(len(parts)))
+            self._has_tuple_of_spaces = True
 
     def _gives_several_rewards(self, parts: dict[Any, Any]) -> bool:
-        self._reset_env(0)
+        self.reset_env(0)
         actions = {key: action_codec(_checked(part)).default() for key, part in parts.items()}
         is_named = isinstance(self.env.action_space, Mapping)
         _, reward, *_ = self.env.step(actions if is_named else tuple(actions.values()))
         return isinstance(reward, Mapping) or np.size(reward) > 1
 
+    def _find_agents_that_share_spaces(self, agent_count: int | None) -> None:
+        """One agent may steer all of `agents`, so the observations decide what they stand for."""
+        single: tuple[Form, list[Any]] = ("single", [ONLY_AGENT])
+        readings: list[tuple[Form, list[Any]]] = []
+        if names := _names(find_attribute(self.env, "agents")):
+            readings.append(("by-name", names))
+        counts = (find_attribute(self.env, name) for name in ("n_agents", "num_agents"))
+        if count := next((each for each in counts if isinstance(each, int | np.integer)), 0):
+            readings.append(("by-position", _numbered(int(count))))
+        if readings and agent_count is None:
+            returned = self.reset_env(0)
+            candidates = [returned, *returned[:1]] if isinstance(returned, tuple) else [returned]
+            for reading in [single, *readings]:
+                self._take(*reading)
+                if any(map(self.are_observations, candidates)):
+                    return
+        self._take(*(readings[0] if readings and (agent_count or 0) > 1 else single))
+
+    def are_observations(self, value: Any) -> bool:
+        try:
+            by_agent = self.split(value, "the observations")
+            pairs = [(self.space("observation", agent), by_agent[agent]) for agent in by_agent]
+            sizes = [flatten_observation(*pair).size for pair in pairs]
+        except (TypeError, ValueError, LookupError):
+            return False
+        widths = [observation_width(space) for space, _ in pairs]
+        return bool(by_agent) and self._known.issuperset(by_agent) and sizes == widths
+
     def space(self, role: Literal["observation", "action"], agent: Any) -> Space:
         given = getattr(self.env, f"{role}_space", None)
-        if self._lists_agents and not callable(given):
+        if given is None or self.form == "by-name" and not callable(given):
             given = getattr(self.env, f"{role}_spaces", None) or given
         if callable(given):
             given = given(agent)
-        elif self.form == "by-position":
-            given = _parts(given)[self.agents.index(agent)]
         elif self.form == "by-name" and isinstance(given, Mapping) and agent in given.keys():
             given = given[agent]
-        elif self.form == "by-name" and isinstance(given, list):
-            given = given[self.agents.index(agent)]
+        elif self._has_tuple_of_spaces or self.form != "single" and isinstance(given, list | tuple):
+            given = _parts(given).get(self.agents.index(agent), given)
         return _checked(given)
-
-    def method(self, name: str) -> Any:
-        """Returns one of the environment's optional methods, or None."""
-        found = find_attribute(self.env, name)
-        return found if callable(found) else None
 
     @property
     def step_limit(self) -> Any:
-        """The most steps that the environment says an episode has, or None."""
+        """The number of steps after which Gymnasium truncates an episode, or None."""
         spec = getattr(self.env, "spec", None) if isinstance(self.env, gymnasium.Env) else None
-        limits = [
-            getattr(getattr(self.env, "unwrapped", self.env), "max_cycles", None),
-            getattr(spec, "max_episode_steps", None),
-            None if self._lists_agents else find_attribute(self.env, "_max_episode_steps"),
-        ]
-        return next((limit for limit in limits if limit is not None), None)
+        limit = getattr(spec, "max_episode_steps", None)
+        if limit is None and not self._lists_agents:
+            return find_attribute(self.env, "_max_episode_steps")
+        return limit
 
-    def listed_agents(self) -> Iterable[Any] | None:
+    def listed_agents(self) -> list[Any] | None:
         """Returns the agents that the environment says are in the episode, if it keeps a list."""
-        return getattr(self.env, "agents", None) if self._lists_agents else None
+        listed = getattr(self.env, "agents", None) if self._lists_agents else None
+        if listed is None or type(listed) is list and listed == self.agents:
+            return listed
+        # It may use the name for their number, or for objects of its own.
+        try:
+            return list(listed) if not len(listed) or not self._known.isdisjoint(listed) else None
+        except TypeError:
+            return None
 
     def split(self, value: Any, what: str) -> ByAgent:
-        """Returns each agent's part of the environment's observations, actions or masks."""
+        """Returns each agent's part of the environment's observations, rewards or actions."""
         if self.form == "single":
             return {ONLY_AGENT: value}
-        if isinstance(value, dict | Mapping):
+        if isinstance(value, (dict, Mapping)):
             return value
-        if not isinstance(value, Sequence | np.ndarray) or len(value) != len(self.agents):
+        if not self._has_entry_for_each(value):
             count = len(self.agents)
             raise ValueError(f"{what} must have an entry for each of {count} agents: {value!r}")
         return dict(zip(self.agents, value, strict=True))
 
+    def _has_entry_for_each(self, value: Any) -> bool:
+        is_array = isinstance(value, np.ndarray) and value.ndim > 0
+        return (is_array or isinstance(value, (list, Sequence))) and len(value) == len(self.agents)
+
     def join(self, by_agent: ByAgent) -> Any:
-        """Reverses `split`. In a tuple, an agent without an entry has None."""
+        """Reverses `split`. In a list or a tuple, an agent without an entry has None."""
         if self.form == "by-name":
-            return by_agent
-        parts = tuple(by_agent.get(agent) for agent in self.agents)
-        return parts[0] if self.form == "single" else parts
+            return dict(by_agent)
+        if self.form == "single":
+            return by_agent.get(ONLY_AGENT)
+        parts = [by_agent.get(agent) for agent in self.agents]
+        return tuple(parts) if self._has_tuple_of_spaces else parts
 
     def join_actions(self, actions: ByAgent) -> Any:
         if self.form == "by-position" and len(actions) < len(self.agents):
-            # A tuple needs an action even for an agent that has finished.
+            # A list needs an action even for an agent that has finished.
             spaces = {agent: self.space("action", agent) for agent in self.agents}
             defaults = {agent: action_codec(space).default() for agent, space in spaces.items()}
             actions = defaults | dict(actions)
         return self.join(actions)
 
+    def split_masks(self, masks: Any) -> ByAgent:
+        """Returns each agent's mask, from a mask for each of them or from one that they share."""
+        if self.form == "single":
+            return {ONLY_AGENT: masks}
+        if isinstance(masks, (dict, Mapping)):
+            is_shared = bool(masks) and self._known.isdisjoint(masks)
+        else:
+            is_shared = not self._has_entry_for_each(masks) or any(map(np.isscalar, masks))
+        return dict.fromkeys(self.agents, masks) if is_shared else self.split(masks, "the masks")
+
     def split_infos(self, infos: Any) -> ByAgent:
-        if not isinstance(infos, dict | Mapping):
-            return {} if infos is None else self.split(infos, "the infos")
+        """Infos are free in form, so those that cannot be split are ignored."""
         if self.form == "single":
             return {ONLY_AGENT: infos}
+        if not isinstance(infos, (dict, Mapping)):
+            return self.split(infos, "the infos") if self._has_entry_for_each(infos) else {}
         for key in MASK_KEYS:
             if key in infos:
-                masks = self.split(infos[key], f"`{key}`")
-                own = {agent: {**infos.get(agent, {}), key: masks[agent]} for agent in masks}
-                return {**infos, **own}
+                merged = dict(infos)
+                for agent, mask in self.split_masks(infos[key]).items():
+                    own = infos.get(agent)
+                    merged[agent] = {key: mask, **(own if isinstance(own, dict) else {})}
+                return merged
         return infos
 
-    def _reset_env(self, seed: int) -> Any:
+    def reset_env(self, seed: int) -> Any:
         if self._takes_seed:
-            return self.env.reset(seed=seed)
+            try:
+                return self.env.reset(seed=seed)
+            except TypeError as error:
+                # A wrapper may pass its keywords on to an older `reset`.
+                if "reset() got an unexpected keyword argument 'seed'" not in str(error):
+                    raise
+                self._takes_seed = False
         if callable(getattr(self.env, "seed", None)):
             self.env.seed(seed)
         return self.env.reset()
 
-    def reset(self, seed: int) -> StepResult:
-        observations = self._reset_env(seed)
-        infos = None
-        if isinstance(observations, tuple) and len(observations) == 2:
-            is_info = isinstance(observations[1], Mapping) or observations[1] is None
-            if is_info or isinstance(observations[0], Mapping) and self.form == "by-name":
-                observations, infos = observations
-        if observations is None:
-            raise ValueError("reset() must return the observations, and it returned None")
-        observations = self.split(observations, "reset()'s observations")
-        return StepResult(observations, {}, {}, {}, self.split_infos(infos))
 
-    def step(self, actions: ByAgent) -> StepResult:
-        returned = self.env.step(self.join_actions(actions))
-        if not isinstance(returned, tuple | list) or len(returned) not in (4, 5):
-            raise ValueError(
-                "step() must return the observations, rewards, terminations, truncations and "
-                "infos, or else one `done` in place of the two flags"
-            )
-        observations, rewards, terminations, *truncations, infos = returned
-        terminations = self._split_flags(terminations)
-        if truncations:
-            truncated = self._split_flags(truncations[0])
-        elif isinstance(infos, Mapping) and infos.get("TimeLimit.truncated"):
-            terminations, truncated = {}, {ALL: True}
-        else:
-            truncated = {}
-        if not isinstance(rewards, dict | Mapping):
-            is_shared = self.form == "single" or np.size(rewards) == 1
-            rewards = dict.fromkeys(actions, rewards) if is_shared else rewards
-            rewards = rewards if is_shared else self.split(rewards, "the rewards")
-        observations = self.split(observations, "the observations")
-        return StepResult(observations, rewards, terminations, truncated, self.split_infos(infos))
+def _names(agents: Any) -> list[Any]:
+    """Returns the agents in a collection, or none if it is no collection of names."""
+    if not isinstance(agents, Collection) or isinstance(agents, str):
+        return []
+    try:
+        names = list(dict.fromkeys(agents))
+    except TypeError:
+        return []
+    # The order of a set of strings differs between processes.
+    is_unordered = isinstance(agents, set | frozenset)
+    return sorted(names, key=lambda name: (len(str(name)), str(name))) if is_unordered else names
 
-    def _split_flags(self, flags: Any) -> ByAgent:
-        if isinstance(flags, dict | Mapping):
-            return flags
-        if isinstance(flags, bool) or np.size(flags) == 1:
-            return {ALL: bool(np.ravel(flags)[0])}
-        return self.split(flags, "the flags")
 
-    def state(self) -> Floats | None:
-        """Returns the environment's own `state()` as a flat array, or None if it has none."""
-        method = self.method("state")
-        try:
-            state: Any = method() if method else None
-        except NotImplementedError:
-            return None
-        except (AttributeError, TypeError):
-            # PettingZoo's stand-in needs `metadata` to say that there is no state, and a wrapper
-            # calls whatever the environment within names `state`, even its data.
-            inner = getattr(getattr(self.env, "unwrapped", self.env), "state", None)
-            if callable(inner) and getattr(inner, "__func__", None) is not ParallelEnv.state:
-                raise
-            return None
-        if isinstance(state, Mapping | tuple) and hasattr(self.env, "state_space"):
-            state = spaces.flatten(self.env.state_space, state)
-        elif isinstance(state, Mapping):
-            raise ValueError("state() gave a dictionary, so the environment needs a `state_space`")
-        return None if state is None else as_floats(state).ravel()
+def _rllib_agents(env: Any) -> Any:
+    try:
+        return getattr(env, "_agent_ids", None) or env.get_agent_ids()
+    except AttributeError:
+        return None
+
+
+def _numbered(count: int) -> list[Any]:
+    return [f"agent_{position}" for position in range(count)]
 
 
 def _parts(space: Any) -> dict[Any, Any]:

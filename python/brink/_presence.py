@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from brink._dialect import ALL, StepResult
+from brink._dialect import ByAgent
+from brink._steps import ALL, StepResult
 
 
 class Ending(NamedTuple):
@@ -59,6 +60,10 @@ class Presence:
             elif agent in earlier:
                 self.present[agent] = earlier[agent]
         self._departed |= self._endings.keys() - remaining
+
+    def renew(self, observations: ByAgent) -> None:
+        """Stands in for `update` after a step in which every agent acted, and all stay."""
+        self.acting = self.present = {agent: observations[agent] for agent in self.acting}
 
     def _is_back(self, agent: Any, result: StepResult) -> bool:
         """Tells an agent that returns from one that the environment only goes on listing."""

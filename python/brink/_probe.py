@@ -10,12 +10,16 @@ import random
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from brink._adapter import Adapter
 from brink._base_adapter import ADDED_METRICS, BaseAdapter
+from brink._doubts import Doubts
+from brink._members import read_figures
 from brink._seeds import generator_states
 from brink._values import Floats
 
@@ -58,6 +62,7 @@ def probe(adapter: BaseAdapter, must_repeat: bool) -> tuple[str, list[Event]]:
     rng = random.Random(0)
     steps = 0
     adapter.traits.is_probing = True
+    doubts = Doubts(adapter) if isinstance(adapter, Adapter) and not adapter.wrapped else None
     if adapter.batching:
         # A batch's metrics are taken as its episodes end, so their names must be known beforehand.
         for _ in _play_at_random(adapter, 0, random.Random(0), discovers=True):
@@ -65,11 +70,15 @@ def probe(adapter: BaseAdapter, must_repeat: bool) -> tuple[str, list[Event]]:
     for episode in range(_EPISODES):
         for event in _play_at_random(adapter, episode, rng, discovers=episode == 0):
             digest.update(event.content)
+            if doubts and event.what == "observations":
+                doubts.note_step()
             if episode == 0:
                 first_episode.append(_shortened(event))
         steps += adapter.steps * adapter.episodes
         if steps >= _ENOUGH_STEPS:
             break
+    if doubts:
+        doubts.check()
     if must_repeat:
         check_replay(adapter, first_episode, "when it was played again")
     if must_repeat and adapter.episodes > 1:
@@ -81,6 +90,43 @@ def probe(adapter: BaseAdapter, must_repeat: bool) -> tuple[str, list[Event]]:
     if len(adapter.groups) > 1:
         digest.update(repr([(group.name, group.agents) for group in adapter.groups]).encode())
     return digest.hexdigest()[:16] if must_repeat else "unrepeatable", first_episode
+
+
+def adopt_max_cycles(adapter: BaseAdapter) -> None:
+    """Makes `max_cycles` the assumed limit, unless an episode ends by itself only after that.
+
+    A model of edge computing may count a processor's cycles under this name.
+    """
+    traits = adapter.traits
+    if not (traits.is_limit_assumed and isinstance(adapter, Adapter)):
+        return
+    if (hint := adapter.layout.members.max_cycles) is None:
+        return
+    longer = max(traits.max_steps, 2 * hint)
+    adapter.traits = replace(
+        traits, max_steps=longer + 1, is_limit_assumed=False, is_probing=True, masked_agents=set()
+    )
+    is_wrong = not adapter.wrapped and _ends_between(adapter, hint, longer)
+    adapter.traits = replace(traits, max_steps=longer if is_wrong else hint)
+
+
+def _ends_between(adapter: BaseAdapter, fewer: int, most: int) -> bool:
+    rng = random.Random(0)
+    steps = 0
+    for episode in range(_EPISODES):
+        adapter.reset(episode)
+        try:
+            while adapter.terminated is None:
+                adapter.step(_random_actions(adapter, rng))
+        except Exception:
+            # One that relies on being truncated may have no data for further steps.
+            if adapter.steps < fewer:
+                raise
+            return False
+        steps += adapter.steps
+        if adapter.steps >= fewer or steps >= _ENOUGH_STEPS:
+            break
+    return fewer < adapter.steps <= most
 
 
 def check_replay(adapter: BaseAdapter, first_episode: list[Event], occasion: str) -> None:
@@ -229,10 +275,12 @@ def _random_actions(adapter: BaseAdapter, rng: random.Random) -> Floats:
 
 def _metric_names(adapter: BaseAdapter) -> list[str]:
     figures = adapter.method("figures")
-    metrics = figures() if figures else {}
+    metrics = read_figures(figures()) if figures else {}
     if len(metrics) > _MAX_METRICS:
         raise ValueError(f"figures() gave {len(metrics)} metrics, and the limit is {_MAX_METRICS}")
-    for name in metrics:
+    for name, value in metrics.items():
+        if not adapter.batching and not _is_number(value):
+            raise ValueError(f"figures() gave {value!r} for `{name}`, and a metric is one number")
         if (
             not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", str(name))
             or name in _RESERVED_COLUMNS.split()
@@ -243,3 +291,11 @@ def _metric_names(adapter: BaseAdapter) -> list[str]:
             )
     added = [*ADDED_METRICS, *adapter.traits.reward_groups]
     return [name for name in metrics if name not in added]
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True

@@ -1,14 +1,15 @@
-"""Python's and NumPy's global generators, and generators that an environment fails to seed."""
+"""The global generators, those of spaces, and those that an environment fails to seed."""
 
 import pickle
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
+from gymnasium import spaces
 
 # NumPy's legacy generator takes only seeds below this.
 SEED_LIMIT = 2**32
@@ -22,6 +23,24 @@ _MAX_ITEMS = 16
 def seed_global_generators(seed: int) -> None:
     random.seed(seed ^ _GLOBAL_STREAM)
     np.random.seed(seed ^ _GLOBAL_STREAM)
+
+
+def nested_spaces(given: Iterable[Any]) -> list[spaces.Space[Any]]:
+    """Returns the spaces among these values, and all their parts."""
+    found = []
+    for value in given:
+        if isinstance(value, spaces.Space):
+            found.append(value)
+        if isinstance(value, spaces.Dict | spaces.Tuple):
+            found += nested_spaces(value.values() if isinstance(value, spaces.Dict) else value)
+    return found
+
+
+def seed_spaces(own: list[spaces.Space[Any]], seed: int) -> None:
+    """Gives the spaces one generator, since `Space.seed` takes some 10 µs for each of them."""
+    generator = np.random.default_rng(seed + SEED_LIMIT)
+    for space in own:
+        space._np_random = generator
 
 
 class CallerGenerators:

@@ -96,7 +96,9 @@ class ActionCodec:
         )
 
 
-def action_codec(space: Space) -> ActionCodec:
+def action_codec(space: Space, switch_codes: set[int] | None = None) -> ActionCodec:
+    """`switch_codes` collects the integers that the masks of MultiBinary spaces hold."""
+    codes = set() if switch_codes is None else switch_codes
     match space:
         case spaces.Discrete():
             start = int(space.start)
@@ -112,7 +114,7 @@ def action_codec(space: Space) -> ActionCodec:
         case spaces.MultiBinary():
             starts = np.zeros(space.shape, space.dtype)
             codec = _choices_codec(space, np.full(space.shape, 2), starts)
-            return replace(codec, flatten_mask=lambda mask: _binary_flags(mask, starts.size))
+            return replace(codec, flatten_mask=lambda mask: _binary_flags(mask, starts.size, codes))
         case spaces.Box() if not space.is_bounded():
             raise ValueError(f"the action space {space} must have finite bounds")
         case spaces.Box() if not np.issubdtype(space.dtype, np.floating):
@@ -127,14 +129,29 @@ def action_codec(space: Space) -> ActionCodec:
             return _box_codec(space)
         case spaces.Tuple():
             return _composite_codec(
-                dict(enumerate(space.spaces)), lambda parts: tuple(parts.values())
+                dict(enumerate(space.spaces)), lambda parts: tuple(parts.values()), codes
             )
         case spaces.Dict():
-            return _composite_codec(space.spaces, lambda parts: parts)
+            return _composite_codec(space.spaces, lambda parts: parts, codes)
     raise ValueError(
         f"the action space {space} is none of Discrete, MultiDiscrete, MultiBinary, Box, "
         "and Tuple or Dict of those"
     )
+
+
+def joint_decoder(own: Sequence[Space]) -> Callable[[Floats], Any] | None:
+    """Returns a function that decodes a row for each of these spaces at once, if they are alike."""
+    first = own[0]
+    if all(type(space) is spaces.Discrete and space.start == 0 for space in own):
+        return lambda rows: rows.astype(np.int64).ravel().tolist()
+    boxes = [space for space in own if type(space) is spaces.Box and space.dtype == first.dtype]
+    if len(boxes) < len(own) or any(box.shape != first.shape for box in boxes):
+        return None
+    if not first.shape or not np.issubdtype(first.dtype, np.floating):
+        return None
+    low = np.stack([box.low for box in boxes])
+    high = np.stack([box.high for box in boxes])
+    return _box_decoder(low, high)
 
 
 def _choices_codec(space: Space, counts: Any, starts: Any) -> ActionCodec:
@@ -158,33 +175,46 @@ def _leaves(mask: Any) -> list[Any]:
     return [mask]
 
 
-def _binary_flags(mask: Any, switches: int) -> list[Any]:
+def _binary_flags(mask: Any, switches: int, codes: set[int]) -> list[Any]:
     """Reads a mask with one entry for each switch, or else with a flag for its 0 and for its 1."""
     entries = _leaves(mask)
     if len(entries) != switches:
         return entries
-    if all(isinstance(entry, bool | np.bool_) for entry in entries):
+    if all(isinstance(entry, (bool, float, np.bool_, np.floating)) for entry in entries):
         return [flag for may_be_on in entries for flag in (True, may_be_on)]
+    codes.update(entries)
     # In Gymnasium's masks, 0 and 1 fix a switch at that value and 2 leaves it free.
     gymnasium_flags = {0: (True, False), 1: (False, True), 2: (True, True)}
     return [flag for entry in entries for flag in gymnasium_flags.get(entry, (entry, entry))]
 
 
+def _centre_and_half_range(low: Any, high: Any) -> tuple[Any, Any]:
+    # Halving first keeps the widest finite bounds from overflowing.
+    return low / 2 + high / 2, high / 2 - low / 2
+
+
+def _box_decoder(lowest: Any, highest: Any) -> Callable[[Floats], Any]:
+    """Returns a function that gives arrays of the shape and the type of these bounds."""
+    low = lowest.astype(np.float64).ravel()
+    high = highest.astype(np.float64).ravel()
+    centre, half_range = _centre_and_half_range(low, high)
+
+    def decode(row: Floats) -> Any:
+        action = centre + half_range * row.ravel().astype(np.float64)
+        action = np.minimum(np.maximum(action, low), high)
+        return action.astype(lowest.dtype).reshape(lowest.shape)
+
+    return decode
+
+
 def _box_codec(space: spaces.Box) -> ActionCodec:
     low = space.low.astype(np.float64).ravel()
     high = space.high.astype(np.float64).ravel()
-    # Halving first keeps the widest finite bounds from overflowing.
-    centre = low / 2 + high / 2
-    half_range = high / 2 - low / 2
+    centre, half_range = _centre_and_half_range(low, high)
     divisor = np.where(half_range > 0, half_range, 1.0)
-
-    def decode(row: Floats) -> Any:
-        action = np.minimum(np.maximum(centre + half_range * row, low), high)
-        return action.astype(space.dtype).reshape(space.shape)
-
     return ActionCodec(
         [Head(False, low.size)],
-        decode,
+        _box_decoder(space.low, space.high),
         lambda action: (np.reshape(action, low.size) - centre) / divisor,
         list(zip(low.tolist(), high.tolist(), strict=True)),
         _leaves,
@@ -192,9 +222,9 @@ def _box_codec(space: spaces.Box) -> ActionCodec:
 
 
 def _composite_codec(
-    named: Mapping[Any, Space], pack: Callable[[dict[Any, Any]], Any]
+    named: Mapping[Any, Space], pack: Callable[[dict[Any, Any]], Any], codes: set[int]
 ) -> ActionCodec:
-    parts = {key: action_codec(space) for key, space in named.items()}
+    parts = {key: action_codec(space, codes) for key, space in named.items()}
     ends = accumulate(part.width for part in parts.values())
     slices = {key: slice(end - parts[key].width, end) for key, end in zip(parts, ends, strict=True)}
 
@@ -217,18 +247,3 @@ def _composite_codec(
         [ends for part in parts.values() for ends in part.ends],
         flatten_mask,
     )
-
-
-def observation_width(space: Space) -> int:
-    if not space.is_np_flattenable:
-        raise ValueError(f"the observation space {space} has no fixed size")
-    return spaces.flatdim(space)
-
-
-def flatten_observation(space: Space, observation: Any) -> Any:
-    if isinstance(observation, dict) and not isinstance(space, spaces.Dict):
-        # Some environments put a mask beside the observation, and declare only the latter's space.
-        observation = observation.get("observation", observation)
-    if type(space) is spaces.Box:
-        return np.asarray(observation, space.dtype).ravel()
-    return np.asarray(spaces.flatten(space, observation))

@@ -210,7 +210,7 @@ UNIT_BOX = spaces.Box(0, 1, (1,))
         (spaces.Tuple([UNIT_BOX, THREE]), (None, np.array([0, 0, 1])), [0, 0, 1]),
         (spaces.Tuple([THREE, UNIT_BOX]), [0, 1, 0], [0, 1, 0]),
         (spaces.Dict(pick=THREE, share=UNIT_BOX), {"pick": [0, 1, 0]}, [0, 1, 0]),
-        (spaces.MultiBinary(2), np.array([1, 0], np.int8), [1, 0]),
+        (spaces.MultiBinary(2), np.zeros(2, np.float32), [0, 0]),
         (spaces.MultiBinary(2), [False, False], [0, 0]),
     ],
 )
