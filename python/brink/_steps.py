@@ -71,7 +71,7 @@ class Stepper:
                 "step() must return the observations, rewards, terminations, truncations and "
                 "infos, or else one `done` in place of the two flags"
             )
-        if type(rewards) is not dict or ALL in rewards:
+        if not isinstance(rewards, dict) or ALL in rewards:
             rewards = self._split_rewards(rewards, actions)
         return StepResult(
             dialect.split(observations, "the observations"),
@@ -99,7 +99,7 @@ class Stepper:
     def _split_flags(self, flags: Any) -> ByAgent:
         """Returns a bool for each key. Several flags under one key must all be set to count."""
         try:
-            if type(flags) is dict and (not flags or flags == self._clear_flags):
+            if isinstance(flags, dict) and (not flags or flags == self._clear_flags):
                 return flags
         except ValueError:
             # A flag is an array, which has no truth value.
