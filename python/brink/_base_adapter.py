@@ -8,6 +8,7 @@ from typing import Any
 
 from brink._dialect import find_attribute
 from brink._layout import AgentGroup
+from brink._members import read_figures
 from brink._values import Flags, Floats
 from brink._wrapped import WrappedScenario
 
@@ -148,7 +149,7 @@ class BaseAdapter(ABC):
     def env_metrics(self) -> list[Any]:
         """Returns what `figures()` gives for each of `traits.env_metric_names`."""
         names = self.traits.env_metric_names
-        given = self.method("figures")() if names else {}
+        given = read_figures(self.method("figures")()) if names else {}
         if missing := [name for name in names if name not in given]:
             raise ValueError(f"figures() gave `{missing[0]}` before, and now it does not")
         return [given[name] for name in names]
