@@ -25,15 +25,13 @@ MAPPO = {
     "epochs": 4,
     "episodes_per_update": 128,
 }
-TUNED = {
-    "episodes": 32_000,
-    "episodes_per_update": 32,
+TUNED: dict[str, Any] = {
+    "episodes": 28_800,
+    "episodes_per_update": 64,
     "reward": "team",
-    "actor_learning_rate": 2e-3,
-    "critic_learning_rate": 2e-3,
+    "actor_learning_rate": 3e-3,
     "final_learning_rate_share": 0,
-    "minibatches": 2,
-    "entropy_weight": 0.05,
+    "entropy_weight": 0.08,
     "gamma": 0.93,
 }
 ON_CLUSTER = """
@@ -62,7 +60,7 @@ class WeightedCell(brink.BatchEnv):
 
 def train(method: dict[str, Any], cores: int = 1, **options: Any) -> Trained:
     os.sched_setaffinity(0, CORES[-cores:])
-    options = {"seeds": [1], "evaluation": NO_EVALUATION, "progress": False} | options
+    options |= {"seeds": [1], "evaluation": NO_EVALUATION, "progress": False}
     with tempfile.TemporaryDirectory(dir=ROOT / "target") as out:
         cpu_start = time.process_time()
         wall_start = time.perf_counter()
@@ -88,7 +86,7 @@ def rates() -> None:
     header("`simple_spread`, one core", "steps a second", "÷ `mpe2` alone")
     bare = bare_rate()
     row("`mpe2` alone", bare, 1.0)
-    jobs = {
+    jobs: dict[str, tuple[Any, dict[str, Any]]] = {
         "`mpe2`, trained": (simple_spread_v3.parallel_env, {"episodes": 1280}),
         "the batch, trained": (SpreadBatch, {"episodes": 12_800}),
         'the batch, with `reward = "team"`': (SpreadBatch, {"episodes": 12_800, "reward": "team"}),
@@ -99,8 +97,9 @@ def rates() -> None:
 
 
 def learning() -> None:
+    os.sched_setaffinity(0, CORES[-1:])
     header("seed", "final return", "CPU s", f"CPU s to {TARGET_RETURN}")
-    evaluation = {"episodes": 1024, "every_episodes": 3200, "periodic_episodes": 256}
+    evaluation = {"episodes": 1024, "every_episodes": 1920, "periodic_episodes": 256}
     for seed in (37, 42, 100):
         with tempfile.TemporaryDirectory(dir=ROOT / "target") as out:
             start = time.process_time()

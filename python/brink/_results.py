@@ -44,7 +44,9 @@ class Results:
         def is_wanted(row: dict[str, Any]) -> bool:
             # Of two columns with one name, such as `episodes`, the earlier counts: it is swept.
             by_short_key = {column.split(".", 1)[-1]: row[column] for column in reversed(row)}
-            return all(by_short_key.get(key) == value for key, value in wanted.items())
+            # A factory may have a swept `seed` of its own, which is then `scenario.seed`.
+            cells = row | by_short_key | {"seed": row["seed"]}
+            return all(cells.get(key) == value for key, value in wanted.items())
 
         paths = {row["policy"] for row in self.rows if row["policy"] and is_wanted(row)}
         if len(paths) != 1:

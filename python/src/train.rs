@@ -46,7 +46,9 @@ impl TrainRequest {
         }
         match draft.first_scenario().get("kind").filter(|_| has_environment) {
             Some(kind) if kind != PYTHON_KIND => {
-                return Err(value_error(format!("`env` cannot go with the {kind} scenario")));
+                let advice = "if `kind` is your factory's own, give it with functools.partial";
+                let message = format!("`env` cannot go with the {kind} scenario: {advice}");
+                return Err(value_error(message));
             }
             None if has_environment => {
                 draft.set(&format!("scenario.kind={PYTHON_KIND}")).map_err(to_py_err)?;

@@ -46,7 +46,7 @@ def train_as_the_release(env: Any, episodes: int) -> brink.Results:
     )
     keys = {f"method.{key}": value for key, value in (method | added).items() if key != "algorithm"}
     keys["method.episodes"] = episodes
-    return brink.train("python.toml", out="fresh", env=env, overrides=keys)
+    return brink.train("python.toml", out="fresh", env=env, overrides=keys, threads=1)
 
 
 @pytest.mark.parametrize("by_file", [False, True])
@@ -82,7 +82,8 @@ def test_a_releases_run_on_a_python_environment_grows_for_the_added_cost() -> No
     reset = env.reset
     env.reset = lambda seed=None, options=None: seeds.append(seed) or reset(seed)
     longer = {"method.episodes": 30}
-    grown = brink.train("python.toml", out="python", env=env, overrides=longer, keep=True)
+    options = {"env": env, "overrides": longer, "keep": True, "threads": 1}
+    grown = brink.train("python.toml", out="python", **options)
     carried_on = len(seeds)
     seeds.clear()
     fresh = train_as_the_release(env, 30)
