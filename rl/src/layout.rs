@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// An agent's index is one-hot in a group of up to so many. In a larger one it is two one-hot digits
 /// to this base, so that the inputs do not grow with the square of the agents.
 const IDENTITY_BASE: usize = 32;
+/// The value of a hot digit. At 1 a new tanh network is nearly linear in it, and often never learns
+/// that two agents should answer one observation in opposite ways.
+const IDENTITY_LEVEL: f32 = 2.0;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicyLayout {
@@ -137,9 +140,9 @@ impl ActorLayout {
     pub fn write_identity(&self, member: usize, code: &mut [f32]) {
         let index = member % self.identities;
         code.fill(0.0);
-        code[index % IDENTITY_BASE] = 1.0;
+        code[index % IDENTITY_BASE] = IDENTITY_LEVEL;
         if self.identities > IDENTITY_BASE {
-            code[IDENTITY_BASE + index / IDENTITY_BASE] = 1.0;
+            code[IDENTITY_BASE + index / IDENTITY_BASE] = IDENTITY_LEVEL;
         }
     }
 
