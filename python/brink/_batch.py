@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.utils import EzPickle
 from numpy.typing import ArrayLike, NDArray
 
 from brink import _native
@@ -25,7 +24,7 @@ class Outcomes(NamedTuple):
     """The server that takes the task, counted from 1, or 0 if it stays on the device."""
 
 
-class BatchEnv(ScenarioEnv, BatchEnvironment, EzPickle):
+class BatchEnv(ScenarioEnv, BatchEnvironment):
     """`episodes` consecutive episodes of `ParallelEnv`, in lockstep. It computes without the GIL.
 
     Actions are `[episodes, agents, action]`, each row being `action_space`'s parts end to end.
@@ -48,8 +47,6 @@ class BatchEnv(ScenarioEnv, BatchEnvironment, EzPickle):
         **keys: Any,
     ) -> None:
         super().__init__(kind, seed, stance, split, keys)
-        arguments = {"episodes": episodes, "seed": seed, "stance": stance, "split": split}
-        EzPickle.__init__(self, kind, **arguments, **keys)
         self._batch = _native.Batch(self._seeded_scenario, episodes)
         seeded = self._seeded_scenario
         self.slots = seeded.max_slots

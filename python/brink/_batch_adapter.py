@@ -12,6 +12,7 @@ from brink._batch_interface import Step
 from brink._batch_layout import BatchLayout
 from brink._layout import AgentGroup
 from brink._seeds import SEED_LIMIT, seed_global_generators
+from brink._spaces import action_space
 from brink._values import Flags, Floats, as_flags, as_floats
 from brink._wrapped import WrappedScenario
 
@@ -39,9 +40,18 @@ class BatchAdapter(BaseAdapter):
         self.env = env_of_size(episodes)
         # A subclass of a built-in scenario may change the observation and leave its space as it is.
         is_subclass = isinstance(self.env, BatchEnv)
-        observation_size = np.shape(self.env.reset(0).observations)[-1] if is_subclass else None
+        observation_size = np.size(self.env.reset(0).observations[0][0]) if is_subclass else None
         self.layout = BatchLayout(self.env, observation_size)
         self.groups = [group.described for group in self.layout.groups]
+        own_spaces = [group.action_space for group in self.env.groups.values()]
+        self._has_own_actions = is_subclass and own_spaces != [action_space(self.env._heads)]
+
+    def method(self, name: str) -> Any:
+        """A subclass with actions of its own inherits nothing that is in the scenario's actions."""
+        found = super().method(name)
+        if self._has_own_actions and name in ("act", "refine", "action_masks"):
+            return None if getattr(found, "__func__", None) is getattr(BatchEnv, name) else found
+        return found
 
     def with_traits(self, traits: Traits, has_groups: bool, is_steered: bool) -> "BatchAdapter":
         assert self.batching
@@ -86,6 +96,8 @@ class BatchAdapter(BaseAdapter):
     def step_env(self, actions: Any) -> Floats:
         """Plays a step with actions in the environment's units, and returns each agent's reward."""
         step = _as_step(self.env.step(actions), "step()")
+        if self.traits.is_probing:
+            self._check_active(step.active)
         self.steps += 1
         self.rewards = step.rewards
         rewards = self._stack(step.rewards, "the rewards", None, None, np.float64)
@@ -146,6 +158,16 @@ class BatchAdapter(BaseAdapter):
             )
             parts = zip(self.groups, self.layout.split(given, "the action masks"), strict=True)
             self.check_masks_are_expected({it.agents[0] for it, part in parts if part is not None})
+
+    def _check_active(self, given: Any) -> None:
+        """Refuses rewards in the place of `active`, which is where Gymnasium's order puts them."""
+        for part in self.layout.split(given, "the flags `active`"):
+            flags = np.asarray(True if part is None else part)
+            if flags.dtype.kind == "f" or not np.isin(flags, (0, 1)).all():
+                raise ValueError(
+                    "the second field of a Step is `active`, which takes booleans: "
+                    "give rewards as `rewards=`"
+                )
 
     def _stack(
         self, given: Any, what: str, widths: list[int] | None, default: Any, dtype: Any
@@ -215,9 +237,9 @@ class BatchAdapter(BaseAdapter):
     def checked_actions(self, source: str, given: Any) -> Any:
         """Returns actions from the user's code in the form that the environment is given."""
         parts = self.layout.split(given, f"the actions of {source}")
-        pairs = zip(self.layout.groups, parts, strict=True)
+        by_group = zip(self.layout.groups, parts, self._rows, strict=True)
         return self.layout.join(
-            [it.checked_actions(source, part, self.episodes) for it, part in pairs]
+            [group.checked_actions(source, part, self.active[at]) for group, part, at in by_group]
         )
 
     def act(self, policy: str) -> None:

@@ -9,11 +9,19 @@ from numpy.typing import NDArray
 
 from brink._batch_interface import Group
 from brink._layout import AgentGroup, check_group_name
-from brink._spaces import action_codec
-from brink._values import Floats
+from brink._spaces import Space, action_codec
+from brink._values import Flags, Floats
 
 # An action may lie this far outside its box, as a share of the box, and count as rounding.
 _TOLERANCE = 1e-5
+
+
+def _are_boxes(space: Space) -> list[bool]:
+    """Returns for each column of an action whether it belongs to a Box."""
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return [is_box for part in parts for is_box in _are_boxes(part)]
+    return [isinstance(space, spaces.Box)] * action_codec(space).width
 
 
 class BatchGroup:
@@ -41,29 +49,34 @@ class BatchGroup:
         heads = [head for head in codec.heads for _ in range(head.width)]
         self._is_choice = np.array([head.is_categorical for head in heads])
         self._has_only_choices = bool(self._is_choice.all())
-        # A choice is its index, whatever the space's `start`.
-        pairs = zip(heads, codec.ends, strict=True)
-        self.ends = [(0, head.size - 1) if head.is_categorical else ends for head, ends in pairs]
+        # A choice is its index, whatever the space's `start`, and a box keeps its own bounds.
+        columns = zip(heads, codec.ends, _are_boxes(group.action_space), strict=True)
+        self.ends = [ends if is_box else (0, head.size - 1) for head, ends, is_box in columns]
         low, high = np.array(self.ends, np.float64).T
         self._low = low.astype(np.float32)
         self._high = high.astype(np.float32)
-        self._centre = np.where(self._is_choice, 0, low / 2 + high / 2).astype(np.float32)
+        self._centre = np.where(self._is_choice, low, low / 2 + high / 2).astype(np.float32)
+        self._starts = low.astype(np.int64) if self._has_only_choices and low.any() else None
         self._radius = np.where(self._is_choice, 1, high / 2 - low / 2).astype(np.float32)
 
     def decode(self, rows: Floats) -> NDArray[Any]:
         """Turns `[episodes · agents, columns]` into the environment's actions."""
         actions = rows[:, : self.action_size].reshape(-1, self.size, self.action_size)
         if self._has_only_choices:
-            return actions.astype(np.int64)
+            indices = actions.astype(np.int64)
+            return indices if self._starts is None else indices + self._starts
         scaled: Floats = actions * self._radius + self._centre
         np.maximum(scaled, self._low, out=scaled)
         np.minimum(scaled, self._high, out=scaled)
         return scaled
 
-    def checked_actions(self, source: str, given: Any, episodes: int) -> NDArray[Any]:
-        """Returns actions from the user's code in the form that `decode` gives."""
+    def checked_actions(self, source: str, given: Any, active: Flags) -> NDArray[Any]:
+        """Returns actions from the user's code in the form that `decode` gives.
+
+        `active` has a flag for each row. Any other row may hold anything.
+        """
         actions = np.asarray(given)
-        shape = (episodes, self.size, self.action_size)
+        shape = (len(active) // self.size, self.size, self.action_size)
         if actions.shape not in (shape, shape[:2] if self.action_size == 1 else shape):
             raise ValueError(
                 f"{source} gave {self.name} actions of shape {actions.shape}, not {shape}"
@@ -73,12 +86,14 @@ class BatchGroup:
         is_valid = (actions >= self._low - slack) & (actions <= self._high + slack)
         if actions.dtype.kind == "f":
             is_valid &= (actions == np.floor(actions)) | ~self._is_choice
-        if not is_valid.all():
-            episode, agent, _ = np.argwhere(~is_valid)[0]
+        is_fault = ~is_valid & active.reshape(-1, self.size, 1)
+        if is_fault.any():
+            episode, agent, _ = np.argwhere(is_fault)[0]
             action = actions[episode, agent].tolist()
             raise ValueError(
                 f"{source} gave {self.name} {agent} {action}, which is not in its space"
             )
+        actions = np.where(is_valid, actions, self._low)
         return actions.astype(np.int64 if self._has_only_choices else np.float32)
 
     def encode(self, actions: NDArray[Any]) -> Floats:

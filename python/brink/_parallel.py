@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pettingzoo
 from gymnasium import spaces
-from gymnasium.utils import EzPickle
 
 from brink import _native
 from brink._scenario import DEFAULT_SEED, ScenarioEnv
@@ -16,7 +15,7 @@ from brink._values import Flags, Floats, Split, Stance
 Infos = dict[str, dict[str, Any]]
 
 
-class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickle):
+class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any]):
     """A built-in scenario. Further keywords are its keys, as in `ParallelEnv("noma", devices=20)`.
 
     It plays the episodes that runs of `seed` are evaluated on, or with `split="training"` those
@@ -38,7 +37,6 @@ class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any], EzPickl
         **keys: Any,
     ) -> None:
         super().__init__(kind, seed, stance, split, keys)
-        EzPickle.__init__(self, kind, seed=seed, stance=stance, split=split, **keys)
         seeded = self._seeded_scenario
         self.max_cycles = seeded.max_slots
         self.metadata = {"name": f"brink_{self.scenario['kind']}", "render_modes": []}

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from brink import _native
 from brink._batch import BatchEnv
-from brink._batch_interface import BatchEnvironment
+from brink._batch_interface import BatchEnvironment, Step
 from brink._batch_layout import BatchLayout
 from brink._dialect import ByAgent, Dialect, is_environment
 from brink._layout import AgentGroup, AgentLayout
@@ -175,6 +175,8 @@ class Policy:
 
         def act(observations: Any) -> Any:
             given = getattr(env, "action_masks", lambda: None)()
+            if isinstance(observations, Step):
+                observations = observations.observations
             parts = layout.split(observations, "the observations")
             masks = layout.split(given, "the action masks")
             actions = []

@@ -144,12 +144,28 @@ def check_replay(adapter: BaseAdapter, first_episode: list[Event], occasion: str
 def _check_seed_matters(adapter: BaseAdapter, first_episode: list[Event]) -> None:
     """Refuses a batch whose episodes differ from each other, and are the same for every seed."""
     others = map(_shortened, _play_at_random(adapter, 1, random.Random(0), discovers=False))
-    if all(before == now for before, now in zip_longest(first_episode, others)):
-        adapter.reset(0)
-        first_rows = adapter.observations[: adapter.episodes * len(adapter.groups[0].agents)]
-        by_episode = first_rows.reshape(adapter.episodes, -1)
-        if (by_episode != by_episode[0]).any():
-            raise ValueError(f"the environment draws the same episodes from any seed. {_ADVICE}")
+    is_unchanged = all(before == now for before, now in zip_longest(first_episode, others))
+    if is_unchanged and _episodes_differ(adapter):
+        raise ValueError(f"the environment draws the same episodes from any seed. {_ADVICE}")
+
+
+def _episodes_differ(adapter: BaseAdapter) -> bool:
+    """Returns whether a batch's episodes differ when all of them are given the same actions."""
+    sizes = [len(group.agents) for group in adapter.groups]
+    starts = adapter.episodes * np.cumsum([0, *sizes[:-1]])
+    pairs = zip(starts, sizes, strict=True)
+    # This gives each row the row that its agent has in the first episode.
+    firsts = np.concatenate([np.tile(at + np.arange(size), adapter.episodes) for at, size in pairs])
+    rng = random.Random(0)
+    adapter.reset(0)
+    while adapter.terminated is None:
+        shown = [adapter.observations, adapter.active, adapter.masks]
+        if any(rows is not None and not np.allclose(rows, rows[firsts]) for rows in shown):
+            return True
+        rewards = adapter.step(_random_actions(adapter, rng)[firsts])
+        if not np.allclose(rewards, rewards[firsts]):
+            return True
+    return False
 
 
 def fixed_policy_digest(adapter: BaseAdapter, policy: str, must_repeat: bool) -> str:

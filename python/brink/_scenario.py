@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from brink import _native
@@ -12,6 +13,8 @@ from brink._values import Split, Stance, as_json, non_negative_int
 DEFAULT_SEED = 37
 
 Interceptor = Callable[[Any], Any]
+
+_NO_KEYS = "{}"
 
 
 class ChosenEpisodes(NamedTuple):
@@ -46,19 +49,31 @@ class ScenarioEnv:
         )
         self._next_episode = 0
         self._arguments = {"kind": kind, "seed": seed, "stance": stance, "split": split, **keys}
-        self._added_keys = as_json({})
+        self._added_keys = _NO_KEYS
         self._set_aside: dict[str, dict[str, Any]] = {}
         self._chosen: ChosenEpisodes | None = None
         self._last_rewards: Any = None
         self._pass_observations: Interceptor = _unchanged
         self._pass_actions: Interceptor = _unchanged
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no episode under way, and keeps what a subclass has set."""
+        remade = {name for name in vars(self._sibling({})) if name.startswith("_")} | {"agents"}
+        unkeyed = {} if self._added_keys == _NO_KEYS else self._set_aside[_NO_KEYS]
+        kept = {name: value for name, value in (vars(self) | unkeyed).items() if name not in remade}
+        return kept | {"_arguments": self._arguments}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The sibling is made from the state, and then supplies what that lacks.
+        vars(self).update(state)
+        vars(self).update(vars(self._sibling({})) | state)
+
     @property
     def scenario(self) -> dict[str, Any]:
         """Every key of the scenario, with its defaults filled in."""
         return dict(json.loads(self._seeded_scenario.scenario))
 
-    @property
+    @cached_property
     def fixed_policies(self) -> list[str]:
         """The names that `act` takes."""
         return self._seeded_scenario.fixed_policies

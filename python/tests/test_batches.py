@@ -1,13 +1,14 @@
 """Environments that play many episodes at once."""
 
+import copy
 from typing import Any
 
 import numpy as np
 import pytest
 from gymnasium import spaces
+from rig import SHORT_EVALUATION, result_rows, train_bits
 
 import brink
-from rig import SHORT_EVALUATION, result_rows, train_bits
 
 SIGNAL = spaces.Box(-np.inf, np.inf, (1,))
 
@@ -127,6 +128,28 @@ def test_what_an_ended_episode_gives_is_ignored() -> None:
     assert row["reward"] > 4.7
 
 
+def test_a_heuristic_may_give_anything_for_an_ended_episode() -> None:
+    class Careless(EndsEarly):
+        def act(self, name: str) -> Any:
+            has_ended = self.steps > np.arange(self.episodes) % 4
+            return np.where(has_ended[:, None, None], np.nan, self.bits)
+
+    options = {"evaluation": {"episodes": 48}, "seeds": [1], "threads": 1}
+    assert brink.train(env=Careless, method="right", out="out", **options).rows[0]["reward"] == 5
+
+
+def test_an_integer_box_arrives_within_its_bounds() -> None:
+    class Levels(Signs):
+        def __init__(self, episodes: int) -> None:
+            super().__init__(episodes)
+            self.groups = {"user": brink.Group(2, SIGNAL, spaces.Box(10, 11, (1,), np.int64))}
+
+        def step(self, actions: Any) -> brink.Step:
+            return super().step(actions - 10)
+
+    assert train_bits(Levels, threads=1).rows[0]["reward"] == 10
+
+
 def test_its_master_teaches() -> None:
     assert train_bits(Taught, "mr-mappo", threads=1).rows[0]["hits"] > 0.95
 
@@ -166,6 +189,10 @@ FAULTS = {
     ),
     "must return a brink.Step, not tuple": stepping(tuple),
     "seed": broken(reset=lambda self, seed: Signs.reset(self, None)),
+    "same episodes from any seed": broken(
+        reset=lambda self, seed: Signs.reset(self, 0)._replace(observations=0 * self.bits)
+    ),
+    "second field of a Step": stepping(lambda step: brink.Step(step[0], 1.0 * step.rewards)),
     r"act\('right'\) gave user 0 \[2\]": broken(act=lambda self, name: 0 * self.bits + 2),
     r"figures\(\) gave `cost` the shape \(\)": broken(figures=lambda self: {"cost": 1.0}),
 }
@@ -210,6 +237,33 @@ def test_a_subclass_learns_the_reward_that_it_gives() -> None:
     usual = train_cell("usual", method, {"devices": 6}, env=Unchanged)
     frugal = train_cell("frugal", method, {"devices": 6}, env=EnergyOnly)
     assert frugal[0]["energy_j"] < 0.5 * usual[0]["energy_j"]
+
+
+class Binary(brink.BatchEnv):
+    """Each device only chooses between the actions of two fixed policies."""
+
+    def __init__(self, episodes: int, offloading: str = "edge-all") -> None:
+        super().__init__(episodes=episodes, devices=6)
+        self.offloading = offloading
+        self.groups = {"agent": self.groups["agent"]._replace(action_space=spaces.Discrete(2))}
+
+    def step(self, actions: Any) -> brink.Step:
+        assert actions.shape[2] == 1
+        return super().step(np.where(actions, self.act(self.offloading), self.act("local-all")))
+
+
+def test_a_subclass_with_its_own_actions_inherits_no_baseline() -> None:
+    methods = [{"algorithm": "mappo", "episodes": 16}, "random"]
+    assert len(train_cell("out", methods, {}, env=Binary)) == 2
+    with pytest.raises(ValueError, match="edge-all"):
+        train_cell("refused", "edge-all", {}, env=Binary)
+
+
+def test_a_copy_of_a_subclass_keeps_what_its_constructor_set() -> None:
+    original = Binary(2, "greedy-cost")
+    copied = copy.deepcopy(original)
+    assert (copied.offloading, copied.groups) == ("greedy-cost", original.groups)
+    assert np.array_equal(copied.reset(3).observations, original.reset(3).observations)
 
 
 @pytest.mark.parametrize("kind", ["noma", "ucmec"])

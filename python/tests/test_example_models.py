@@ -2,13 +2,16 @@
 
 import sys
 from collections import defaultdict, deque
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from mpe2 import simple_spread_v3
-from rig import ROOT
+from rig import ROOT, SHORT_EVALUATION, run_command
+
+import brink
 
 FOLDERS = ["examples/deadlines", "examples/wireless_power", "examples/uav", "bench"]
 sys.path[:0] = [str(ROOT / folder) for folder in FOLDERS]
@@ -247,3 +250,21 @@ def test_spread_matches_mpe2_step_by_step() -> None:
             np.testing.assert_allclose(step.rewards[episode], [rewards[a] for a in agents], 1e-4)
     assert collisions > 10
     assert not references[0].agents
+
+
+@pytest.mark.parametrize("folder", FOLDERS[:3])
+def test_an_examples_experiment_trains_every_method(folder: str) -> None:
+    file = ROOT / folder / "experiment.toml"
+    overrides = {f"evaluation.{key}": value for key, value in SHORT_EVALUATION.items()}
+    overrides |= {"seeds": [1], "method.episodes": 8, "method.episodes_per_update": 8}
+    results = brink.train(file, out="out", overrides=overrides, threads=1)
+    assert len(results.rows) == file.read_text().count("[[method]]")
+    assert results.rows[0]["policy"]
+
+
+def test_simulate_draws_the_uavs(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "examples/uav"), prepend=":")
+    flags = ["--env=uav_batch:Uavs", "--policy=heuristic", "--picture=flight.svg"]
+    process = run_command("simulate", *flags)
+    assert process.returncode == 0, process.stderr
+    assert Path("flight.svg").read_text().count("<polyline") == 10

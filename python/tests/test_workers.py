@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from rig import Bits, result_rows, train_bits
 
 import brink
-from rig import Bits, result_rows, train_bits
 
 SHORT = {"episodes": 64}
 SCRIPT = """
