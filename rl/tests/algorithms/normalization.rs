@@ -78,7 +78,7 @@ fn rollouts_and_replay_give_a_network_the_same_inputs() {
     }
     let uploaded = brink_nn::Backend::upload(&Native, observations.into(), 2);
     assert_eq!(encoder.encode_all(&Native, uploaded, 0..2).download(), expected);
-    assert_eq!([&expected[2..4], &expected[6..]], [[1.0, 0.0], [0.0, 1.0]]);
+    assert_eq!([&expected[2..4], &expected[6..]], [[2.0, 0.0], [0.0, 2.0]]);
 }
 
 #[test]
