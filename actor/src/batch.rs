@@ -19,14 +19,22 @@ pub(crate) fn play_block(assignment: &Assignment, block: &Block) -> Vec<Episode>
     let mut episodes = Vec::new();
     for first in block.episodes.clone().take(block.replicas as usize) {
         let indices: Vec<_> = (0..block.lanes).map(|lane| first + lane * block.replicas).collect();
-        let joint = player.play_batch(&indices);
+        let seeds = player.episode_seeds(&indices);
+        let replays = player.play_replays(first, |environment| {
+            environment.reset_batch(&seeds);
+            tiled.agents()
+        });
+        let joint = player.play_batch(first, &seeds);
         let metrics = player.environment.figures();
         let lanes = player.environment.lanes().into_iter().enumerate();
         let rows = metrics.chunks(job.kind.figures.len()).zip(lanes).zip(indices);
         for ((metrics, (position, lane)), index) in rows.filter(|&(_, index)| is_wanted(index)) {
             let part = LanePart { env_spec: &job.env_spec, lane_count, position, lane };
             let trajectory = joint.as_ref().map(|joint| part.of(joint));
-            episodes.push(Episode { index, metrics: metrics.to_vec(), trajectory });
+            let mut episode =
+                Episode { index, metrics: metrics.to_vec(), trajectory, task_latencies: None };
+            replays.complete(job, assignment.purpose, position, &mut episode);
+            episodes.push(episode);
         }
     }
     episodes.sort_by_key(|episode| episode.index);
@@ -39,7 +47,8 @@ pub fn render_batch(assignment: &Assignment) -> Option<String> {
     let block = job.block_of(assignment.purpose, assignment.episodes.start);
     let tiled = job.env_spec.tiled(block.lanes as usize);
     let mut player = BatchPlayer::for_block(assignment, &tiled, &block);
-    player.play_batch(&Vec::from_iter(block.episodes));
+    let indices = Vec::from_iter(block.episodes);
+    player.play_batch(indices[0], &player.episode_seeds(&indices));
     player.environment.render()
 }
 
@@ -53,11 +62,15 @@ impl<'a> BatchPlayer<'a> {
         )
     }
 
-    /// Plays the episodes of these indices, and returns their joint trajectory if they train.
-    fn play_batch(&mut self, indices: &[u64]) -> Option<Trajectory> {
-        let seeds: Vec<_> = indices.iter().map(|&index| self.episode_seed(index)).collect();
-        self.environment.reset_batch(&seeds);
-        self.play_out(indices[0], self.env_spec.agents(), None)
+    fn episode_seeds(&self, indices: &[u64]) -> Vec<u64> {
+        indices.iter().map(|&index| self.episode_seed(index)).collect()
+    }
+
+    /// Plays the episodes of these seeds, of which the first has the index `first`. It returns their
+    /// joint trajectory if they train.
+    fn play_batch(&mut self, first: u64, seeds: &[u64]) -> Option<Trajectory> {
+        self.environment.reset_batch(seeds);
+        self.play_out(first, self.env_spec.agents(), None)
     }
 }
 
@@ -75,8 +88,6 @@ impl LanePart<'_> {
         let env_spec = self.env_spec;
         let guidance = joint.guidance[..slots].to_vec();
         let guided = guidance.iter().filter(|&&slot| slot != Guidance::NotAsked).count();
-        let state_width = joint.states.len() / (joint.slots + 1) / self.lane_count;
-        let states = (0..=slots).map(|slot| (slot * self.lane_count + self.position) * state_width);
         let mut active = self.rows(&joint.active, slots + 1, 1);
         if slots < joint.slots {
             // The batch shows an ended episode's agents as idle, but a truncated one is bootstrapped
@@ -89,7 +100,7 @@ impl LanePart<'_> {
             terminated,
             lives: Vec::new(),
             observations: self.rows(&joint.observations, slots + 1, env_spec.observation()),
-            states: Vec::from_iter(states.map(|at| &joint.states[at..][..state_width])).concat(),
+            states: self.shared_rows(&joint.states, joint.slots),
             active,
             action_masks: self.rows(&joint.action_masks, slots + 1, env_spec.mask()),
             actions: self.rows(&joint.actions, slots, env_spec.action()),
@@ -97,7 +108,17 @@ impl LanePart<'_> {
             rewards: self.rows(&joint.rewards, slots, 1),
             guidance,
             teacher_actions: self.rows(&joint.teacher_actions, guided, env_spec.action()),
+            running_metrics: self.shared_rows(&joint.running_metrics, joint.slots),
+            violations: Vec::new(),
         }
+    }
+
+    /// Copies the episode's part of `[joint_slots + 1, lanes, width]`.
+    fn shared_rows(&self, values: &[f32], joint_slots: usize) -> Vec<f32> {
+        let width = values.len() / (joint_slots + 1) / self.lane_count;
+        let starts =
+            (0..=self.lane.slots).map(|slot| (slot * self.lane_count + self.position) * width);
+        Vec::from_iter(starts.map(|start| &values[start..][..width])).concat()
     }
 
     /// Copies the episode's rows from the first `slots` slots of `[slots, the batch's agents, width]`.

@@ -4,6 +4,7 @@ mod background;
 mod batch;
 mod local;
 mod player;
+mod replays;
 
 pub use background::{BackgroundRollouts, PlayChunk, order_in_chunks};
 pub use batch::render_batch;

@@ -1,12 +1,16 @@
 //! Plays the episodes of one assignment.
 
+use std::collections::BTreeSet;
+
 use brink_common::picture::Picture;
 use brink_common::random::Rng;
 use brink_common::{Ending, Environment, Episode, Guidance, Purpose, TraceRecord, Trajectory};
 use brink_common::{EnvSpec, View, seeding};
 use brink_rl::Assignment;
 use brink_rl::distribution::Sampler;
-use brink_rl::method::{MasterRole, Method};
+use brink_rl::method::{Learning, MasterRole, Method};
+
+use crate::replays::Replays;
 
 /// Receives each slot's number and record.
 pub type TraceSink<'a> = &'a mut dyn FnMut(usize, TraceRecord);
@@ -34,9 +38,17 @@ impl<'a> Player<'a> {
 
     /// The result depends on the assignment and `index` alone. Training episodes leave no trace.
     pub fn play(&mut self, index: u64, trace: Option<TraceSink<'_>>) -> Episode {
-        let agents = self.environment.reset(self.episode_seed(index));
+        let Assignment { job, purpose, .. } = self.assignment;
+        let seed = self.episode_seed(index);
+        let replays = self.play_replays(index, |environment| environment.reset(seed));
+        let agents = self.environment.reset(seed);
         let trajectory = self.play_out(index, agents, trace);
-        Episode { index, metrics: self.environment.figures(), trajectory }
+        let is_final = *purpose == Purpose::Evaluation;
+        let task_latencies = is_final.then(|| self.environment.task_latencies()).flatten();
+        let mut episode =
+            Episode { index, metrics: self.environment.figures(), trajectory, task_latencies };
+        replays.complete(job, *purpose, 0, &mut episode);
+        episode
     }
 
     /// Describes the episode that was played last, from the trace of its first slots.
@@ -57,7 +69,7 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
         mut environment: Box<E>,
     ) -> Self {
         let sampler = assignment.policy.as_deref().map(|policy| Sampler::new(policy, env_spec));
-        environment.set_split(assignment.purpose.split());
+        environment.set_split(assignment.job.split(assignment.purpose));
         Self { assignment, env_spec, environment, sampler }
     }
 
@@ -80,12 +92,43 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
         if *purpose == Purpose::Training {
             return Some(self.roll_out(index, agents, rng));
         }
-        self.evaluate(agents, rng, trace);
+        let fixed_policy = match job.method {
+            Method::Fixed(policy) => Some(policy),
+            Method::Learned(_) => None,
+        };
+        self.evaluate(fixed_policy, agents, rng, trace);
         None
     }
 
-    fn evaluate(&mut self, agents: usize, rng: &mut Rng, mut trace: Option<TraceSink<'_>>) {
-        let job = &*self.assignment.job;
+    /// Plays what the job's constraints need of an episode's world. `reset` begins that world, and
+    /// returns its number of agents.
+    pub(crate) fn play_replays(&mut self, index: u64, reset: impl Fn(&mut E) -> usize) -> Replays {
+        let Assignment { job, purpose, .. } = self.assignment;
+        let is_training = *purpose == Purpose::Training;
+        let is_measured =
+            |learning: &&Learning| !is_training || learning.measures_constraints_in(index);
+        let Some(Learning { constraints, .. }) = job.learning().filter(is_measured) else {
+            return Replays::default();
+        };
+        let mut play = |fixed_policy| {
+            let agents = reset(&mut self.environment);
+            let rng = &mut seeding::action_sampling(job.spec.seed, *purpose, index);
+            self.evaluate(fixed_policy, agents, rng, None);
+            self.environment.figures()
+        };
+        let policies: BTreeSet<usize> = constraints.policies.iter().flatten().copied().collect();
+        let fixed = policies.into_iter().map(|policy| (policy, play(Some(policy)))).collect();
+        Replays { fixed, greedy: is_training.then(|| play(None)) }
+    }
+
+    /// Plays a fixed policy, or else the learned policy's likeliest actions.
+    fn evaluate(
+        &mut self,
+        fixed_policy: Option<usize>,
+        agents: usize,
+        rng: &mut Rng,
+        mut trace: Option<TraceSink<'_>>,
+    ) {
         let env_spec = self.env_spec;
         let observations = &mut vec![0.0; agents * env_spec.observation()];
         let masks = &mut vec![true; agents * env_spec.mask()];
@@ -93,15 +136,15 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
         let active = &mut vec![false; agents];
         let rewards = &mut vec![0.0; agents];
         for slot in 0..env_spec.slots {
-            match (&mut self.sampler, &job.method) {
-                (Some(sampler), _) => {
+            match (fixed_policy, &mut self.sampler) {
+                (Some(policy), _) => self.environment.act(policy, rng, actions),
+                (None, Some(sampler)) => {
                     self.environment.observe(View { observations, state: &mut [], active });
                     env_spec.observe_masks(&*self.environment, masks);
                     sampler.forward(observations, active, masks);
                     sampler.mode(actions);
                 }
-                (None, Method::Fixed(policy)) => self.environment.act(*policy, rng, actions),
-                (None, Method::Learned(_)) => panic!("a learned method needs its weights"),
+                (None, None) => panic!("a learned method needs its weights"),
             }
             let mut record = trace.is_some().then(TraceRecord::new);
             let ending = self.environment.step(actions, rewards, record.as_mut());
@@ -121,6 +164,7 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
         let sampler = self.sampler.as_mut().expect("training needs a policy");
         let guidance = learning.guidance.as_ref().map(|it| (it, it.probability(index)));
         let exploration = learning.exploration(index);
+        let constrained_metrics = &learning.constraints.metrics;
         let mut gate = seeding::gate(job.spec.seed, index);
         let slots = env_spec.slots;
         let state_width = if job.state_width() > 0 { env_spec.state } else { 0 };
@@ -145,6 +189,10 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
             let masks = appended(&mut trajectory.action_masks, joint_mask);
             self.environment.observe(View { observations, state, active });
             env_spec.observe_masks(&*self.environment, masks);
+            if !constrained_metrics.is_empty() {
+                let readings = self.environment.running_figures(constrained_metrics);
+                trajectory.running_metrics.extend(readings.into_iter().map(|value| value as f32));
+            }
             if ending.is_some() || trajectory.slots == slots {
                 break;
             }

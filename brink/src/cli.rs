@@ -8,7 +8,7 @@ use brink_experiment::Catalog;
 use brink_store::StoreError;
 use clap::{Parser, Subcommand};
 
-use crate::commands::{export, init, keys, remove, report, simulate, status, train};
+use crate::commands::{export, init, keys, remove, report, simulate, status, train, tune};
 use crate::output::{Output, say};
 use crate::{Program, cluster};
 
@@ -33,6 +33,8 @@ enum Command {
     Train(train::Train),
     /// Carry an experiment on from its last checkpoints
     Resume(train::Resume),
+    /// Search for each learned method's best settings, with the same number of trials for all
+    Tune(tune::Tune),
     /// Show each run's state, progress, latest metric and time left
     Status(status::Status),
     /// Delete runs from an experiment's folder
@@ -78,6 +80,7 @@ pub fn run_program(
     let result = match cli.command {
         Command::Train(command) => command.run(program, output),
         Command::Resume(command) => command.run(program, output),
+        Command::Tune(command) => command.run(program, output),
         Command::Status(command) => command.run(catalog, output),
         Command::Remove(command) => command.run(catalog, output),
         Command::Report(command) => command.run(catalog, output),

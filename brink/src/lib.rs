@@ -17,11 +17,13 @@ mod signals;
 pub use brink_cluster::PythonWorkers;
 pub use brink_experiment::Catalog;
 pub use cli::{is_bad_input, main, run, run_program};
+pub use commands::tune::tuning_text;
 pub use fingerprint::this_build;
 pub use input::{print_notes, read_draft};
 pub use local::{
     Closing, External, Listener, LocalTraining, Shard, Trained, Trial, refresh_report,
 };
+pub use local::{LocalTuning, TUNED_FILE};
 pub use program::{Interpreter, Program, Scenarios, UserEnvironment};
 
 /// The allocator that Brink's own programs declare as their `#[global_allocator]`. A loss allocates

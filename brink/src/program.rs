@@ -5,13 +5,14 @@
 
 use std::path::Path;
 
-use brink_actor::LocalRollouts;
+use brink_actor::{BackgroundRollouts, LocalRollouts};
 use brink_cluster::PythonWorkers;
 use brink_common::keys::Table;
 use brink_common::{BadInput, Settings, section};
 use brink_experiment::file::Draft;
 use brink_experiment::python_env::EnvDescription;
 use brink_experiment::{Catalog, Experiment, PYTHON_KIND};
+use brink_learner::Device;
 use brink_rl::Rollouts;
 use brink_store::{Build, Probes};
 
@@ -81,7 +82,7 @@ impl<'a> Program<'a> {
                 BadInput(format!("`scenario.env` must name the environment, {advice}")).into()
             );
         }
-        self.load(name, draft.folder(), &keys)
+        self.load(name, draft.import_folder(), &keys)
     }
 
     /// Loads what stored settings need. `given_name` is the user's `--env`, and `subject` says in a
@@ -160,6 +161,16 @@ impl Scenarios<'_> {
 
     pub fn rollouts(&self) -> &dyn Rollouts {
         self.user_env.as_ref().map_or(&LocalRollouts, |user_env| user_env.rollouts())
+    }
+
+    /// Returns the rollouts that suit training on a device. The native learner keeps every thread
+    /// busy, so playing beside it would gain nothing.
+    pub fn rollouts_for(&self, device: Device) -> &dyn Rollouts {
+        if device == Device::Cpu || self.is_python() {
+            self.rollouts()
+        } else {
+            &BackgroundRollouts
+        }
     }
 
     /// Runs the probes that bear on a folder's experiment and on a file's. It refuses a folder that

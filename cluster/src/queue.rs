@@ -1,5 +1,6 @@
 //! The experiments and their runs, as copied from the store, and the leases on those runs.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brink_common::RunId;
@@ -40,6 +41,9 @@ pub struct RunEntry {
     /// The value of the experiment's headline metric.
     #[serde(rename = "figure")]
     pub metric: Option<f64>,
+    /// The means of all the metrics, for a finished trial of `brink tune` alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub trial_metrics: BTreeMap<String, f64>,
     /// Whether builds that compute different results have trained the run.
     pub mixed: bool,
     pub weights_sha256: Option<String>,

@@ -5,6 +5,7 @@ use std::any::Any;
 use crate::batch::{BatchEnvironment, Batching};
 use crate::env_spec::EnvSpec;
 use crate::keys::{InertKey, Table};
+use crate::latency::TaskLatencies;
 use crate::legend::Legend;
 use crate::lockstep::Lockstep;
 use crate::picture::{Breakdown, Picture};
@@ -77,6 +78,12 @@ pub trait Scenario: Send + Sync {
     /// pairs.
     fn design_keys(&self) -> Vec<&'static str> {
         Vec::new()
+    }
+
+    /// Says why a fixed policy, an index into [`crate::ScenarioKind::fixed_policies`], cannot play
+    /// with these keys. The text reads on from the policy's name.
+    fn refusal_of(&self, _policy: usize) -> Option<String> {
+        None
     }
 
     /// The metric whose lowest value marks the best policy. Without one, the highest reward does.
@@ -216,6 +223,19 @@ pub trait Environment: Any + Send {
 
     /// The episode's metrics so far, in the order of [`crate::ScenarioKind::figures`].
     fn figures(&self) -> Vec<f64>;
+
+    /// Returns the metrics of these indices so far, so that a constraint can charge each slot for
+    /// what it adds. A ratio is best given as its numerator, and one that is not known yet as NaN.
+    /// The values are scaled to end at the episode's metric.
+    fn running_figures(&self, metrics: &[usize]) -> Vec<f64> {
+        let values = self.figures();
+        metrics.iter().map(|&metric| values[metric]).collect()
+    }
+
+    /// The latencies of the episode's tasks so far, whose distribution a report plots.
+    fn task_latencies(&self) -> Option<TaskLatencies> {
+        None
+    }
 
     /// Each agent's part in the episode so far, or none if all take part throughout.
     fn lives(&self) -> Vec<Life> {

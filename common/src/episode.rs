@@ -1,6 +1,6 @@
 //! A played episode, as it goes from an actor to a learner.
 
-use crate::{Life, Split};
+use crate::{Life, Split, TaskLatencies};
 
 /// What an episode is played for. Each purpose has episodes of its own, which these numbers seed,
 /// so none may ever change.
@@ -21,13 +21,16 @@ impl Purpose {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Episode {
     pub index: u64,
-    /// The metrics are in the order of the scenario's names for them.
+    /// The metrics are in the order of the scenario's names for them. Outside training, the limits
+    /// of the method's constraints follow.
     pub metrics: Vec<f64>,
     /// Only training episodes have one.
     pub trajectory: Option<Trajectory>,
+    /// Only the final evaluation has them, in a scenario that follows its tasks.
+    pub task_latencies: Option<TaskLatencies>,
 }
 
 /// The master's part in one slot.
@@ -67,6 +70,11 @@ pub struct Trajectory {
     pub guidance: Vec<Guidance>,
     /// `[slots in which the master was asked, agents, action]`
     pub teacher_actions: Vec<f32>,
+    /// `[slots, constraints]`: each constrained metric after each slot.
+    pub running_metrics: Vec<f32>,
+    /// `[constraints]`: how far beyond each limit the policy goes in this episode's world when it does
+    /// not explore. It is empty in most episodes.
+    pub violations: Vec<f64>,
 }
 
 impl Episode {

@@ -27,6 +27,15 @@ pub struct ScenarioKind {
 }
 
 impl ScenarioKind {
+    /// Lists those of its fixed policies that can play a scenario.
+    pub fn fixed_policies_for(&self, scenario: &dyn Scenario) -> Vec<&'static str> {
+        let policies = self.fixed_policies.iter().enumerate();
+        policies
+            .filter(|&(index, _)| scenario.refusal_of(index).is_none())
+            .map(|(_, name)| *name)
+            .collect()
+    }
+
     /// Ascending indices into `candidates`; all of them if none are named.
     pub fn candidates_named(&self, names: Option<&[String]>) -> Result<Vec<usize>, String> {
         let Some(names) = names else { return Ok((0..self.candidates.len()).collect()) };

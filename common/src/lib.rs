@@ -8,6 +8,7 @@ mod environment;
 mod episode;
 pub mod keys;
 mod kind;
+mod latency;
 pub mod legend;
 mod lockstep;
 pub mod picture;
@@ -25,9 +26,10 @@ pub use environment::{Ending, Environment, Life, Scenario, Split, TraceRecord, V
 pub use environment::{Stance, Stances};
 pub use episode::{Episode, Guidance, Purpose, Trajectory, mean_rows};
 pub use kind::ScenarioKind;
+pub use latency::TaskLatencies;
 pub use progress::Progress;
 pub use shapes::{Condition, Distribution, Head, Shapes};
-pub use spec::{RunId, RunSpec, Settings, section};
+pub use spec::{RunId, RunSpec, Settings, section, toml_lines};
 pub use stop::{Halt, Stop};
 
 /// A mistake in what the user gave, as one line that names the cause. It means exit status 2.

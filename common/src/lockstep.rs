@@ -1,6 +1,7 @@
 //! An environment that is observed under one stance and rewarded under the other.
 
 use crate::environment::{Ending, Environment, Life, Split, TraceRecord, View};
+use crate::latency::TaskLatencies;
 use crate::picture::Picture;
 use crate::random::Rng;
 
@@ -42,6 +43,14 @@ impl Environment for Lockstep {
 
     fn figures(&self) -> Vec<f64> {
         self.rewarded.figures()
+    }
+
+    fn running_figures(&self, metrics: &[usize]) -> Vec<f64> {
+        self.rewarded.running_figures(metrics)
+    }
+
+    fn task_latencies(&self) -> Option<TaskLatencies> {
+        self.rewarded.task_latencies()
     }
 
     fn lives(&self) -> Vec<Life> {

@@ -31,8 +31,7 @@ impl RunSpec {
         for (header, name) in
             [("[scenario]", "scenario"), ("[[method]]", "method"), ("[evaluation]", "evaluation")]
         {
-            let keys = toml::to_string(&section(&self.settings, name));
-            file += &format!("\n{header}\n{}", keys.expect("settings hold no null"));
+            file += &format!("\n{header}\n{}", toml_lines(&section(&self.settings, name)));
         }
         file
     }
@@ -74,6 +73,16 @@ impl std::fmt::Display for RunId {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.pad(&self.0)
     }
+}
+
+/// Writes each key as a line of TOML. A table stays on its line, so that it can follow any header.
+pub fn toml_lines(keys: &Table) -> String {
+    let line = |(key, value): (&String, &Value)| {
+        let is_bare = key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        let key = if is_bare { key.clone() } else { Value::from(key.as_str()).to_string() };
+        format!("{key} = {}\n", toml::Value::try_from(value).expect("settings hold no null"))
+    };
+    keys.iter().map(line).collect()
 }
 
 /// Returns the keys under `name.`, without that prefix.

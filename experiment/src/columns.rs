@@ -7,7 +7,7 @@ use brink_common::keys::{Table, Value};
 
 use crate::data::DataKind;
 use crate::{ALGORITHM_KEY, Catalog, DIGEST_KEY, EVALUATION_EPISODES_KEY, Experiment, MethodPlan};
-use crate::{InitialPolicy, Point, REPEATABLE_KEY, WRAPPED, changes, data, short_key};
+use crate::{InitialPolicy, Point, REPEATABLE_KEY, WRAPPED, changes, data, holder_of, short_key};
 
 impl Experiment {
     /// Returns every key that some row has, in alphabetical order like the other lists here.
@@ -19,14 +19,16 @@ impl Experiment {
     /// Returns the swept keys and those that vary within one method, which are what a row's label
     /// needs beside the method's name.
     pub fn varied_keys(&self) -> Vec<&str> {
-        let mut keys = BTreeSet::from_iter(self.swept_keys());
+        let swept = self.swept_keys();
+        let mut keys = BTreeSet::from_iter(swept.iter().copied());
         for method in &self.methods {
             let mut first_values = HashMap::new();
             for (key, value) in method.points.iter().flat_map(|point| &point.changes) {
                 let first = || method.settings.get(key).unwrap_or(value);
                 let has_other_value =
                     !value.is_null() && *first_values.entry(key).or_insert_with(first) != value;
-                if has_other_value || names_file(key) {
+                let is_swept = || swept.iter().any(|swept| holder_of(swept) == key);
+                if (has_other_value && !is_swept()) || names_file(key) {
                     keys.insert(key);
                 }
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use brink_common::keys::Value;
 use brink_common::{RunId, RunSpec, Settings};
+use brink_rl::constraints::Constraint;
 use serde::{Deserialize, Serialize};
 
 use crate::InitialPolicy;
@@ -22,6 +23,10 @@ pub const PYTHON_KIND: &str = "python";
 pub const REPEATABLE_KEY: &str = "scenario.repeatable";
 /// What a method gives to a built-in scenario within such an environment has keys under this name.
 pub const WRAPPED: &str = "wrapped";
+/// This is true for a trial of `brink tune`.
+pub const TUNING_KEY: &str = "evaluation.tuning";
+/// The keys whose value is a table. A flag or a sweep may also set one entry, as `KEY.ENTRY`.
+pub(crate) const TABLE_KEYS: [&str; 2] = ["method.at_most", "method.at_least"];
 const MAX_NOTES: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -200,7 +205,26 @@ impl MethodPlan {
     }
 
     pub fn value_at<'a>(&'a self, point: &'a Point, key: &str) -> Option<&'a Value> {
+        if let Some((table, entry)) = split_entry(key) {
+            return self.value_at(point, table)?.get(entry);
+        }
         point.changes.get(key).or(self.settings.get(key)).filter(|value| !value.is_null())
+    }
+
+    /// Returns its name with the values that it has of `keys` at a point, as in `mappo devices=20`.
+    pub fn label_at(&self, point: &Point, keys: &[&str]) -> String {
+        let mut label = self.name.clone();
+        for key in keys.iter().filter(|key| self.value_at(point, key).is_some()) {
+            label += &format!(" {}={}", shown_key(key), self.text_at(point, key));
+        }
+        label
+    }
+
+    pub fn constraints_at(&self, point: &Point) -> Vec<Constraint> {
+        let keys = TABLE_KEYS
+            .iter()
+            .filter_map(|&key| Some((key.to_string(), self.value_at(point, key)?.clone())));
+        Constraint::all_in(&keys.collect())
     }
 
     /// Those of `keys` that the method has, with their values.
@@ -254,6 +278,11 @@ impl Row<'_> {
         RunSpec { settings: self.method.settings_at(self.point), seed: self.seed }
     }
 
+    /// Returns whether it is a trial of `brink tune`.
+    pub fn is_trial(&self) -> bool {
+        self.method.value_at(self.point, TUNING_KEY).is_some_and(|value| value == true)
+    }
+
     /// Episodes that it trains on; for a fixed policy, that it is evaluated on.
     pub fn episodes(&self) -> u64 {
         self.count(EPISODES_KEY).or(self.count(EVALUATION_EPISODES_KEY)).unwrap_or(0)
@@ -270,12 +299,25 @@ impl Row<'_> {
 
     /// Such as `mappo devices=20 seed 37`, given [`Experiment::varied_keys`].
     pub fn label(&self, keys: &[&str]) -> String {
-        let mut label = self.method.name.clone();
-        for key in keys.iter().filter(|key| self.method.value_at(self.point, key).is_some()) {
-            label += &format!(" {}={}", shown_key(key), self.method.text_at(self.point, key));
-        }
-        format!("{label} seed {}", self.seed)
+        format!("{} seed {}", self.method.label_at(self.point, keys), self.seed)
     }
+}
+
+/// Splits a dotted key that names an entry of one of [`TABLE_KEYS`] into that key and the entry.
+pub(crate) fn split_entry(key: &str) -> Option<(&'static str, &str)> {
+    TABLE_KEYS
+        .into_iter()
+        .find_map(|table| Some((table, key.strip_prefix(table)?.strip_prefix('.')?)))
+}
+
+/// Returns the key that holds a dotted key's value: its table if it names an entry, or else itself.
+pub(crate) fn holder_of(key: &str) -> &str {
+    split_entry(key).map_or(key, |(table, _)| table)
+}
+
+/// Returns whether a method's key, with or without its section, is one of [`TABLE_KEYS`].
+pub(crate) fn is_table_key(key: &str) -> bool {
+    TABLE_KEYS.iter().any(|table| *table == key || short_key(table) == key)
 }
 
 /// A dotted key without its section.

@@ -22,13 +22,15 @@ mod submission;
 #[cfg(test)]
 mod tests;
 
+pub use brink_rl::constraints;
 pub use catalog::Catalog;
 pub use columns::meet_same_episodes;
 pub use conflict::MethodComparison;
 pub use experiment::{ALGORITHM_KEY, DIGEST_KEY, EPISODES_KEY, EVALUATION_EPISODES_KEY, EXTERNAL};
 pub use experiment::{Experiment, MAX_RUNS, MethodPlan, Point, Row};
-pub use experiment::{PYTHON_KIND, REPEATABLE_KEY, WRAPPED};
+pub use experiment::{PYTHON_KIND, REPEATABLE_KEY, TUNING_KEY, WRAPPED};
 pub use experiment::{changes, short_key, shown_key, shown_notes};
+pub(crate) use experiment::{holder_of, is_table_key, split_entry};
 pub use initial_policy::InitialPolicy;
 pub use names::{check_label, check_name};
 pub use policy_file::PolicyFile;

@@ -130,6 +130,15 @@ impl PolicyFile {
         for (key, least) in [("method.episodes", 1.into()), ("method.critic_hidden", [1].into())] {
             more.extend(own(key).map(|(key, _, origin)| (key, least, origin)));
         }
+        // A preset's limits concern training, and would have their fixed policies played too.
+        let algorithm =
+            self.trained.text(crate::ALGORITHM_KEY).and_then(|name| catalog.algorithm(name));
+        if algorithm.is_some_and(|algorithm| !algorithm.needs.replay()) {
+            let no_limits = serde_json::json!({});
+            more.extend(
+                crate::experiment::TABLE_KEYS.map(|key| (key, no_limits.clone(), &self.name[..])),
+            );
+        }
         // A scenario key that is newer than the policy keeps the behaviour from before it existed.
         let kind = self.trained.text("scenario.kind").filter(|_| draft.is_scenario_of(&self.name));
         let keys = kind.and_then(|kind| catalog.find(kind).ok()).map(|kind| (kind.keys)());

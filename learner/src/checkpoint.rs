@@ -67,14 +67,19 @@ impl Training {
         }
         let state = StateDict { tensors, steps: header.steps };
         let training = Self::load(job, learning, device, history, &state)?;
-        let History { updates, curve, periodic, .. } = &training.history;
-        let all = &training.columns;
+        let History { updates, curve, periodic, multipliers, .. } = &training.history;
         let takes = |curve: &LearningCurve, names: &[String]| {
             curve.select_columns(names, vec![0.0; names.len()]).len() == curve.names.len()
         };
         let is_begun = *updates == 0 || !curve.marks.is_empty();
-        if !(is_begun && takes(curve, all) && takes(periodic, &all[..job.kind.figures.len()])) {
+        if !(is_begun
+            && takes(curve, &training.columns)
+            && takes(periodic, &training.periodic_columns))
+        {
             return Err(ReadError::Damaged("its curves are not this run's".to_string()));
+        }
+        if multipliers.len() != job.constraints().len() {
+            return Err(ReadError::Damaged("its multipliers are not this run's".to_string()));
         }
         Ok((training, header.replay))
     }

@@ -10,6 +10,6 @@ mod training;
 mod validation;
 
 pub use brink_rl::Device;
-pub use evaluation::evaluate;
+pub use evaluation::{Evaluation, evaluate};
 pub use session::{LoggedMetrics, Observer, Session, SessionOutcome};
 pub use training::Training;

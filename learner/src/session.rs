@@ -10,7 +10,7 @@ use brink_rl::method::Learning;
 use brink_rl::{Job, Rollouts};
 use brink_store::{Artifacts, Attempt, RunResult, StoreError};
 
-use crate::{Device, Training, evaluate};
+use crate::{Device, Evaluation, Training, evaluate};
 
 /// How often the observer hears of progress.
 const NOTIFY_EVERY: Duration = Duration::from_millis(50);
@@ -105,7 +105,7 @@ impl Session<'_> {
         }
         let policy = training.as_ref().map(|training| training.selected().0);
         let episodes = job.evaluation.episodes;
-        let metrics = evaluate(
+        let Evaluation { metrics, task_latencies } = evaluate(
             self.rollouts,
             job,
             policy,
@@ -120,7 +120,8 @@ impl Session<'_> {
             },
         )?;
         let history = training.as_ref().map(|training| &training.history);
-        let names = job.kind.figures;
+        let names = job.metric_names(Purpose::Evaluation);
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
         self.observer.metrics(&LoggedMetrics {
             purpose: Purpose::Evaluation,
             updates: history.map_or(0, |history| history.updates),
@@ -130,7 +131,8 @@ impl Session<'_> {
         Ok(self.attempt.finish(Artifacts {
             spec: &job.spec,
             policies: training.as_ref().map(Training::policies),
-            metric_names: job.kind.figures,
+            metric_names: &names,
+            task_latencies: task_latencies.as_ref(),
             metrics: &metrics,
             train_s: history.map_or(0.0, |history| history.train_s),
             builds: history
@@ -142,11 +144,12 @@ impl Session<'_> {
     fn advance(&self, training: &mut Training) -> Result<(), Halt> {
         let is_validation = training.is_evaluation_due();
         let values = training.advance(self.rollouts, self.stop)?;
+        let names = if is_validation { &training.periodic_columns } else { &training.columns };
         self.observer.metrics(&LoggedMetrics {
             purpose: if is_validation { Purpose::Validation } else { Purpose::Training },
             updates: training.history.updates,
             episodes: training.episodes_done(),
-            values: training.columns.iter().map(String::as_str).zip(values).collect(),
+            values: names.iter().map(String::as_str).zip(values).collect(),
         });
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use brink_common::{Guidance, Halt, LearningCurve, Purpose, Stop, Trajectory, mean_rows};
+use brink_rl::constraints::{Constraint, Multiplier, penalise};
 use brink_rl::method::Learning;
 use brink_rl::replay::ReplayBuffer;
 use brink_rl::tensors::{ReadError, Tensors};
@@ -33,6 +34,9 @@ pub struct History {
     /// carried another on, since that had its evaluations at other times.
     #[serde(default)]
     pub is_best_exact: bool,
+    /// There is one for each of the method's constraints.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub multipliers: Vec<Multiplier>,
     pub train_s: f64,
     pub builds: Vec<Build>,
     /// These say where the updates were computed, in order of first use.
@@ -54,6 +58,7 @@ pub struct Training {
     orders: VecDeque<(Span, Box<dyn Delivery>)>,
     /// These name what an update yields for the curve, the scenario's metrics first.
     pub(crate) columns: Vec<String>,
+    pub(crate) periodic_columns: Vec<String>,
     pub history: History,
 }
 
@@ -69,12 +74,12 @@ impl Training {
         device: Device,
         state: &StateDict,
     ) -> Self {
-        let history = History { is_best_exact: true, ..History::default() };
+        let multipliers = vec![Multiplier::default(); job.constraints().len()];
+        let history = History { is_best_exact: true, multipliers, ..History::default() };
         let mut training = Self::load(job, learning, device, history, state)
             .expect("fresh tensors fit their own job");
         training.history.curve = LearningCurve::new(training.columns.clone());
-        training.history.periodic =
-            LearningCurve::new(training.columns[..job.kind.figures.len()].into());
+        training.history.periodic = LearningCurve::new(training.periodic_columns.clone());
         training
     }
 
@@ -101,6 +106,7 @@ impl Training {
         let columns = (job.kind.figures.iter().chain(learning.kind.metrics))
             .map(|name| name.to_string())
             .chain(choices.map(|choice| format!("master_{choice}")))
+            .chain(job.constraints().iter().map(Constraint::multiplier_name))
             .collect();
         Ok(Self {
             job: job.clone(),
@@ -112,6 +118,7 @@ impl Training {
             replay,
             orders: VecDeque::new(),
             columns,
+            periodic_columns: job.metric_names(Purpose::Validation),
             history,
         })
     }
@@ -175,10 +182,11 @@ impl Training {
             self.orders.pop_front().expect("this update's episodes were ordered");
         let episodes = delivery.collect(stop).inspect_err(|_| self.orders.clear())?;
         let mut row = mean_rows(episodes.iter().map(|episode| &episode.metrics[..]));
-        let trajectories: Vec<_> =
+        let mut trajectories: Vec<_> =
             episodes.into_iter().filter_map(|episode| episode.trajectory).collect();
 
         let mut trainer = self.trainer.take().ok_or(Halt::Stopped)?;
+        penalise(&self.learning.constraints, &mut self.history.multipliers, &mut trajectories);
         // It is taken like the trainer, so that a broken update leaves no replay to be stored.
         let mut replay = std::mem::take(&mut self.replay);
         let trajectories = match &self.learning.replay {
@@ -203,6 +211,7 @@ impl Training {
         if self.learning.guidance.is_some() {
             row.extend(guidance_fractions(trajectories, self.job.kind.candidates.len()));
         }
+        row.extend(self.history.multipliers.iter().map(Multiplier::value));
         if !ReplayBuffer::needed(&self.learning, index + 1).is_empty() {
             self.replay = replay;
         }

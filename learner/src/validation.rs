@@ -57,9 +57,10 @@ impl Training {
             episodes,
             stop,
             drop,
-        )?;
+        )?
+        .metrics;
         let updates = self.history.updates;
-        let names = &self.columns[..self.job.kind.figures.len()];
+        let names = &self.periodic_columns;
         let means = mean_rows(metrics.chunks(names.len()));
         let row = self.history.periodic.select_columns(names, means.clone());
         self.history.periodic.push((updates, self.episodes_done()), &row);
@@ -77,9 +78,10 @@ impl Training {
     }
 
     fn beats(&self, metrics: &BTreeMap<String, f32>, others: &BTreeMap<String, f32>) -> bool {
-        let criterion = self.job.criterion();
-        let both = metrics.get(criterion.metric).zip(others.get(criterion.metric));
-        both.is_some_and(|(&value, &other)| criterion.prefers(value, other))
+        let score = |means: &BTreeMap<String, f32>| {
+            self.job.score(|name| means.get(name).copied().map(f64::from))
+        };
+        score(metrics).zip(score(others)).is_some_and(|(own, other)| own < other)
     }
 
     /// Returns the best policy with its validation metrics. Of equal ones, the earliest counts.

@@ -147,6 +147,8 @@ mod tests {
 
     fn played(numbers: usize) -> Answer {
         let trajectory = Trajectory {
+            running_metrics: vec![0.5],
+            violations: vec![-0.25],
             agents: 2,
             slots: 3,
             terminated: true,
@@ -161,7 +163,18 @@ mod tests {
             guidance: vec![Guidance::NotAsked, Guidance::KeptPolicy, Guidance::Chose(255)],
             teacher_actions: vec![5.0],
         };
-        let episodes = vec![Episode { index: 9, metrics: vec![0.1], trajectory: Some(trajectory) }];
+        let latencies = brink_common::TaskLatencies {
+            slot_s: 0.5,
+            finished: vec![0, 3],
+            unfinished: vec![0, 1],
+        };
+        let task_latencies = Some(latencies);
+        let episodes = vec![Episode {
+            index: 9,
+            metrics: vec![0.1],
+            trajectory: Some(trajectory),
+            task_latencies,
+        }];
         Answer::Played { weights_sha256: "abc".to_string(), episodes, seconds: 0.5 }
     }
 
@@ -196,7 +209,7 @@ mod tests {
     #[test]
     fn too_many_empty_episodes_are_refused_before_decoding() {
         let add = |count| {
-            let episodes = vec![Episode { index: 0, metrics: vec![], trajectory: None }; count];
+            let episodes = vec![Episode::default(); count];
             let answer = Answer::Played { weights_sha256: String::new(), episodes, seconds: 0.0 };
             AnswerAssembler::default().add(chunks(answer, 1).remove(0), 4 * FRAMING_BYTES)
         };

@@ -1,6 +1,6 @@
 //! Episodes as packed arrays.
 
-use brink_common::{Episode, Guidance, Life, Trajectory};
+use brink_common::{Episode, Guidance, Life, TaskLatencies, Trajectory};
 use bytes::Bytes;
 
 use crate::wire;
@@ -40,8 +40,12 @@ fn unpack_flags(bytes: &[u8], what: &str) -> Result<Vec<bool>, String> {
 }
 
 impl From<Episode> for wire::Episode {
-    fn from(Episode { index, metrics, trajectory }: Episode) -> Self {
-        Self { index, metrics, trajectory: trajectory.map(Into::into) }
+    fn from(Episode { index, metrics, trajectory, task_latencies }: Episode) -> Self {
+        let task_latencies =
+            task_latencies.map(|TaskLatencies { slot_s, finished, unfinished }| {
+                wire::TaskLatencies { slot_s, finished, unfinished }
+            });
+        Self { index, metrics, trajectory: trajectory.map(Into::into), task_latencies }
     }
 }
 
@@ -49,8 +53,13 @@ impl TryFrom<wire::Episode> for Episode {
     type Error = String;
 
     fn try_from(episode: wire::Episode) -> Result<Self, String> {
-        let wire::Episode { index, metrics, trajectory } = episode;
-        Ok(Self { index, metrics, trajectory: trajectory.map(TryInto::try_into).transpose()? })
+        let wire::Episode { index, metrics, trajectory, task_latencies } = episode;
+        let trajectory = trajectory.map(TryInto::try_into).transpose()?;
+        let task_latencies =
+            task_latencies.map(|wire::TaskLatencies { slot_s, finished, unfinished }| {
+                TaskLatencies { slot_s, finished, unfinished }
+            });
+        Ok(Self { index, metrics, trajectory, task_latencies })
     }
 }
 
@@ -80,6 +89,8 @@ impl From<Trajectory> for wire::Trajectory {
             rewards: pack(trajectory.rewards),
             guidance: trajectory.guidance.into_iter().map(code).collect(),
             teacher_actions: pack(trajectory.teacher_actions),
+            running_metrics: pack(trajectory.running_metrics),
+            violations: trajectory.violations,
         }
     }
 }
@@ -111,6 +122,8 @@ impl TryFrom<wire::Trajectory> for Trajectory {
             rewards: unpack(&trajectory.rewards)?,
             guidance: trajectory.guidance.into_iter().map(guidance).collect::<Result<_, _>>()?,
             teacher_actions: unpack(&trajectory.teacher_actions)?,
+            running_metrics: unpack(&trajectory.running_metrics)?,
+            violations: trajectory.violations,
         })
     }
 }

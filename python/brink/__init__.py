@@ -8,8 +8,8 @@ from brink._evaluate import evaluate
 from brink._native import VERSION
 from brink._parallel import ParallelEnv
 from brink._policy import Policy
-from brink._results import Results, RunFailed
-from brink._train import resume, train
+from brink._results import Results, RunFailed, Tuning
+from brink._train import resume, train, tune
 
 __version__ = VERSION
 __all__ = [
@@ -23,8 +23,10 @@ __all__ = [
     "Results",
     "RunFailed",
     "Step",
+    "Tuning",
     "check",
     "evaluate",
     "resume",
     "train",
+    "tune",
 ]

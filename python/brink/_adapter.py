@@ -260,9 +260,11 @@ class Adapter(BaseAdapter):
         return refined if is_changed else None
 
     def metrics(self) -> list[float]:
+        return [*map(float, self.env_metrics()), *self.added_metrics()]
+
+    def added_metrics(self) -> list[Any]:
         groups = self.traits.reward_groups.values()
         return [
-            *map(float, self.env_metrics()),
             self._total_reward,
             self.presence.steps,
             *(sum(self._agent_rewards[agent] for agent in agents) for agents in groups),

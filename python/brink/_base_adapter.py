@@ -1,10 +1,14 @@
 """What Brink needs of the user's environment, whether it plays one episode at a time or a batch."""
 
 import io
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from brink._dialect import find_attribute
 from brink._layout import AgentGroup
@@ -109,6 +113,23 @@ class BaseAdapter(ABC):
     @abstractmethod
     def metrics(self) -> list[float]:
         """Returns the values of `traits.metric_names`, episode by episode."""
+
+    @abstractmethod
+    def added_metrics(self) -> list[Any]:
+        """Returns the values so far of the metrics that follow the environment's own."""
+
+    def running_metrics(self, indices: list[int]) -> list[float]:
+        """Returns some of the metrics so far, episode by episode, with NaN for an unknown one."""
+        names = self.traits.env_metric_names
+        values = np.full((len(self.traits.metric_names), self.episodes), np.nan)
+        values[len(names) :] = np.reshape(self.added_metrics(), (-1, self.episodes))
+        own = [index for index in indices if index < len(names)]
+        # `figures()` has to work only at an episode's end, and often divides by zero before it.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            given = read_figures(self.method("figures")()) if own else {}
+            for index in own:
+                values[index] = given.get(names[index], np.nan)
+        return list(values[indices].T.ravel().tolist())
 
     @abstractmethod
     def ends(self, group: AgentGroup) -> list[list[tuple[float, float]]]:

@@ -262,15 +262,18 @@ class BatchAdapter(BaseAdapter):
         return refined
 
     def metrics(self) -> list[float]:
+        return list(np.column_stack([self._env_metrics, *self.added_metrics()]).ravel().tolist())
+
+    def added_metrics(self) -> list[Any]:
         by_group = [
             self._returns[rows].reshape(self.episodes, -1).sum(axis=1) for rows in self._rows
         ]
         named = {group.agents[0]: total for group, total in zip(self.groups, by_group, strict=True)}
         nothing = np.zeros(self.episodes)
         rewarded = self.traits.reward_groups.values()
-        columns = [sum(by_group, nothing), self._lengths]
-        columns += [named[agents[0]] if agents else nothing for agents in rewarded]
-        return list(np.column_stack([self._env_metrics, *columns]).ravel().tolist())
+        steps = np.where(self._is_running, self.steps, self._lengths)
+        by_reward_group = [named[agents[0]] if agents else nothing for agents in rewarded]
+        return [sum(by_group, nothing), steps, *by_reward_group]
 
 
 def _as_step(returned: Any, source: str) -> Step:

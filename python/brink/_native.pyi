@@ -17,6 +17,7 @@ __all__ = [
     "main",
     "serve_worker",
     "train",
+    "tune",
 ]
 
 _Floats = NDArray[np.float32]
@@ -130,6 +131,12 @@ def train(
     request: Mapping[str, object],
     source: object,
     listener: Callable[[dict[str, Any]], None] | None,
+) -> dict[str, str]: ...
+def tune(
+    request: Mapping[str, object],
+    source: object,
+    listener: Callable[[dict[str, Any]], None] | None,
+    trials: int,
 ) -> dict[str, str]: ...
 def evaluate(
     request: Mapping[str, object],

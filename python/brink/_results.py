@@ -1,4 +1,4 @@
-"""What training and evaluating return."""
+"""What training, tuning and evaluating return."""
 
 import csv
 import io
@@ -53,6 +53,22 @@ class Results:
             advice = ": give the seed and the swept keys" if paths else ""
             raise ValueError(f"{len(paths)} trained policies have {wanted}{advice}")
         return Policy(f"{self.folder}/{paths.pop()}")
+
+
+class Tuning:
+    """What a search has found. `print` it for a table."""
+
+    def __init__(self, file: str, methods: str, text: str) -> None:
+        self.file = file
+        """The path of `tuned.toml`, which `train` takes."""
+        self.rows: list[dict[str, Any]] = json.loads(methods)
+        """Each learned method's best trial, as `pandas.DataFrame` takes them."""
+        self.best: dict[str, dict[str, Any]] = {row["method"]: row["settings"] for row in self.rows}
+        """The keys that each method's best trial changes."""
+        self._text = text.strip()
+
+    def __repr__(self) -> str:
+        return self._text
 
 
 class RunFailed(RuntimeError):

@@ -1,4 +1,4 @@
-"""Training, as `brink train` and `brink resume` do it."""
+"""Training, as `brink train`, `brink resume` and `brink tune` do it."""
 
 import json
 import os
@@ -8,9 +8,9 @@ from typing import Any, TypedDict, Unpack
 from brink import _native
 from brink._callback import Metrics
 from brink._layout import Grouping
-from brink._results import Results, RunFailed
+from brink._results import Results, RunFailed, Tuning
 from brink._source import Source
-from brink._values import PathLike, as_json
+from brink._values import PathLike, as_json, non_negative_int
 
 Table = Mapping[str, Any]
 
@@ -61,20 +61,59 @@ def train(
     keywords = dict(
         name=name, seeds=seeds, scenario=scenario, method=method, sweep=sweep, evaluation=evaluation
     )
+    return _train(_describe(experiment, keywords, out, overrides), options)
+
+
+def tune(
+    experiment: PathLike | Table | None = None,
+    *,
+    trials: int = 40,
+    ranges: Table | None = None,
+    out: PathLike | None = None,
+    overrides: Table | None = None,
+    name: str | None = None,
+    seeds: Sequence[int] | None = None,
+    scenario: Table | None = None,
+    method: str | Table | Sequence[str | Table] | None = None,
+    sweep: Table | Sequence[Table] | None = None,
+    evaluation: Table | None = None,
+    **options: Unpack[Options],
+) -> Tuning:
+    """Gives every learned method `trials` trials, in `out`, by default `out/NAME-tuning`.
+
+    The experiment is given as to `train`, and `ranges` is what a file has under `[tune]`. Pass the
+    result's `file` to `train` for the final runs.
+    """
+    keywords = dict(
+        name=name, seeds=seeds, scenario=scenario, method=method, sweep=sweep, evaluation=evaluation
+    )
+    if ranges is not None and not (experiment is None or isinstance(experiment, Mapping)):
+        raise TypeError("`ranges` cannot go with a file: write them in its [tune] table")
+    source = _describe(experiment, {**keywords, "tune": ranges}, out, overrides)
+    return Tuning(**_call(_native.tune, source, options, non_negative_int("trials", trials)))
+
+
+def resume(folder: PathLike, **options: Unpack[Options]) -> Results:
+    """Carries on the experiment in `folder`. For a finished one, that only reads its results."""
+    return _train({"out": os.fspath(folder)}, options)
+
+
+def _describe(
+    experiment: PathLike | Table | None,
+    keywords: Table,
+    out: PathLike | None,
+    overrides: Table | None,
+) -> Table:
+    """Returns the fields of a native request that say which experiment it is, and where."""
     keywords = {key: value for key, value in keywords.items() if value is not None}
     source = {"overrides": as_json(overrides or {}), "out": None if out is None else os.fspath(out)}
     if experiment is None or isinstance(experiment, Mapping):
         tables = {**(experiment or {}), **keywords}
         tables["method"] = _method_tables(tables.get("method"))
-        return _run({**source, "tables": as_json(tables)}, options)
+        return {**source, "tables": as_json(tables)}
     if keywords:
         raise TypeError(f"`{min(keywords)}` cannot go with a file: use `overrides`")
-    return _run({**source, "file": os.fspath(experiment)}, options)
-
-
-def resume(folder: PathLike, **options: Unpack[Options]) -> Results:
-    """Carries on the experiment in `folder`. For a finished one, that only reads its results."""
-    return _run({"out": os.fspath(folder)}, options)
+    return {**source, "file": os.fspath(experiment)}
 
 
 def _method_tables(given: Any) -> list[Any]:
@@ -84,7 +123,16 @@ def _method_tables(given: Any) -> list[Any]:
     return [{"algorithm": method} if isinstance(method, str) else method for method in methods]
 
 
-def _run(source: Table, options: Options) -> Results:
+def _train(source: Table, options: Options) -> Results:
+    results = Results(**_call(_native.train, source, options))
+    if any(run["listed"] for run in results.failed):
+        raise RunFailed(results)
+    return results
+
+
+def _call(
+    native: Callable[..., dict[str, str]], source: Table, options: Options, *arguments: object
+) -> dict[str, str]:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     rerun = options.get("rerun", [])
@@ -111,7 +159,4 @@ def _run(source: Table, options: Options) -> Results:
         repeatable=options.get("repeatable"),
     ) as env_source:
         listener = env_source.as_caller(report) if callback else None
-        results = Results(**_native.train(request, env_source, listener))
-    if any(run["listed"] for run in results.failed):
-        raise RunFailed(results)
-    return results
+        return native(request, env_source, listener, *arguments)

@@ -48,7 +48,7 @@ mod _native {
         parallel::Parallel,
         policy::{Policy, PolicyGroup},
         seeded_scenario::SeededScenario,
-        train::train,
+        train::{train, tune},
         workers::serve_worker,
     };
 

@@ -70,7 +70,9 @@ impl SeededScenario {
     }
 
     pub fn fixed_policy(&self, name: &str) -> PyResult<usize> {
-        pick("policy", name, self.job.kind.fixed_policies)
+        let policy = pick("policy", name, self.job.kind.fixed_policies)?;
+        let refusal = self.job.scenario.refusal_of(policy);
+        refusal.map_or(Ok(policy), |reason| Err(value_error(format!("{name} {reason}"))))
     }
 
     /// Returns the indices of the master's named candidates, ascending. The default is all of them.
@@ -148,7 +150,7 @@ impl SeededScenario {
 
     #[getter]
     fn fixed_policies(&self) -> Vec<&'static str> {
-        self.job.kind.fixed_policies.to_vec()
+        self.job.kind.fixed_policies_for(&*self.job.scenario)
     }
 
     #[getter]

@@ -1,12 +1,12 @@
-//! The native half of `brink.train()` and `brink.resume()`.
+//! The native half of `brink.train()`, `brink.resume()` and `brink.tune()`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brink::{Interpreter, Listener, LocalTraining, Program, Shard};
+use brink::{Interpreter, Listener, LocalTraining, LocalTuning, Program, Shard};
 use brink_common::Purpose;
-use brink_experiment::file::Draft;
+use brink_experiment::file::{Draft, Search};
 use brink_experiment::{Catalog, PYTHON_KIND};
 use brink_store::{Choices, Planner, Store};
 use pyo3::prelude::*;
@@ -35,6 +35,11 @@ pub struct TrainRequest {
 }
 
 impl TrainRequest {
+    fn checkpoint_interval(&self) -> PyResult<Duration> {
+        Duration::try_from_secs_f64(self.checkpoint_every)
+            .map_err(|_| value_error("`checkpoint_every` must be a number of seconds, from 0 up"))
+    }
+
     fn draft(&self, has_environment: bool) -> PyResult<Option<Draft>> {
         let mut draft = match (&self.file, &self.tables) {
             (Some(file), _) => brink::read_draft(file).map_err(to_py_err)?,
@@ -98,14 +103,59 @@ fn listen_with(function: Py<PyAny>, thread: Arc<CallingThread>) -> Box<Listener<
     })
 }
 
+/// These are the fields of `brink.Tuning`.
+#[derive(IntoPyObject)]
+pub struct RawTuning {
+    file: String,
+    /// What was found for each method, as JSON.
+    methods: String,
+    text: String,
+}
+
+#[pyfunction]
+pub fn tune(
+    request: TrainRequest,
+    source: &Bound<'_, PyAny>,
+    listener: Option<Py<PyAny>>,
+    trials: usize,
+) -> PyResult<RawTuning> {
+    let checkpoint_every = request.checkpoint_interval()?;
+    let caller = Caller::new(source)?;
+    let draft =
+        request.draft(caller.has_environment())?.ok_or(value_error("give an experiment"))?;
+    let listener = listener.map(|function| listen_with(function, caller.thread.clone()));
+    let program = Program { catalog: &Catalog::default(), interpreter: Some(&caller) };
+    let choices = &Choices { rerun: request.rerun, keep: request.keep, advice: Some(ADVICE) };
+    caller.thread.serve_in_pool(source.py(), request.threads, || {
+        let scenarios = &program.for_file(&draft)?;
+        if !scenarios.is_python() {
+            caller.check_unused()?;
+        }
+        let search = Search::new(&draft, scenarios.catalog(), trials)?;
+        let store = &Store::open(&request.out.unwrap_or_else(|| format!("out/{}", search.name())))?;
+        let local = LocalTuning {
+            scenarios,
+            store,
+            choices,
+            device: Default::default(),
+            checkpoint_every,
+            shows_progress: request.progress,
+            listener: listener.as_deref(),
+        };
+        let tuning = local.run(&search, &caller.thread.stop)?;
+        let file = store.describe(brink::TUNED_FILE);
+        let text = brink::tuning_text(&tuning, &file);
+        Ok(RawTuning { file, methods: serde_json::to_string(&tuning.methods)?, text })
+    })
+}
+
 #[pyfunction]
 pub fn train(
     request: TrainRequest,
     source: &Bound<'_, PyAny>,
     listener: Option<Py<PyAny>>,
 ) -> PyResult<RawResults> {
-    let checkpoint_every = Duration::try_from_secs_f64(request.checkpoint_every)
-        .map_err(|_| value_error("`checkpoint_every` must be a number of seconds, from 0 up"))?;
+    let checkpoint_every = request.checkpoint_interval()?;
     let caller = Caller::new(source)?;
     let draft = request.draft(caller.has_environment())?;
     let listener = listener.map(|function| listen_with(function, caller.thread.clone()));

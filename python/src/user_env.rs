@@ -180,7 +180,8 @@ impl Caller {
             behaviours: Mutex::default(),
         });
         let kind = views.outline.kind(&views, Views::scenario);
-        let defaults = python_defaults(wrapper.as_ref(), description.batching.map(Batching::from));
+        let defaults =
+            python_defaults(kind, wrapper.as_ref(), description.batching.map(Batching::from));
         let catalog = Catalog::only_with_defaults(kind, defaults);
         Ok(UserEnv { catalog, rollouts: UserRollouts::new(views.clone()), views })
     }
@@ -305,9 +306,15 @@ impl UserEnvironment for UserEnv {
 
     fn probes(&self, experiments: &[&Experiment]) -> anyhow::Result<Probes> {
         let points = experiments.iter().flat_map(|experiment| experiment.points());
-        let runs: BTreeSet<_> = points
-            .map(|(method, point)| scenario_and_algorithm(&method.settings_at(point)))
-            .collect();
+        let mut runs = BTreeSet::new();
+        for (method, point) in points {
+            let (scenario, algorithm) = scenario_and_algorithm(&method.settings_at(point));
+            let constraints = method.constraints_at(point);
+            let limits = constraints.iter().filter_map(|constraint| constraint.limit.policy());
+            runs.extend(
+                limits.chain([&*algorithm]).map(|name| (scenario.clone(), name.to_string())),
+            );
+        }
         let arguments = (Vec::from_iter(runs),);
         let probe = |source: &Bound<'_, PyAny>| source.call_method1("probes", arguments)?.extract();
         self.views.caller.call(probe).map_err(bad_input)

@@ -224,6 +224,10 @@ impl Environment for UserEpisodes {
         self.call(|adapter| adapter.call_method0("metrics")?.extract())
     }
 
+    fn running_figures(&self, metrics: &[usize]) -> Vec<f64> {
+        self.call(|adapter| adapter.call_method1("running_metrics", (metrics,))?.extract())
+    }
+
     fn lives(&self) -> Vec<Life> {
         let lives: Vec<(usize, usize, bool)> =
             self.call(|adapter| adapter.getattr("lives")?.extract());

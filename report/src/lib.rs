@@ -2,6 +2,7 @@
 
 mod draw;
 pub mod interval;
+mod limits;
 mod options;
 mod page;
 mod publish;
@@ -13,6 +14,7 @@ mod table;
 mod text;
 
 pub use draw::episode::picture_svg;
+pub use limits::LimitSummary;
 pub use options::{IntervalKind, Options};
 pub use publish::{PAGE, Report, refresh, withdraw, write};
 pub use summary::{Summary, seeds_text, summarise};

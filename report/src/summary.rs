@@ -3,6 +3,7 @@
 use brink_experiment::{Experiment, MethodPlan, Point};
 use brink_store::{RunIndex, RunResult, StoreError};
 
+use crate::LimitSummary;
 use crate::statistics::Estimate;
 
 /// The results of one method at one sweep point.
@@ -19,6 +20,15 @@ impl Summary<'_> {
     pub fn metric(&self, name: &str) -> Option<Estimate> {
         let samples = self.results.iter().map(|result| result.metrics.get(name).copied());
         samples.collect::<Option<Vec<_>>>().map(|samples| Estimate::of(&samples))
+    }
+
+    pub fn limits(&self) -> Vec<LimitSummary> {
+        let constraints = self.method.constraints_at(self.point);
+        let summary = |constraint| {
+            let verdicts = self.results.iter().filter_map(|result| result.verdict_on(constraint));
+            LimitSummary::new(constraint, verdicts)
+        };
+        constraints.iter().filter_map(summary).collect()
     }
 
     pub fn mean_train_s(&self) -> f64 {

@@ -36,15 +36,25 @@ pub fn unit_of(name: &str) -> Option<(&str, &'static str)> {
 /// Returns a key or a metric in words, such as "edge CPU (GHz)" for `scenario.edge_cpu_ghz`.
 pub fn display_name(key: &str) -> String {
     let name = short_key(key);
+    if let Some(constraint) = name.strip_suffix("_multiplier") {
+        let upper = constraint.strip_suffix("_at_most").map(|metric| ("upper", metric));
+        if let Some((side, metric)) =
+            upper.or(constraint.strip_suffix("_at_least").map(|metric| ("lower", metric)))
+        {
+            return format!("multiplier, {side} limit on {}", display_name(metric));
+        }
+    }
     let unit = unit_of(name);
     let spell_out = |word| match word {
         "cpu" => "CPU",
         "ap" => "AP",
         "sic" => "SIC",
+        "p95" => "95th percentile",
         "train" => "training time",
         other => other,
     };
-    let words: Vec<_> = unit.map_or(name, |(stem, _)| stem).split('_').map(spell_out).collect();
+    let words: Vec<_> =
+        unit.map_or(name, |(stem, _)| stem).split(['_', '.']).map(spell_out).collect();
     words.join(" ") + &unit.map(|(_, unit)| format!(" ({unit})")).unwrap_or_default()
 }
 
@@ -116,6 +126,8 @@ pub fn escape_latex(text: &str) -> String {
         '|' => "\\textbar{}".into(),
         '"' => "\\texttt{\\char34}".into(),
         '−' => "$-$".into(),
+        '≤' => "$\\leq$".into(),
+        '≥' => "$\\geq$".into(),
         '†' => "\\dag{}".into(),
         other => other.into(),
     };

@@ -1,6 +1,8 @@
 //! What an episode must pass before it is trained on, whoever played it.
 
-use brink_common::{Distribution, EnvSpec, Episode, Guidance, Life, Purpose, Trajectory};
+use brink_common::{
+    Distribution, EnvSpec, Episode, Guidance, Life, Purpose, TaskLatencies, Trajectory,
+};
 
 use crate::Job;
 
@@ -9,7 +11,8 @@ impl Job {
     /// by the documented shapes cannot fail.
     pub fn check_episode(&self, episode: &Episode, purpose: Purpose) -> Result<(), String> {
         let checked = || {
-            check_length("metrics", episode.metrics.len(), self.kind.figures.len())?;
+            check_length("metrics", episode.metrics.len(), self.metric_count(purpose))?;
+            episode.task_latencies.iter().try_for_each(|it| check_latencies(it, &self.env_spec))?;
             match (&episode.trajectory, purpose == Purpose::Training) {
                 (Some(trajectory), true) => check_trajectory(trajectory, self)?,
                 (None, false) => {}
@@ -17,7 +20,9 @@ impl Job {
                 (Some(_), false) => return Err("a trajectory was not asked for".to_string()),
             }
             match episode.metrics.iter().position(|metric| !metric.is_finite()) {
-                Some(index) => Err(format!("`{}` is not finite", self.kind.figures[index])),
+                Some(index) => {
+                    Err(format!("`{}` is not finite", self.metric_names(purpose)[index]))
+                }
                 None => Ok(()),
             }
         };
@@ -36,7 +41,15 @@ fn check_trajectory(trajectory: &Trajectory, job: &Job) -> Result<(), String> {
     check_length("action masks", trajectory.action_masks.len(), views * env_spec.mask())?;
     check_length("guidance", trajectory.guidance.len(), slots)?;
     let guided = trajectory.guidance.iter().filter(|&&slot| slot != Guidance::NotAsked).count();
+    let constraints = job.constraints().len();
+    if !trajectory.violations.is_empty() {
+        check_length("violations", trajectory.violations.len(), constraints)?;
+    }
+    if !trajectory.violations.iter().all(|&violation| (violation as f32).is_finite()) {
+        return Err("a constrained metric or its limit is not finite".to_string());
+    }
     for (name, values, length) in [
+        ("constrained metrics", &trajectory.running_metrics, slots * constraints),
         ("observations", &trajectory.observations, views * env_spec.observation()),
         ("states", &trajectory.states, (slots + 1) * job.state_width()),
         ("actions", &trajectory.actions, slots * agents * env_spec.action()),
@@ -60,6 +73,17 @@ fn check_trajectory(trajectory: &Trajectory, job: &Job) -> Result<(), String> {
         check_choices(actions, agents, env_spec).map_err(|bad| bad.reason)?;
     }
     Ok(())
+}
+
+fn check_latencies(latencies: &TaskLatencies, env_spec: &EnvSpec) -> Result<(), String> {
+    let TaskLatencies { slot_s, finished, unfinished } = latencies;
+    check_length("unfinished tasks", unfinished.len(), finished.len())?;
+    // The counts of a million episodes must add up without overflow.
+    let counts = finished.iter().chain(unfinished).map(|&count| count as f64);
+    match slot_s.is_finite() && finished.len() <= env_spec.slots + 1 && counts.sum::<f64>() < 1e12 {
+        true => Ok(()),
+        false => Err("the tasks' latencies do not fit the scenario".to_string()),
+    }
 }
 
 fn check_lives(trajectory: &Trajectory) -> Result<(), String> {

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use brink_common::keys::{InertKey, KeyDoc, KeyError, Keys, Table, within};
+use brink_common::Split;
+use brink_common::keys::{InertKey, KeyDoc, KeyError, Keys, Table, any, within};
 use brink_common::{EnvSpec, Environment, Purpose, RunId, RunSpec, Scenario, ScenarioKind};
 use brink_common::{Settings, Stance, Stances, keys, section};
 
-use crate::method::{Criterion, Learning, Method, MethodKind, PolicySelection};
+use crate::constraints::Constraint;
+use crate::method::{Criterion, Learning, Method, MethodKind, PolicySelection, Score};
 
 const MAX_PERIODIC_EVALUATIONS: u64 = 100_000;
 /// The number of periodic evaluations after the first, unless the user says how often.
@@ -20,6 +22,8 @@ keys! {
         every_episodes: u64 = 0, within(0, 1_000_000_000);
         /// Episodes of each periodic evaluation; 0 for none.
         periodic_episodes: u64 = 20, within(0, 1_000_000);
+        /// Marks a trial of `brink tune`, which is never evaluated on held-out data.
+        tuning: bool = false, any, added;
     }
 }
 
@@ -103,6 +107,7 @@ impl Job {
         let job = Self { spec, kind, scenario, stance, env_spec, method, evaluation };
         job.check_size().map_err(|error| error.inside("method"))?;
         job.check_periodic_evaluations()?;
+        job.check_fixed_policies()?;
         Ok(job)
     }
 
@@ -131,6 +136,16 @@ impl Job {
         let chosen = chosen.and_then(|text| Criterion::parse(text, self.kind).ok());
         let lowest = |metric| Criterion { metric, prefers_lower: true };
         chosen.or(self.scenario.minimised_figure().map(lowest)).unwrap_or(Criterion::HIGHEST_REWARD)
+    }
+
+    /// Scores a policy, given the means of an evaluation's metrics by name.
+    pub fn score(&self, mean_of: impl Fn(&str) -> Option<f64>) -> Option<Score> {
+        let verdicts = self.constraints().iter().map(|constraint| constraint.verdict(&mean_of));
+        let violations = verdicts.map(|verdict| Some(verdict?.relative_violation));
+        let Criterion { metric, prefers_lower } = self.criterion();
+        let value = mean_of(metric)?;
+        let loss = if prefers_lower { value } else { -value };
+        Some(Score { violation: violations.sum::<Option<f64>>()?, loss })
     }
 
     /// Lists the dotted keys that its other settings leave without effect.
@@ -163,6 +178,31 @@ impl Job {
         }
     }
 
+    pub fn constraints(&self) -> &[Constraint] {
+        self.learning().map_or(&[], |learning| &learning.constraints.list)
+    }
+
+    /// Names an episode's metrics. Outside training, each constraint's limit follows the scenario's.
+    pub fn metric_names(&self, purpose: Purpose) -> Vec<String> {
+        let limits = self.constraints().iter().filter(|_| purpose != Purpose::Training);
+        self.kind
+            .figures
+            .iter()
+            .map(|name| name.to_string())
+            .chain(limits.map(Constraint::name))
+            .collect()
+    }
+
+    pub fn metric_count(&self, purpose: Purpose) -> usize {
+        let limits = if purpose == Purpose::Training { 0 } else { self.constraints().len() };
+        self.kind.figures.len() + limits
+    }
+
+    /// Returns the part of any recorded data that episodes are cut from.
+    pub fn split(&self, purpose: Purpose) -> Split {
+        if self.evaluation.tuning { Split::Training } else { purpose.split() }
+    }
+
     /// Lists the metrics that tables show, the headline first.
     pub fn main_metrics(&self) -> Vec<&'static str> {
         self.scenario.main_figures().unwrap_or_else(|| self.kind.main_figures.into())
@@ -180,15 +220,44 @@ impl Job {
 
     /// Returns an upper bound on the bytes that the numbers of one episode take.
     pub fn episode_bytes(&self, purpose: Purpose) -> usize {
-        let numbers = if purpose == Purpose::Training { self.trajectory_numbers() } else { 0 };
-        numbers * size_of::<f32>() + self.kind.figures.len() * size_of::<f64>()
+        /// Protocol Buffers take at most this much for a count.
+        const COUNT_BYTES: usize = 10;
+        let metrics = self.kind.figures.len() + self.constraints().len();
+        let details = match purpose {
+            Purpose::Training => self.trajectory_numbers() * size_of::<f32>(),
+            Purpose::Validation => 0,
+            Purpose::Evaluation => 2 * (self.env_spec.slots + 1) * COUNT_BYTES,
+        };
+        details + metrics * size_of::<f64>()
     }
 
     /// Returns an upper bound on the numbers in one trajectory.
     pub fn trajectory_numbers(&self) -> usize {
         let env_spec = &self.env_spec;
         let per_agent = env_spec.observation() + env_spec.mask() + 2 * env_spec.action() + 3;
-        (env_spec.slots + 1) * (env_spec.agents() * per_agent + self.state_width() + 1)
+        let shared = self.state_width() + self.constraints().len() + 1;
+        (env_spec.slots + 1) * (env_spec.agents() * per_agent + shared)
+    }
+
+    /// Refuses a fixed policy that cannot play this scenario, as the method or as a limit.
+    fn check_fixed_policies(&self) -> Result<(), KeyError> {
+        let check = |key: &str, policy: usize| match self.scenario.refusal_of(policy) {
+            Some(reason) => {
+                let reason = format!("names {}, which {reason}", self.kind.fixed_policies[policy]);
+                Err(KeyError::new(key, reason).inside("method"))
+            }
+            None => Ok(()),
+        };
+        match &self.method {
+            Method::Fixed(policy) => check("algorithm", *policy),
+            Method::Learned(learning) => {
+                let mut limits =
+                    learning.constraints.list.iter().zip(&learning.constraints.policies);
+                limits.try_for_each(|(constraint, policy)| {
+                    policy.map_or(Ok(()), |policy| check(constraint.bound.key(), policy))
+                })
+            }
+        }
     }
 
     fn check_periodic_evaluations(&self) -> Result<(), KeyError> {

@@ -4,6 +4,7 @@
 pub mod algorithm;
 mod blocks;
 mod checks;
+pub mod constraints;
 mod device;
 pub mod distribution;
 mod job;

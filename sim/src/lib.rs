@@ -16,7 +16,7 @@ mod variant;
 // The interface is exported with the scenarios, since whoever builds on them needs all of it.
 pub use brink_common::{AgentGroup, EnvSpec, Stances};
 pub use brink_common::{Condition, Distribution, Ending, Environment, Head, Life, Scenario};
-pub use brink_common::{ScenarioKind, Shapes, Stance, TraceRecord, View};
+pub use brink_common::{ScenarioKind, Shapes, Stance, TaskLatencies, TraceRecord, View};
 pub use brink_common::{choices, keys, legend, picture, random};
 pub use master::Master;
 pub use variant::{Base, Outcome, Variant, variant_kind};

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use brink_common::{LearningCurve, Progress, RunId, RunSpec};
+use brink_common::{LearningCurve, Progress, RunId, RunSpec, TaskLatencies};
 use brink_experiment::PolicyFile;
 use brink_rl::{Job, Policy};
 
@@ -37,6 +37,8 @@ pub struct Artifacts<'a> {
     pub metric_names: &'a [&'a str],
     /// The metrics of the final evaluation, with the shape `[episodes, metrics]`.
     pub metrics: &'a [f64],
+    /// The tasks of the final evaluation, in a scenario that follows them.
+    pub task_latencies: Option<&'a TaskLatencies>,
     pub train_s: f64,
     pub builds: Vec<Build>,
     pub devices: Vec<String>,
@@ -152,8 +154,16 @@ impl Attempt {
 
     /// The result is written last, so a run that has one has all its files.
     pub fn finish(&self, artifacts: Artifacts<'_>) -> Result<RunResult, StoreError> {
-        let Artifacts { spec, policies, metric_names, metrics, train_s, builds, devices } =
-            artifacts;
+        let Artifacts {
+            spec,
+            policies,
+            metric_names,
+            metrics,
+            task_latencies,
+            train_s,
+            builds,
+            devices,
+        } = artifacts;
         self.store.put(&self.path("config.toml"), spec.to_toml().into_bytes())?;
         let mut file_sizes = BTreeMap::new();
         let mut put_file = |name: &str, bytes: Vec<u8>| {
@@ -161,6 +171,9 @@ impl Attempt {
             self.store.put(&self.path(name), bytes)
         };
         put_file(RunTable::Evaluation.file(), tables::episode_metrics(metric_names, metrics))?;
+        if let Some(latencies) = task_latencies {
+            put_file(RunTable::Latency.file(), tables::task_latencies(latencies))?;
+        }
         if let Some(TrainedPolicies { job, selected, last, best, .. }) = policies {
             for (name, policy) in [
                 (SELECTED_POLICY_FILE, Some(selected)),

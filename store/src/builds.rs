@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use brink_common::{RunId, Settings};
 use brink_experiment::{ALGORITHM_KEY, PYTHON_KIND};
+use brink_rl::constraints::Constraint;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -36,11 +37,14 @@ impl Build {
     }
 
     /// Lists the subjects whose probes bear on a run with these settings.
-    pub fn subjects(settings: &Settings) -> [String; 3] {
+    pub fn subjects(settings: &Settings) -> Vec<String> {
         let text = |key| settings.get(key).and_then(|value| value.as_str()).unwrap_or_default();
         let kind = text("scenario.kind");
         let algorithm = text(ALGORITHM_KEY);
-        [kind.to_string(), algorithm.to_string(), Self::policy_subject(kind, algorithm)]
+        let constraints = Constraint::all_in(settings);
+        let limits = constraints.iter().filter_map(|constraint| constraint.limit.policy());
+        let policies = limits.chain([algorithm]).map(|policy| Self::policy_subject(kind, policy));
+        policies.chain([kind, algorithm].map(String::from)).collect()
     }
 
     /// This build as it bears on a run with these settings.

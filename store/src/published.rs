@@ -13,6 +13,8 @@ pub enum RunTable {
     Training,
     Periodic,
     Evaluation,
+    /// The distribution of the latencies of the final evaluation's tasks.
+    Latency,
 }
 
 impl RunTable {
@@ -21,6 +23,7 @@ impl RunTable {
             Self::Training => "curve.csv",
             Self::Periodic => "periodic.csv",
             Self::Evaluation => "evaluation.csv",
+            Self::Latency => "latency.csv",
         }
     }
 }

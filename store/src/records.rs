@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use brink_common::BadInput;
+use brink_rl::constraints::{Constraint, Verdict};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,7 @@ pub struct Claim {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
-    /// Each metric's mean over the evaluation's episodes.
+    /// Each metric's mean over the evaluation's episodes, and that of each constraint's limit.
     #[serde(rename = "figures")]
     pub metrics: BTreeMap<String, f64>,
     /// Each metric's mean over the selected policy's periodic evaluation, if there was one.
@@ -46,6 +47,11 @@ pub struct RunResult {
 }
 
 impl RunResult {
+    /// Says whether a limit held on the test episodes.
+    pub fn verdict_on(&self, constraint: &Constraint) -> Option<Verdict> {
+        constraint.verdict(|name| self.metrics.get(name).copied())
+    }
+
     pub fn is_mixed(&self) -> bool {
         self.builds.len() > 1
     }

@@ -1,5 +1,7 @@
 //! Writes `results.csv`, which is derived from the runs' own results.
 
+use std::collections::BTreeSet;
+
 use brink_experiment::{Experiment, Point, Row};
 
 use crate::{RunIndex, RunResult, Store, StoreError, tables};
@@ -43,18 +45,31 @@ impl RunIndex<'_> {
         let has_failures = experiment.rows().any(|row| self.has_failed(row.id));
         let headline = experiment.headline();
         let validation_column = format!("validation_{headline}");
+        let constraints =
+            experiment.points().flat_map(|(method, point)| method.constraints_at(point));
+        let limit_names: BTreeSet<String> =
+            constraints.map(|constraint| constraint.name()).collect();
+        let limit_columns: Vec<_> =
+            limit_names.iter().flat_map(|name| [name.clone(), format!("{name}_held")]).collect();
         let header = (["method", "seed"].into_iter().chain(swept.iter().copied()))
             .chain(experiment.metrics.iter().map(String::as_str))
             .chain(["train_s", "policy", "weights_sha256", "run", "mixed", "device"])
             .chain([validation_column.as_str()])
             .chain(unswept.iter().copied())
-            .chain(has_failures.then_some("failed_seeds"));
+            .chain(has_failures.then_some("failed_seeds"))
+            .chain(limit_columns.iter().map(String::as_str));
 
         let cells = |row: Row<'_>, result: RunResult, failed_seeds: usize| {
             let texts = |keys: &[&str]| {
                 Vec::from_iter(keys.iter().map(|key| row.method.text_at(row.point, key)))
             };
             let metrics = experiment.metrics.iter().map(|name| result.metrics.get(name).copied());
+            let constraints = row.method.constraints_at(row.point);
+            let limit_and_whether_held = |name: &String| {
+                let constraint = constraints.iter().find(|constraint| constraint.name() == *name);
+                let verdict = constraint.and_then(|constraint| result.verdict_on(constraint));
+                verdict.map(|verdict| (verdict.limit, verdict.holds())).unzip()
+            };
             // The CSV writer flattens these tuples, so their nesting only groups related columns.
             (
                 (row.method.name.clone(), row.seed, texts(&swept)),
@@ -66,6 +81,7 @@ impl RunIndex<'_> {
                     result.validation.get(headline).copied(),
                 ),
                 (texts(&unswept), Vec::from_iter(has_failures.then_some(failed_seeds))),
+                Vec::from_iter(limit_names.iter().map(limit_and_whether_held)),
             )
         };
         let rows = experiment.points().flat_map(|(method, point)| {

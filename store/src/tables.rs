@@ -1,6 +1,6 @@
 //! A run's CSV files.
 
-use brink_common::LearningCurve;
+use brink_common::{LearningCurve, TaskLatencies};
 use serde::Serialize;
 
 pub(crate) fn csv<'a>(
@@ -23,4 +23,13 @@ pub(crate) fn curve(curve: &LearningCurve) -> Vec<u8> {
 
 pub(crate) fn episode_metrics(names: &[&str], metrics: &[f64]) -> Vec<u8> {
     csv(["episode"].iter().chain(names).copied(), metrics.chunks(names.len()).enumerate())
+}
+
+pub(crate) fn task_latencies(latencies: &TaskLatencies) -> Vec<u8> {
+    let TaskLatencies { slot_s, finished, unfinished } = latencies;
+    let row = |(slots, survival): (usize, f64)| {
+        (slots as f64 * slot_s, finished[slots], unfinished[slots], 1.0 - survival)
+    };
+    let rows = latencies.survival().into_iter().enumerate().map(row);
+    csv(["latency_s", "finished", "unfinished", "cdf"], rows)
 }

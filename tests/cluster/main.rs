@@ -13,3 +13,4 @@ mod rig;
 mod scaling;
 mod security;
 mod telemetry;
+mod tuning;

@@ -57,7 +57,12 @@ fn corrupted_answer(
             ..Trajectory::default()
         };
         corrupt(&mut weights_sha256, &mut index, &mut trajectory);
-        Episode { index, metrics: vec![0.0; job.kind.figures.len()], trajectory: Some(trajectory) }
+        Episode {
+            index,
+            metrics: vec![0.0; job.kind.figures.len()],
+            trajectory: Some(trajectory),
+            ..Episode::default()
+        }
     };
     let episodes = task.episodes.clone().map(episode).collect();
     Answer::Played { weights_sha256, episodes, seconds: 0.0 }.into_chunks(task.id)

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod browser;
+mod constraints;
 mod damage;
 mod data;
 mod edits;
@@ -25,6 +26,7 @@ mod signals;
 mod simulate;
 mod stored;
 mod tables;
+mod tuning;
 
 #[allow(dead_code, reason = "the cluster's tests use the rest")]
 #[path = "../cluster/rig/process.rs"]

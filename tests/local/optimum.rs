@@ -152,9 +152,9 @@ fn share_of_optimum(algorithm: &str, is_discrete: bool, gamma: f64, device: Devi
         }
     });
     let policy = Some(training.policy());
-    let metrics =
+    let evaluation =
         evaluate(&LocalRollouts, &job, policy, Purpose::Evaluation, 100, stop, drop).unwrap();
-    let means = mean_rows(metrics.chunks(2));
+    let means = mean_rows(evaluation.metrics.chunks(2));
     means[0] / means[1]
 }
 

@@ -6,12 +6,14 @@ mod flags;
 mod learner;
 mod requests;
 mod status;
+mod tuning;
 
 pub use actor::ActorCommand;
 pub use flags::RedisFlags;
 pub use learner::LearnerCommand;
 pub use requests::{CancelCommand, SubmitCommand};
 pub use status::status;
+pub use tuning::TuningCluster;
 
 use tokio::runtime::Builder;
 

@@ -23,9 +23,9 @@ const STATUS_POLL_INTERVAL: Duration = Duration::from_millis(200);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
-struct RequestFlags {
+pub(super) struct RequestFlags {
     #[command(flatten)]
-    redis: RedisFlags,
+    pub redis: RedisFlags,
     /// How long to wait for a learner to store the request; 0 for no limit
     #[arg(long, value_name = "SECONDS", env = "BRINK_TIMEOUT", default_value_t = 60)]
     timeout: u32,
@@ -56,7 +56,7 @@ pub struct CancelCommand {
 impl RequestFlags {
     /// Sends the command until a learner has stored it, and returns where the experiment's files
     /// are.
-    async fn send(&self, redis: &Redis, command: Command) -> anyhow::Result<String> {
+    pub async fn send(&self, redis: &Redis, command: Command) -> anyhow::Result<String> {
         let request = Request::new(command);
         let start = Instant::now();
         let mut error_log = ErrorLog::default();
@@ -141,7 +141,7 @@ impl SubmitCommand {
 }
 
 /// Waits for the experiment's end, through any outage of Redis or the learners.
-async fn follow(redis: &Redis, name: &str) -> ClusterStatus {
+pub(super) async fn follow(redis: &Redis, name: &str) -> ClusterStatus {
     let mut error_log = ErrorLog::default();
     let mut reported_at = Instant::now();
     let has_ended = |cluster_status: &ClusterStatus| {

@@ -81,6 +81,7 @@ impl Simulate {
                     &Stop::default(),
                     drop,
                 )?
+                .metrics
             }
         };
 

@@ -2,9 +2,7 @@
 
 use std::process::ExitCode;
 
-use brink_actor::BackgroundRollouts;
 use brink_experiment::Submission;
-use brink_learner::Device;
 use brink_store::{Planner, Store};
 
 use super::status::Listing;
@@ -96,11 +94,7 @@ impl Options {
             planner,
             file,
             shard: self.shard,
-            // The native learner keeps every thread busy, so playing beside it would gain nothing.
-            rollouts: match self.computing.device == Device::Cpu || scenarios.is_python() {
-                true => scenarios.rollouts(),
-                false => &BackgroundRollouts,
-            },
+            rollouts: scenarios.rollouts_for(self.computing.device),
             device: self.computing.device,
             checkpoint_every: self.computing.checkpoint_every,
             shows_progress: true,

@@ -6,7 +6,7 @@ use brink_common::keys::Value;
 use brink_common::{RunId, counted};
 use brink_experiment::{Catalog, Experiment, StoredExperiment, shown_key};
 use brink_report::statistics::Estimate;
-use brink_report::{Summary, seeds_text, summarise};
+use brink_report::{LimitSummary, Summary, seeds_text, summarise};
 use brink_store::{RunIndex, RunState, Store, StoreError};
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
@@ -61,6 +61,8 @@ struct SummaryRow<'a> {
     metrics: BTreeMap<&'a str, Estimate>,
     train_s: f64,
     mixed: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    limits: Vec<LimitSummary>,
 }
 
 impl Serialize for SummaryRows<'_> {
@@ -80,6 +82,7 @@ impl Serialize for SummaryRows<'_> {
                     .collect(),
                 train_s: summary.mean_train_s(),
                 mixed: summary.is_mixed(),
+                limits: summary.limits(),
             })?;
         }
         lines.end()
@@ -138,6 +141,18 @@ impl<'a> Closing<'a> {
         self.finished + self.failed.len() == self.runs
     }
 
+    /// Says of each constraint whether it held on the test episodes.
+    fn limits_text(&self) -> String {
+        let SummaryRows { experiment, keys, run_index, .. } = &self.summary;
+        let keys = Vec::from_iter(keys.iter().map(String::as_str));
+        let mut text = String::new();
+        for summary in summarise(experiment, run_index).flatten().take(MAX_LINES) {
+            let label = summary.method.label_at(summary.point, &keys);
+            text.extend(summary.limits().iter().map(|limit| format!("{label}: {limit}\n")));
+        }
+        text
+    }
+
     pub fn text(&self) -> String {
         let SummaryRows { store, experiment, keys, run_index } = &self.summary;
         if self.is_empty() {
@@ -171,6 +186,7 @@ impl<'a> Closing<'a> {
                 text +=
                     &format!("The methods' scenarios also differ in {keys}; see results.csv.\n");
             }
+            text += &self.limits_text();
             text += &format!("Every run and its policy file: {}\n", self.results);
         }
         for (heading, faults) in [("Failed", &self.failed), ("Damaged", &self.damaged)] {

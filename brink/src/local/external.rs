@@ -96,7 +96,7 @@ impl External<'_> {
     pub fn record(&self, trials: &[Trial], metrics: &[Vec<f64>]) -> Result<(), StoreError> {
         for (Trial { job, .. }, trial_metrics) in trials.iter().zip(metrics) {
             for (index, row) in (0..).zip(trial_metrics.chunks(job.kind.figures.len())) {
-                let episode = Episode { index, metrics: row.to_vec(), trajectory: None };
+                let episode = Episode { index, metrics: row.to_vec(), ..Episode::default() };
                 job.check_episode(&episode, Purpose::Evaluation).map_err(BadInput)?;
             }
         }
@@ -149,6 +149,7 @@ impl External<'_> {
         let claim = Claim { build: build.clone(), locked: false };
         let Some(attempt) = store.claim(id, claim)? else { return Ok(()) };
         let artifacts = Artifacts {
+            task_latencies: None,
             spec,
             policies: None,
             metric_names,

@@ -103,6 +103,7 @@ impl Snapshot {
             episodes_done: 0,
             episodes,
             metric: None,
+            trial_metrics: Default::default(),
             mixed: false,
             weights_sha256: None,
             cause: None,
@@ -127,6 +128,7 @@ impl Snapshot {
                     metric: result.metrics.get(self.experiment.headline()).copied(),
                     mixed: result.is_mixed(),
                     weights_sha256: result.weights_sha256,
+                    trial_metrics: if row.is_trial() { result.metrics } else { Default::default() },
                     ..waiting
                 });
             }

@@ -60,17 +60,23 @@ impl Draft {
     /// Takes the paths so far to be relative to `file`, unlike those of later flags.
     pub(super) fn resolve_paths_against(&mut self, file: &str) {
         let folder = folder_of(file);
+        self.change_paths(|path| folder.join(path));
+        self.folder = folder;
+    }
+
+    /// Changes the path of each data file and policy.
+    pub(super) fn change_paths(&mut self, change: impl Fn(&Path) -> PathBuf) {
+        let change = |text: &mut String| *text = change(Path::new(text)).display().to_string();
         for DataReference { text, .. } in self.data_references() {
             if DataKind::of_name(text).is_none() {
-                *text = folder.join(&text).display().to_string();
+                change(text);
             }
         }
         for (_, text) in self.blocks().flat_map(Block::policy_texts) {
             if !InitialPolicy::is_name(text) {
-                *text = folder.join(&text).display().to_string();
+                change(text);
             }
         }
-        self.folder = folder;
     }
 
     /// Returns a copy with each data file's path replaced by its dataset's name. Each file is read

@@ -10,7 +10,7 @@ use super::effects::Effects;
 use super::sweep::Sweep;
 use super::{Block, Draft, InitialPolicies, SourcedValue};
 use crate::{Catalog, Experiment, InitialPolicy, MAX_RUNS, MethodPlan, Point, Submission};
-use crate::{check_label, check_name, data};
+use crate::{check_label, check_name, data, holder_of};
 
 const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
 
@@ -130,7 +130,7 @@ pub(super) fn check_key_applies<'a>(
     given: &SourcedValue,
     mut bases: impl Iterator<Item = &'a MethodBase>,
 ) -> Result<(), BadInput> {
-    let name = crate::short_key(key);
+    let name = crate::short_key(holder_of(key));
     let known = catalog.method_keys();
     match name {
         _ if bases.any(|base| base.accepts(key)) => Ok(()),
@@ -177,7 +177,7 @@ impl MethodBase {
 
     /// Returns whether a sweep or a flag can set this key for the method.
     fn accepts(&self, key: &str) -> bool {
-        match key.strip_prefix("method.") {
+        match holder_of(key).strip_prefix("method.") {
             Some(name) => self.own_keys.contains(&name),
             None => !self.pinned_keys.iter().any(|pinned| pinned == key),
         }
@@ -189,8 +189,10 @@ impl MethodBase {
         values: impl Iterator<Item = (&'a String, &'a SourcedValue)>,
     ) -> Block {
         let mut block = self.block.clone();
-        let accepted = values.filter(|(key, _)| self.accepts(key));
-        block.keys.extend(accepted.map(|(key, given)| (key.clone(), given.clone())));
+        let accepted: Vec<_> = values.filter(|(key, _)| self.accepts(key)).collect();
+        // A whole table replaces the entries that were set one by one.
+        block.keys.retain(|key, _| accepted.iter().all(|(new, _)| holder_of(key) != *new));
+        block.keys.extend(accepted.into_iter().map(|(key, given)| (key.clone(), given.clone())));
         block
     }
 }
@@ -228,6 +230,7 @@ impl Resolver<'_> {
 
     /// Builds the block's job, and records in `plan` the files that its data and policy came from.
     fn job(&mut self, mut block: Block, plan: &mut MethodPlan) -> Result<Job, BadInput> {
+        block.gather_entries()?;
         let policy = block.adopt_policy(self.policies);
         let given_keys = self.given_keys.entry(plan.name.clone()).or_default();
         given_keys.extend(block.keys.keys().cloned());

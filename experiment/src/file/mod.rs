@@ -6,10 +6,14 @@ mod expand;
 mod overrides;
 mod parse;
 mod policies;
+mod ranges;
+mod search;
 mod sweep;
 mod template;
 #[cfg(test)]
 mod tests;
+mod trials;
+mod writing;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,9 +22,11 @@ use brink_common::keys::{KeyError, Table, Value};
 use brink_common::{BadInput, RunSpec, Settings, section};
 use brink_rl::Job;
 
-use crate::{Catalog, Experiment, PYTHON_KIND, Submission};
+use crate::{Catalog, Experiment, PYTHON_KIND, Submission, split_entry};
 
 pub use policies::InitialPolicies;
+use ranges::Ranges;
+pub use search::{MAX_TRIALS, RunMeans, Search, TunedMethod, Tuning};
 pub use template::template;
 
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -45,12 +51,17 @@ pub struct Draft {
     default_name: String,
     /// The folder of the file that it came from. Stored data is looked for from here upwards.
     folder: PathBuf,
+    /// The folder that an environment in Python is imported from.
+    import_folder: PathBuf,
     /// The keys `name`, `seeds`, `scenario.*` and `evaluation.*`.
     top: Block,
     methods: Vec<Block>,
     sweeps: Vec<Block>,
     /// The `method.*` keys from flags, which apply to every method that has the key.
     method_overrides: Block,
+    /// The ranges that `brink tune` searches for all methods, and for each one alone.
+    ranges: Ranges,
+    method_ranges: Vec<Ranges>,
     /// Whether its text is exactly a run's own `config.toml`, as [`RunSpec::to_toml`] writes it.
     is_stored_run: bool,
 }
@@ -78,9 +89,8 @@ impl Draft {
         section(&settings, "scenario")
     }
 
-    /// Returns the folder of the file that it came from.
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn import_folder(&self) -> &Path {
+        &self.import_folder
     }
 
     /// Returns whether its scenario is an environment in Python, whose keys mean nothing to Brink.
@@ -104,7 +114,8 @@ impl Draft {
             |value: &Value| SourcedValue { value: value.clone(), origin: origin.to_string() };
         let keys = scenario.map(|(key, value)| (key.clone(), given(value))).collect();
         let top = Block { origin: origin.to_string(), keys };
-        Self { top, folder: data::folder_of(origin), ..Self::default() }
+        let folder = data::folder_of(origin);
+        Self { top, import_folder: folder.clone(), folder, ..Self::default() }
     }
 
     /// Builds one run in the draft's scenario, leaving its methods and sweeps aside. Each of
@@ -162,6 +173,23 @@ impl Block {
     /// [`Draft::from_scenario`].
     fn is_inherited(&self, origin: &str) -> bool {
         origin == self.origin
+    }
+
+    /// Moves each key that names an entry, such as `method.at_most.latency_s`, into its table.
+    fn gather_entries(&mut self) -> Result<(), BadInput> {
+        let entries: Vec<_> =
+            self.keys.extract_if(.., |key, _| split_entry(key).is_some()).collect();
+        for (key, given) in entries {
+            let (table_key, entry) = split_entry(&key).expect("only such keys were taken");
+            let empty = SourcedValue { value: Value::Object(Default::default()), ..given.clone() };
+            let table = self.keys.entry(table_key.to_string()).or_insert(empty);
+            let Some(entries) = table.value.as_object_mut() else {
+                return Err(table.error_at(table_key, "must be a table"));
+            };
+            entries.insert(entry.to_string(), given.value);
+            table.origin = given.origin;
+        }
+        Ok(())
     }
 
     fn without(&self, keys: &[&str]) -> Self {

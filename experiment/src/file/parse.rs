@@ -8,8 +8,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Block, Draft, SourcedValue};
+use crate::is_table_key;
 
-const TOP_KEYS: &[&str] = &["name", "seeds", "scenario", "method", "sweep", "evaluation"];
+const TOP_KEYS: &[&str] =
+    &["name", "seeds", "scenario", "method", "sweep", "evaluation", "tune", "import_from"];
 
 /// Maps byte offsets in a file to the lines that messages name.
 struct Source<'a> {
@@ -36,19 +38,28 @@ impl Draft {
             match (&*key, value.get_ref().is_table()) {
                 ("method", _) => draft.methods = source.blocks(&key, value)?,
                 ("sweep", _) => draft.sweeps = source.blocks(&key, value)?,
-                ("name" | "seeds", false) | ("scenario" | "evaluation", true) => {
+                ("name" | "seeds" | "import_from", false)
+                | ("scenario" | "evaluation" | "tune", true) => {
                     source.flatten(key.to_string(), value, &mut draft.top)?;
                 }
-                ("name" | "seeds", true) => return Err(here.error_at(&key, "must not be a table")),
-                ("scenario" | "evaluation", false) => {
+                ("name" | "seeds" | "import_from", true) => {
+                    return Err(here.error_at(&key, "must not be a table"));
+                }
+                ("scenario" | "evaluation" | "tune", false) => {
                     return Err(here.error_at(&key, format!("must be one table: write [{key}]")));
                 }
                 _ => return Err(here.error_at(&key, KeyError::unknown(&key, TOP_KEYS).reason)),
             }
         }
+        draft.ranges = draft.top.take_ranges("tune")?;
+        let method_ranges = draft.methods.iter_mut().map(|method| method.take_ranges("tune"));
+        draft.method_ranges = method_ranges.collect::<Result<_, _>>()?;
+        let import_from = draft.top.read::<String>("import_from", |_| Ok(()))?;
+        draft.top.keys.remove("import_from");
         draft.is_stored_run =
             draft.only_run().is_some_and(|spec| spec.to_toml().lines().eq(text.lines()));
         draft.resolve_paths_against(file);
+        draft.import_folder = draft.folder.join(import_from.unwrap_or_default());
         Ok(draft)
     }
 
@@ -63,6 +74,18 @@ impl Draft {
         settings.extend(method_settings.map(|(key, value)| (format!("method.{key}"), value)));
         let seed = seed.as_u64()?;
         settings.contains_key("scenario.kind").then_some(RunSpec { settings, seed })
+    }
+}
+
+impl Block {
+    /// Parses one of Brink's own files.
+    pub(super) fn parse(text: &str) -> Self {
+        let source = Source { file: "a preset", line_ends: Vec::new() };
+        let mut block = Self::default();
+        for (key, value) in DeTable::parse(text).expect("it is TOML").into_inner() {
+            source.flatten(key.into_inner().to_string(), value, &mut block).expect("it is valid");
+        }
+        block
     }
 }
 
@@ -99,7 +122,8 @@ impl Source<'_> {
         value: Spanned<DeValue<'_>>,
         block: &mut Block,
     ) -> Result<(), BadInput> {
-        if let Some(table) = value.get_ref().as_table() {
+        if let Some(table) = value.get_ref().as_table().filter(|table| !is_whole_value(&key, table))
+        {
             return table.iter().try_for_each(|(inner, value)| {
                 self.flatten(format!("{key}.{}", inner.get_ref()), value.clone(), block)
             });
@@ -115,24 +139,33 @@ impl Source<'_> {
     }
 }
 
+/// Returns whether a table is one key's value. A sweep's table of lists sets its entries one by one.
+fn is_whole_value(key: &str, table: &DeTable<'_>) -> bool {
+    is_table_key(key) && !table.values().any(|value| value.get_ref().is_array())
+}
+
 impl SourcedValue {
     pub(super) fn new(key: &str, value: toml::Value, origin: String) -> Result<Self, BadInput> {
         let here = Self { value: Value::Null, origin };
-        match to_setting_value(value) {
+        match to_setting_value(value, is_table_key(key)) {
             Ok(value) => Ok(Self { value, ..here }),
             Err(reason) => Err(here.error_at(key, reason)),
         }
     }
 }
 
-fn to_setting_value(value: toml::Value) -> Result<Value, String> {
+fn to_setting_value(value: toml::Value, allows_tables: bool) -> Result<Value, String> {
+    let convert = |item| to_setting_value(item, allows_tables);
     match value {
         toml::Value::String(text) => Ok(text.into()),
         toml::Value::Integer(number) => Ok(number.into()),
         toml::Value::Float(number) if number.is_finite() => Ok(number.into()),
         toml::Value::Float(_) => Err(format!("must be a finite number, not {value}")),
         toml::Value::Boolean(boolean) => Ok(boolean.into()),
-        toml::Value::Array(items) => items.into_iter().map(to_setting_value).collect(),
+        toml::Value::Array(items) => items.into_iter().map(convert).collect(),
+        toml::Value::Table(entries) if allows_tables => {
+            entries.into_iter().map(|(name, entry)| Ok((name, convert(entry)?))).collect()
+        }
         toml::Value::Datetime(_) | toml::Value::Table(_) => {
             Err(format!("cannot hold a {}", value.type_str()))
         }

@@ -14,7 +14,8 @@ use crate::{InitialPolicy, find_in_ancestors, short_key};
 pub type InitialPolicies = BTreeMap<String, Arc<InitialPolicy>>;
 
 /// Unless the user sets them, these follow from the policy.
-const NETWORK_KEYS: [&str; 3] = ["method.actor", "method.actor_hidden", "method.activation"];
+pub(super) const NETWORK_KEYS: [&str; 3] =
+    ["method.actor", "method.actor_hidden", "method.activation"];
 /// So do these, which were false in a policy from before they existed.
 const INPUT_KEYS: [&str; 2] = ["method.agent_id", "method.normalize_observations"];
 

@@ -1,7 +1,7 @@
 //! The commented experiment file that `brink init` prints.
 
 use brink_common::ScenarioKind;
-use brink_common::keys::{KeyDoc, Keys};
+use brink_common::keys::{KeyDoc, Keys, Table};
 use brink_rl::EvaluationKeys;
 
 use crate::Catalog;
@@ -13,8 +13,11 @@ pub fn template(catalog: &Catalog, kind: &ScenarioKind) -> String {
     let method_keys = key_docs(kind, algorithms[0]);
     let scenario_keys = (kind.keys)();
     let names: Vec<_> = algorithms.iter().map(|algorithm| algorithm.name).collect();
-    let fixed_blocks =
-        kind.fixed_policies.iter().map(|name| format!("[[method]]\nalgorithm = \"{name}\"\n\n"));
+    let scenario = (kind.build)(&Table::new()).expect("a scenario's defaults are valid");
+    let fixed_blocks = kind
+        .fixed_policies_for(&*scenario)
+        .into_iter()
+        .map(|name| format!("[[method]]\nalgorithm = \"{name}\"\n\n"));
     format!(
         "# Run this file with `brink train FILE`. Keys that are commented out show their defaults.\n\
          name = \"my-{kind}\"\nseeds = [37, 42, 100]\n\n\

@@ -10,7 +10,7 @@ use brink_common::{EnvSpec, ScenarioKind};
 use brink_rl::method::MethodKind;
 use brink_rl::{AlgorithmKind, Preset};
 
-use crate::Catalog;
+use crate::{Catalog, is_table_key};
 pub use python::{Wrapper, python_defaults};
 
 /// Makes a function that gives the table in a preset's file, which is parsed once.
@@ -43,7 +43,9 @@ pub(crate) fn combine(kind: &str, mut of_scenario: Table, method_kind: MethodKin
     let mut preset = Preset::default();
     for mut keys in [of_scenario, of_algorithm, algorithm_in_scenario, scenario_for_algorithm] {
         preset.scenario.extend(take_table(&mut keys, "scenario"));
-        preset.method.extend(keys.into_iter().filter(|(_, value)| !value.is_object()));
+        preset.method.extend(
+            keys.into_iter().filter(|(key, value)| is_table_key(key) || !value.is_object()),
+        );
     }
     preset
 }

@@ -3,10 +3,11 @@
 use brink_common::keys::{Table, Value};
 use brink_common::{Batching, ScenarioKind};
 use brink_rl::algorithm::BUILT_IN;
+use brink_rl::constraints::Constraints;
 use brink_rl::method::{MethodKind, ReplayKeys};
 
 use super::{PYTHON, preset, take_table};
-use crate::WRAPPED;
+use crate::{WRAPPED, is_table_key};
 
 /// What an environment does to the built-in scenario within it.
 pub struct Wrapper {
@@ -29,7 +30,11 @@ impl Wrapper {
 
 /// Returns the environment's [`ScenarioKind::method_defaults`]. In a wrapper, an algorithm that
 /// brings a preset has all that it has in the scenario itself, as far as the wrapper allows.
-pub fn python_defaults(wrapper: Option<&Wrapper>, batching: Option<Batching>) -> Table {
+pub fn python_defaults(
+    kind: &ScenarioKind,
+    wrapper: Option<&Wrapper>,
+    batching: Option<Batching>,
+) -> Table {
     let mut defaults = PYTHON();
     if let Some(batching) = batching {
         adapt_to_batches(&mut defaults, batching);
@@ -43,6 +48,11 @@ pub fn python_defaults(wrapper: Option<&Wrapper>, batching: Option<Batching>) ->
             let displaced = declared.filter(|key| defaults.contains_key(key.name));
             keys = displaced.map(|key| (key.name.to_string(), key.default)).collect();
             keys.extend(in_scenario.method);
+            // A preset's limits guard the scenario's own reward, by its own metrics and policies.
+            let has_limits = Constraints::read(&keys, kind).is_ok();
+            if !(has_limits && wrapper.keeps_reward && wrapper.keeps_form) {
+                keys.retain(|key, _| !is_table_key(key));
+            }
             keys.insert("normalize_observations".into(), (!wrapper.keeps_form).into());
             keys.insert("normalize_values".into(), (!wrapper.keeps_reward).into());
         }

@@ -57,6 +57,16 @@ pub fn chart(series: &[Series], x_axis: &XAxis<'_>, y_title: &str) -> Canvas {
         XAxis::SweptKey(title) => Axis::for_values(title, &xs),
     };
     let y_axis = y_axis(y_title, series, if is_sparse { 0.6 } else { 0.15 });
+    chart_with_axes(series, x_axis, y_axis, is_sparse)
+}
+
+/// A sparse chart has whiskers and a marker at every point, and any other has bands.
+pub(super) fn chart_with_axes(
+    series: &[Series],
+    x_axis: Axis,
+    y_axis: Axis,
+    is_sparse: bool,
+) -> Canvas {
     let mut canvas = Canvas::new(COLUMN_WIDTH);
     let area = PlotArea::in_column(&y_axis, HEIGHT);
     let frame = Frame::draw(&mut canvas, x_axis, y_axis, area);

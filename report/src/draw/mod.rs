@@ -1,6 +1,7 @@
 //! Charts. Each is laid out once on a [`Canvas`], which is then written as SVG or as PDF.
 
 mod axis;
+pub mod cdf;
 pub mod episode;
 mod font;
 pub mod legend;

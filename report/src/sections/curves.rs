@@ -6,7 +6,9 @@ use brink_common::RunId;
 use brink_store::{RunTable, StoreError};
 use rayon::prelude::*;
 
-use super::{Exhibit, ExhibitBody, SampleUnit, Section, drawn_methods, interval_caption};
+use super::{
+    Exhibit, ExhibitBody, MAX_SEEDS, SampleUnit, Section, drawn_methods, interval_caption,
+};
 use crate::draw::lines::{self, Series, SeriesPoint, XAxis};
 use crate::study::{MethodResults, Study};
 use crate::table::{TextTable, interval_row};
@@ -14,7 +16,6 @@ use crate::text::display_title;
 
 /// A curve is averaged over this many equal windows of its method's episodes.
 const WINDOWS: u64 = 60;
-const MAX_SEEDS: usize = 50;
 /// The index of the episode count among the columns that are read. The metrics follow it.
 const EPISODES_COLUMN: usize = 0;
 
@@ -54,24 +55,56 @@ pub fn section(study: &Study<'_>) -> Section {
     section
 }
 
+/// Returns the figure of a column that only the training curves of these methods have.
+pub fn training_figure(
+    study: &Study<'_>,
+    methods: &[&MethodResults<'_>],
+    column: &str,
+    caption: &str,
+) -> Option<Exhibit> {
+    let source = CurveSource {
+        table: RunTable::Training,
+        file_prefix: "training",
+        title_suffix: "in training",
+        caption: caption.to_string(),
+    };
+    let series_of = |method: &&MethodResults<'_>| {
+        // The learning curves' section names any file that cannot be read.
+        let curves = read_curves(study, method, source.table, &["episodes", column], &mut None);
+        method_series(study, method, &curves, EPISODES_COLUMN + 1, column)
+    };
+    let series: Vec<_> =
+        methods.iter().map(series_of).filter(|series| !series.points.is_empty()).collect();
+    curve_figure(study, &source, column, &series)
+}
+
+/// Reads the curve of each of a method's seeds, and leaves out those that cannot be read.
+fn read_curves(
+    study: &Study<'_>,
+    method: &MethodResults<'_>,
+    table: RunTable,
+    columns: &[&str],
+    last_error: &mut Option<StoreError>,
+) -> Vec<WindowedCurve> {
+    let results = method.reference();
+    let Some(episodes) = results.integer_setting("method.episodes") else { return vec![] };
+    let runs = results.point.runs.par_iter().take(MAX_SEEDS);
+    let curves: Vec<_> =
+        runs.map(|(_, id)| read_curve(study, id, table, columns, episodes)).collect();
+    curves
+        .into_iter()
+        .filter_map(|curve| curve.map_err(|error| *last_error = Some(error)).ok())
+        .collect()
+}
+
 /// Adds a figure for the headline metric and one for the reward.
 fn add_figures(study: &Study<'_>, source: &CurveSource, section: &mut Section) {
     let mut columns = vec!["episodes", study.experiment.headline(), "reward"];
     columns.dedup();
     let mut last_error = None;
-    let mut read_curves = |method: &MethodResults<'_>| -> Vec<WindowedCurve> {
-        let results = method.reference();
-        let Some(episodes) = results.integer_setting("method.episodes") else { return vec![] };
-        let runs = results.point.runs.par_iter().take(MAX_SEEDS);
-        let curves: Vec<_> =
-            runs.map(|(_, id)| read_curve(study, id, source.table, &columns, episodes)).collect();
-        curves
-            .into_iter()
-            .filter_map(|curve| curve.map_err(|error| last_error = Some(error)).ok())
-            .collect()
-    };
+    let mut read = |method| read_curves(study, method, source.table, &columns, &mut last_error);
     let curves_by_method: Vec<_> =
-        drawn_methods(study).iter().map(|method| (method, read_curves(method))).collect();
+        drawn_methods(study).iter().map(|method| (method, read(method))).collect();
     section.paragraphs.extend(last_error.map(|error| format!("A curve is left out: {error}.")));
     for (column, metric) in columns.iter().enumerate().skip(EPISODES_COLUMN + 1) {
         let series: Vec<_> = curves_by_method

@@ -1,7 +1,9 @@
 //! What a report says, section by section, before it is rendered to files.
 
+mod constraints;
 mod curves;
 mod differences;
+mod latency;
 mod notes;
 mod overview;
 mod sweep_charts;
@@ -22,6 +24,7 @@ use crate::text::NumberFormat;
 // These limit what is drawn and shown. The tables' CSV files hold everything.
 pub const MAX_METHODS: usize = 28;
 pub const MAX_SWEEPS: usize = 16;
+const MAX_SEEDS: usize = 50;
 const MAX_TABLE_ROWS: usize = 150;
 
 #[derive(Default)]
@@ -49,8 +52,13 @@ pub enum ExhibitBody {
 
 /// Returns the sections that have something to show, in the page's order.
 pub fn all(study: &Study<'_>) -> Vec<Section> {
-    let mut sections =
-        vec![overview::section(study), differences::section(study), curves::section(study)];
+    let mut sections = vec![
+        overview::section(study),
+        constraints::section(study),
+        latency::section(study),
+        differences::section(study),
+        curves::section(study),
+    ];
     let sweeps = study.experiment.sweeps.iter().take(MAX_SWEEPS);
     sections.extend(sweeps.map(|(name, keys)| sweeps::section(study, name, keys)));
     for section in &mut sections {

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use brink_common::{RunId, Settings};
+use brink_experiment::constraints::{Constraint, Verdict};
 use brink_experiment::{MethodPlan, Point, meet_same_episodes, shown_key};
 use brink_store::{Build, RunIndex, RunTable, StoreError};
 use statrs::statistics::Statistics;
 
 use crate::interval::{Interval, Samples};
 use crate::options::{IntervalKind, Options};
-use crate::seeds_text;
+use crate::{LimitSummary, seeds_text};
 
 /// The training time, which is treated as one more metric. A fixed policy lacks it.
 pub const TRAIN_S: &str = "train_s";
@@ -33,6 +34,8 @@ pub struct RunMetrics {
     /// The variance of each metric over those episodes. It is empty unless the report shows it.
     variances: Vec<f64>,
     pub builds: Vec<Build>,
+    /// There is one for each of the run's constraints.
+    verdicts: Vec<Option<Verdict>>,
 }
 
 /// The finished runs of one method at one point.
@@ -60,17 +63,25 @@ impl RunMetrics {
         let names = &context.metric_names;
         let mut variances = Vec::new();
         if context.options.spread == IntervalKind::Episodes {
+            // A run of an earlier build may lack a metric.
+            let recorded: Vec<&str> =
+                names.iter().copied().filter(|&name| result.metrics.contains_key(name)).collect();
             let mut episodes = Vec::new();
             let keep = |row: &[f64]| episodes.extend_from_slice(row);
-            run_index.read_table(id, RunTable::Evaluation, names, keep)?;
-            let column = |index| episodes.iter().skip(index).step_by(names.len());
-            variances.extend((0..names.len()).map(|index| column(index).population_variance()));
+            run_index.read_table(id, RunTable::Evaluation, &recorded, keep)?;
+            let variance = |name| {
+                let index = recorded.iter().position(|recorded| recorded == name)?;
+                Some(episodes.iter().skip(index).step_by(recorded.len()).population_variance())
+            };
+            variances.extend(names.iter().map(|name| variance(name).unwrap_or(f64::NAN)));
         }
+        let constraints = Constraint::all_in(settings);
+        let verdicts = constraints.iter().map(|constraint| result.verdict_on(constraint)).collect();
         let mean = |name: &&str| result.metrics.get(*name).copied().unwrap_or(f64::NAN);
         let means = names.iter().map(mean).collect();
         let train_s = if result.policy.is_some() { result.train_s } else { f64::NAN };
         let builds = result.builds.into_iter().map(|build| build.upgraded(settings)).collect();
-        Ok(Some(Self { seed, means, train_s, variances, builds }))
+        Ok(Some(Self { seed, means, train_s, variances, builds, verdicts }))
     }
 }
 
@@ -89,6 +100,13 @@ impl PointResults<'_> {
             None => f64::NAN,
         };
         self.runs.iter().map(move |run| (run.seed, value(run)))
+    }
+
+    pub fn limits(&self) -> Vec<LimitSummary> {
+        let summary = |(index, constraint): (usize, &Constraint)| {
+            LimitSummary::new(constraint, self.runs.iter().filter_map(|run| run.verdicts[index]))
+        };
+        self.plan.constraints_at(self.point).iter().enumerate().filter_map(summary).collect()
     }
 
     /// Returns the metric's plain mean over seeds, if that is finite.

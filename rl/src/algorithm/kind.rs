@@ -6,6 +6,7 @@ use brink_common::keys::{KeyDoc, KeyError, Keys, Table};
 use brink_common::{EnvSpec, Head, ScenarioKind};
 
 use super::{Algorithm, AnyAlgorithm};
+use crate::constraints::ConstraintKeys;
 use crate::method::{GuidanceKeys, NetworkKeys, NormalizationKeys, PolicyKeys};
 use crate::method::{ReplayKeys, Schedule, SignalKeys};
 
@@ -117,6 +118,8 @@ impl AlgorithmKind {
         keys.extend(NormalizationKeys::docs());
         if self.needs.replay() {
             keys.extend(ReplayKeys::docs());
+        } else {
+            keys.extend(ConstraintKeys::docs());
         }
         keys.extend((self.own_keys)());
         if self.needs.teacher {

@@ -11,6 +11,15 @@ pub struct Criterion {
     pub prefers_lower: bool,
 }
 
+/// The lower of two scores is the better, so limits that hold come before the criterion.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Score {
+    /// The sum of the constraints' relative violations.
+    pub violation: f64,
+    /// The criterion's metric, negated if higher is better.
+    pub loss: f64,
+}
+
 impl Criterion {
     pub const HIGHEST_REWARD: Self = Self { metric: "reward", prefers_lower: false };
 
@@ -26,11 +35,6 @@ impl Criterion {
             prefers_lower: pick(direction, &DIRECTIONS).map_err(error)? == 1,
             metric: kind.figures[pick(metric, kind.figures).map_err(error)?],
         })
-    }
-
-    /// Returns whether `value` is strictly better than `other`.
-    pub fn prefers(self, value: f32, other: f32) -> bool {
-        if self.prefers_lower { value < other } else { value > other }
     }
 }
 

@@ -14,8 +14,9 @@ use brink_common::keys::{KeyError, Keys, Table};
 use brink_common::{EnvSpec, ScenarioKind};
 
 use crate::algorithm::AnyAlgorithm;
+use crate::constraints::Constraints;
 use crate::{ActorLayout, AlgorithmKind, PolicyLayout, PolicyType};
-pub use criterion::Criterion;
+pub use criterion::{Criterion, Score};
 pub use keys::{NetworkKeys, Nonlinearity, NormalizationKeys, ParameterSharing};
 pub use keys::{PolicyKeys, PolicySelection, Schedule};
 pub use kind::MethodKind;
@@ -40,6 +41,8 @@ pub struct Learning {
     pub signals: SignalKeys,
     pub networks: NetworkKeys,
     pub normalization: NormalizationKeys,
+    /// An algorithm that learns from replay has none.
+    pub constraints: Constraints,
     /// Only an algorithm that learns from replay has these.
     pub replay: Option<ReplayKeys>,
     /// Only an algorithm that needs a teacher has this.
@@ -51,6 +54,14 @@ impl Learning {
     pub fn world_of(&self, episode: u64) -> u64 {
         let per_world = self.algorithm.episodes_per_world() as u64;
         episode - episode % self.schedule.episodes_per_update % per_world
+    }
+
+    /// Returns whether a training episode's world is played again without exploration, to measure
+    /// how far the policy is from its limits. No world is measured twice.
+    pub fn measures_constraints_in(&self, episode: u64) -> bool {
+        const MIN_INTERVAL: usize = 4;
+        let interval = self.algorithm.episodes_per_world().max(MIN_INTERVAL);
+        !self.constraints.list.is_empty() && episode.is_multiple_of(interval as u64)
     }
 
     /// Returns how a training episode explores, unless it samples a stochastic policy.
@@ -113,6 +124,10 @@ impl Learning {
             guidance: guidance.transpose()?,
             signals: kind.needs.signals.with(table)?,
             normalization: read_own(table)?,
+            constraints: match kind.needs.replay() {
+                true => Constraints::default(),
+                false => Constraints::read(table, scenario_kind)?,
+            },
             schedule,
             policies,
             networks,
@@ -126,6 +141,7 @@ impl Learning {
             self.signals.table(),
             self.networks.table(),
             self.normalization.table(),
+            self.constraints.keys.table(),
         ];
         let replay = self.replay.iter().map(Keys::table);
         let guidance = self.guidance.iter().map(|guidance| guidance.keys.table());

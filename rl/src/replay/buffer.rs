@@ -65,7 +65,7 @@ fn checked(job: &Job, index: u64, mut trajectory: Trajectory) -> Result<Trajecto
     trajectory.log_probs = vec![0.0; trajectory.rewards.len()];
     trajectory.guidance = vec![Guidance::NotAsked; trajectory.slots.min(job.env_spec.slots)];
     let metrics = vec![0.0; job.kind.figures.len()];
-    let episode = Episode { index, metrics, trajectory: Some(trajectory) };
+    let episode = Episode { index, metrics, trajectory: Some(trajectory), ..Episode::default() };
     job.check_episode(&episode, Purpose::Training)?;
     Ok(for_replay(episode.trajectory.unwrap_or_default()))
 }

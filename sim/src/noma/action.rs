@@ -1,52 +1,67 @@
-//! A device's action: where to compute, then its CPU speed and its transmit power.
+//! A device's action: where to compute, then its CPU speed and its transmit power. With partial
+//! offloading a fourth number is the share of the task to send.
 
-use super::keys::{NomaKeys, OffloadHead};
+use super::keys::{NomaKeys, OffloadHead, Offloading};
 use super::model::Model;
 use crate::legend::{Bound, Decoding, Output};
 use crate::{Condition, Distribution, Head};
-
-/// The size of a device's action.
-pub const ACTION_SIZE: usize = 3;
 
 /// How far from 0 the fixed policies put a Gaussian offloading number. Cloning ±1 would saturate a
 /// policy's tanh.
 const OFFLOAD_MAGNITUDE: f32 = 0.25;
 
-/// An action whose offloading decision is decoded. The CPU speed and the power are still in [-1,
-/// 1].
+/// An action whose offloading decision is decoded. Its other numbers are still in [-1, 1].
 #[derive(Clone, Copy, Debug)]
 pub struct Intent {
     /// The server asked for, or `None` to compute locally.
     pub server: Option<usize>,
     pub cpu: f32,
     pub power: f32,
+    /// The share of the task to send, which is 1 with binary offloading.
+    pub share: f32,
+}
+
+impl NomaKeys {
+    /// Returns the size of a device's action.
+    pub fn action_size(&self) -> usize {
+        if self.offloading == Offloading::Partial { 4 } else { 3 }
+    }
 }
 
 impl Intent {
     #[inline]
-    pub fn read(keys: &NomaKeys, [offload, cpu, power]: [f32; ACTION_SIZE]) -> Self {
+    pub fn read(keys: &NomaKeys, action: &[f32]) -> Self {
         let server = match keys.offload_head {
-            OffloadHead::Gaussian => (offload >= 0.0).then_some(0),
-            OffloadHead::Categorical => (offload as usize).min(keys.servers).checked_sub(1),
+            OffloadHead::Gaussian => (action[0] >= 0.0).then_some(0),
+            OffloadHead::Categorical => (action[0] as usize).min(keys.servers).checked_sub(1),
         };
-        Self { server, cpu, power }
+        Self::with_server(server, action)
     }
 
-    /// Decodes a point of [-1, 1]³. The upper half of its first axis is cut into a slice for each
-    /// server.
+    /// Decodes a point whose coordinates are all in [-1, 1]. The upper half of its first axis is cut
+    /// into a slice for each server.
     #[inline]
-    pub fn from_point(keys: &NomaKeys, [offload, cpu, power]: [f32; ACTION_SIZE]) -> Self {
-        let slice = ((offload * keys.servers as f32) as usize).min(keys.servers - 1);
-        Self { server: (offload >= 0.0).then_some(slice), cpu, power }
+    pub fn from_point(keys: &NomaKeys, point: &[f32]) -> Self {
+        let slice = ((point[0] * keys.servers as f32) as usize).min(keys.servers - 1);
+        Self::with_server((point[0] >= 0.0).then_some(slice), point)
     }
 
     #[inline]
-    pub fn write(self, keys: &NomaKeys) -> [f32; ACTION_SIZE] {
+    fn with_server(server: Option<usize>, action: &[f32]) -> Self {
+        let share = action.get(3).copied().unwrap_or(1.0);
+        Self { server, cpu: action[1], power: action[2], share }
+    }
+
+    #[inline]
+    pub fn write(self, keys: &NomaKeys, action: &mut [f32]) {
         let offload = match keys.offload_head {
             OffloadHead::Gaussian => self.server.map_or(-OFFLOAD_MAGNITUDE, |_| OFFLOAD_MAGNITUDE),
             OffloadHead::Categorical => self.server.map_or(0.0, |server| (server + 1) as f32),
         };
-        [offload, self.cpu, self.power]
+        action[..3].copy_from_slice(&[offload, self.cpu, self.power]);
+        if let Some(share) = action.get_mut(3) {
+            *share = self.share;
+        }
     }
 }
 
@@ -54,12 +69,17 @@ pub fn heads(keys: &NomaKeys) -> Vec<Head> {
     let gaussian =
         |size, used_when| Head { distribution: Distribution::Gaussian { size }, used_when };
     if keys.offload_head == OffloadHead::Gaussian {
-        return vec![gaussian(ACTION_SIZE, None)];
+        return vec![gaussian(keys.action_size(), None)];
     }
     let distribution = Distribution::Categorical { choices: 1 + keys.servers };
     let local = Some(Condition { column: 0, is_zero: true });
     let offloading = Some(Condition { column: 0, is_zero: false });
-    vec![Head { distribution, used_when: None }, gaussian(1, local), gaussian(1, offloading)]
+    let choice = Head { distribution, used_when: None };
+    match keys.offloading {
+        Offloading::Binary => vec![choice, gaussian(1, local), gaussian(1, offloading)],
+        // The CPU runs whatever part stays on the device.
+        Offloading::Partial => vec![choice, gaussian(1, None), gaussian(2, offloading)],
+    }
 }
 
 pub fn outputs(model: &Model) -> Vec<Output> {
@@ -70,7 +90,7 @@ pub fn outputs(model: &Model) -> Vec<Output> {
         OffloadHead::Categorical => Decoding::Index,
     };
     let max_cpu_ghz = Bound::Own { name: "max_cpu_ghz".into(), unit: "GHz".into() };
-    vec![
+    let mut outputs = vec![
         Output::new("server", "", offload),
         Output::new(
             "cpu_ghz",
@@ -78,5 +98,8 @@ pub fn outputs(model: &Model) -> Vec<Output> {
             Decoding::Range { low: keys.device_min_cpu_ghz, high: max_cpu_ghz },
         ),
         Output::new("power_w", "W", Decoding::Range { low: min_w, high: Bound::Fixed(max_w) }),
-    ]
+        Output::new("offload_share", "", Decoding::Range { low: 0.0, high: Bound::Fixed(1.0) }),
+    ];
+    outputs.truncate(keys.action_size());
+    outputs
 }

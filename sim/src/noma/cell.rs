@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use super::action::Intent;
 use super::cost::{CostCalculator, TaskOutcome};
 use super::keys::Objective;
-use super::metrics::EpisodeTotals;
+use super::metrics::{EpisodeTotals, METRIC_NAMES};
 use super::model::Model;
 use super::policies::{FixedPolicy, Saving};
+use super::service::{ServiceMetrics, late_task_count, squared_latency_sum};
 use super::swarm::ParticleSwarm;
-use super::world::World;
+use super::world::{Device, World};
+use crate::TaskLatencies;
 use crate::data::Split;
 use crate::master::Master;
 use crate::picture::Picture;
@@ -25,6 +28,8 @@ pub struct Cell {
     // The rest are scratch buffers, kept so that a slot allocates nothing.
     pub(super) calculator: CostCalculator,
     pub(super) savings: Vec<Saving>,
+    /// An action for each active device, which a search improves.
+    pub(super) intents: Vec<Intent>,
     pub(super) swarm: ParticleSwarm,
     pub(super) proposal: Vec<f32>,
 }
@@ -38,9 +43,14 @@ impl Cell {
             totals: EpisodeTotals::default(),
             calculator: CostCalculator::default(),
             savings: Vec::new(),
+            intents: Vec::new(),
             swarm: ParticleSwarm::default(),
             proposal: Vec::new(),
         }
+    }
+
+    fn latencies(&self) -> TaskLatencies {
+        self.world.tracker.latencies(self.world.slot, self.model.keys.slot_s)
     }
 
     /// Carries out the action whose cost was calculated last, and returns the slot's latency cost.
@@ -52,30 +62,27 @@ impl Cell {
         totals.waited_s += waited_s;
         for server in &mut world.servers {
             slot_energy_j += server.spent_j;
-            totals.completed += server.serve();
+            server.serve(|task| world.tracker.finish_part(task, world.slot));
         }
         for TaskOutcome { decision, admitted, delay_energy } in self.calculator.outcomes(model) {
             let device = &mut world.devices[decision.device];
             let queued_s = f64::from(device.queue_length) * model.keys.slot_s;
-            let spent_j = if admitted {
-                totals.offloaded.add(&delay_energy);
-                world.servers[decision.server].admit(decision.size_mb, decision.work);
-                device.drop_head();
-                delay_energy.uplink_j
+            let mut spent_j = 0.0;
+            if admitted {
+                totals.add_admitted(&delay_energy, decision.share);
+                let task = world.tracker.split_head(decision.device);
+                world.servers[decision.server].admit(task, decision.size_mb, decision.work);
+                device.head.size_mb -= decision.size_mb;
+                device.head.work -= decision.work;
+                spent_j = delay_energy.uplink_j;
             } else {
                 totals.local.add(&delay_energy);
-                let j_per_gcycle = model.device_j_per_gcycle(decision.cpu_ghz);
-                let mut work_done = decision.work.min(decision.cpu_ghz * model.keys.slot_s);
-                if work_done * j_per_gcycle > device.battery_j {
-                    work_done = work_done.min(device.battery_j / j_per_gcycle);
-                }
-                device.head.work -= work_done;
-                if device.head.work == 0.0 {
-                    totals.completed += 1;
-                    device.drop_head();
-                }
-                work_done * j_per_gcycle
-            };
+            }
+            spent_j += run_head_task(model, device, decision.cpu_ghz, device.battery_j - spent_j);
+            if device.head.work == 0.0 {
+                device.drop_head();
+                world.tracker.pop_head(decision.device, world.slot);
+            }
             totals.battery_spent_j += spent_j;
             slot_energy_j += spent_j;
             device.battery_j = (device.battery_j - spent_j).max(0.0);
@@ -93,6 +100,17 @@ impl Cell {
         world.next_slot(model);
         model.cost_of(waited_s, slot_energy_j) / world.devices.len() as f64
     }
+}
+
+/// Runs a device's head task for a slot, as far as `available_j` pays, and returns the energy spent.
+fn run_head_task(model: &Model, device: &mut Device, cpu_ghz: f64, available_j: f64) -> f64 {
+    let j_per_gcycle = model.device_j_per_gcycle(cpu_ghz);
+    let mut work_done = device.head.work.min(cpu_ghz * model.keys.slot_s);
+    if work_done * j_per_gcycle > available_j {
+        work_done = work_done.min(available_j / j_per_gcycle);
+    }
+    device.head.work -= work_done;
+    work_done * j_per_gcycle
 }
 
 impl Environment for Cell {
@@ -147,7 +165,23 @@ impl Environment for Cell {
     }
 
     fn figures(&self) -> Vec<f64> {
-        self.totals.metrics().into()
+        let World { tracker, slot, .. } = &self.world;
+        let service = ServiceMetrics::measure(&self.model.keys, tracker, *slot);
+        self.totals.metrics(tracker.finished_count(), service).into()
+    }
+
+    fn running_figures(&self, metrics: &[usize]) -> Vec<f64> {
+        let running = |&metric: &usize| match METRIC_NAMES[metric] {
+            "completed_share" => self.world.tracker.finished_count() as f64,
+            "late_share" => late_task_count(&self.model.keys, &self.latencies()) as f64,
+            "latency_p95_s" => squared_latency_sum(&self.latencies()),
+            name => self.totals.numerator_of(name).unwrap_or_else(|| self.figures()[metric]),
+        };
+        metrics.iter().map(running).collect()
+    }
+
+    fn task_latencies(&self) -> Option<TaskLatencies> {
+        Some(self.latencies())
     }
 
     fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]) {

@@ -3,7 +3,7 @@
 //! arithmetic.
 
 use super::action::Intent;
-use super::keys::EdgeScheduler;
+use super::keys::{EdgeScheduler, Offloading};
 use super::model::Model;
 use super::server::Server;
 use super::world::{Active, World, by_falling_gain};
@@ -11,6 +11,8 @@ use crate::logarithm::spectral_efficiency_in_place;
 use crate::units::{decode, ratio_or_zero};
 
 const MEGABITS_PER_MB: f64 = 8.0;
+/// A part of a task that is less than one cycle is not sent.
+const MIN_PART_GCYCLES: f64 = 1e-9;
 
 /// An active device's task and decoded action.
 #[derive(Clone, Copy, Debug)]
@@ -22,8 +24,12 @@ pub struct Decision {
     pub server: usize,
     pub cpu_ghz: f64,
     pub power_w: f64,
+    /// The share of the task that it would send, and that part's size and work.
+    pub share: f64,
     pub size_mb: f64,
     pub work: f64,
+    /// The work left in the whole task, and the cost of doing all of it locally.
+    task_work: f64,
     pub local_cost: f64,
     sqrt_work: f64,
     gain: f64,
@@ -39,6 +45,9 @@ pub struct DelayEnergy {
     pub compute_j: f64,
     /// The delay caused to the tasks already on the server.
     pub marginal_s: f64,
+    /// These are of the part of a split task that the device runs meanwhile.
+    pub kept_s: f64,
+    pub kept_j: f64,
 }
 
 impl DelayEnergy {
@@ -47,12 +56,17 @@ impl DelayEnergy {
         Self { compute_s: work / ghz, compute_j, ..Self::default() }
     }
 
-    pub fn delay_s(&self) -> f64 {
+    /// Returns the delay without the part of a split task that stays on the device.
+    pub fn main_delay_s(&self) -> f64 {
         self.uplink_s + self.compute_s
     }
 
+    pub fn delay_s(&self) -> f64 {
+        self.main_delay_s().max(self.kept_s)
+    }
+
     pub fn energy_j(&self) -> f64 {
-        self.uplink_j + self.compute_j
+        self.uplink_j + self.compute_j + self.kept_j
     }
 
     pub fn cost(&self, model: &Model) -> Cost {
@@ -108,8 +122,10 @@ pub struct CostCalculator {
 
 impl CostCalculator {
     pub fn joint_cost(&mut self, model: &Model, world: &World, actions: &[f32]) -> Cost {
-        let actions = actions.as_chunks().0;
-        self.decode(model, world, |_, active| Intent::read(&model.keys, actions[active.device]));
+        let size = model.keys.action_size();
+        self.decode(model, world, |_, active| {
+            Intent::read(&model.keys, &actions[active.device * size..][..size])
+        });
         self.cost_of_decisions(model, &world.servers)
     }
 
@@ -126,16 +142,20 @@ impl CostCalculator {
             let device = &world.devices[active.device];
             let intent = intent_of(index, active);
             let cpu_ghz = decode(intent.cpu, device.cpu_ghz);
+            let share = decode(intent.share, [0.0, 1.0]);
+            let work = share * device.head.work;
             Decision {
                 device: active.device,
-                request: intent.server.is_some(),
+                request: intent.server.is_some() && (share == 1.0 || work >= MIN_PART_GCYCLES),
                 server: intent.server.unwrap_or(active.server),
                 cpu_ghz,
                 power_w: decode(intent.power, model.power_w),
-                size_mb: device.head.size_mb,
-                work: device.head.work,
+                share,
+                size_mb: share * device.head.size_mb,
+                work,
+                task_work: device.head.work,
                 local_cost: DelayEnergy::local(model, device.head.work, cpu_ghz).cost(model).direct,
-                sqrt_work: device.head.work.sqrt(),
+                sqrt_work: work.sqrt(),
                 gain: active.gain,
                 battery_j: device.battery_j,
             }
@@ -157,6 +177,7 @@ impl CostCalculator {
 
     /// Admits requests by falling gain, skipping each one that does not fit.
     pub fn admit_requests(&mut self, model: &Model, servers: &[Server]) {
+        let smallest_mb = model.keys.smallest_upload_mb();
         let mut server = usize::MAX;
         let mut free_mb = 0.0;
         self.senders.clear();
@@ -165,7 +186,7 @@ impl CostCalculator {
                 server = decision.server;
                 free_mb = model.keys.edge_cache_mb - servers[decision.server].used_mb;
             }
-            if free_mb < model.keys.task_size_mb[0] && server + 1 == servers.len() {
+            if free_mb < smallest_mb && server + 1 == servers.len() {
                 break;
             }
             if decision.request && decision.size_mb <= free_mb {
@@ -185,6 +206,9 @@ impl CostCalculator {
             self.calculate_uplinks(model);
         }
         self.calculate_processing(model, servers);
+        if model.keys.offloading == Offloading::Partial {
+            self.calculate_kept_parts(model);
+        }
 
         self.costs.clear();
         self.costs.extend(self.decisions.iter().map(|decision| decision.local_cost));
@@ -225,7 +249,7 @@ impl CostCalculator {
                 None => TaskOutcome {
                     decision,
                     admitted: false,
-                    delay_energy: DelayEnergy::local(model, decision.work, decision.cpu_ghz),
+                    delay_energy: DelayEnergy::local(model, decision.task_work, decision.cpu_ghz),
                 },
             }
         })
@@ -261,6 +285,15 @@ impl CostCalculator {
             delay_energy.uplink_s =
                 MEGABITS_PER_MB * size_mb / (model.keys.bandwidth_mhz * efficiency);
             delay_energy.uplink_j = power_w * delay_energy.uplink_s;
+        }
+    }
+
+    fn calculate_kept_parts(&mut self, model: &Model) {
+        for Sender { rank, delay_energy, .. } in &mut self.senders {
+            let Decision { task_work, work, cpu_ghz, .. } = self.decisions[*rank];
+            let kept = DelayEnergy::local(model, task_work - work, cpu_ghz);
+            delay_energy.kept_s = kept.compute_s;
+            delay_energy.kept_j = kept.compute_j;
         }
     }
 

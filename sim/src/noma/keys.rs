@@ -49,6 +49,13 @@ choices! {
     }
 }
 
+choices! {
+    pub enum Offloading {
+        Binary = "binary",
+        Partial = "partial",
+    }
+}
+
 keys! {
     pub struct NomaKeys {
         /// Devices in the cell; a range such as [20, 60] is drawn from in each episode.
@@ -107,6 +114,10 @@ keys! {
         receiver: Receiver = Receiver::Sic, any;
         /// "sqrt-share" runs all the server's tasks at once; "fcfs" runs them one at a time.
         edge_scheduler: EdgeScheduler = EdgeScheduler::SqrtShare, any;
+        /// "binary": a task is sent whole or not at all; "partial": any share of it may be sent.
+        offloading: Offloading = Offloading::Binary, any, added;
+        /// A task that takes longer, from arrival to completion, counts in `late_share`.
+        deadline_s: f64 = 5.0, within(1e-6, 1e10), added;
         /// "cost" is the paper's; "latency" charges every task for every slot, and energy as spent.
         objective: Objective = Objective::Cost, any;
         /// Whether the reward charges the marginal delay; the master weighs it either way.
@@ -209,6 +220,11 @@ impl NomaKeys {
         self.outage_share > 0.0 && self.offload_head == OffloadHead::Categorical
     }
 
+    /// Returns the least that an upload can take of a server's cache.
+    pub(super) fn smallest_upload_mb(&self) -> f64 {
+        if self.offloading == Offloading::Partial { 0.0 } else { self.task_size_mb[0] }
+    }
+
     pub(crate) fn outage_model(&self) -> OutageModel {
         OutageModel { share: self.outage_share, mean_slots: self.outage_slots }
     }
@@ -269,7 +285,7 @@ impl NomaKeys {
 
     fn check_server_load(&self) -> Result<(), KeyError> {
         let slots = self.slots as f64;
-        let tasks = (self.servers as f64 * self.edge_cache_mb / self.task_size_mb[0])
+        let tasks = (self.servers as f64 * self.edge_cache_mb / self.smallest_upload_mb())
             .min(self.devices.most as f64 * slots);
         if tasks * slots <= MAX_SERVER_VISITS {
             return Ok(());

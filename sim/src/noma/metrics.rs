@@ -1,9 +1,10 @@
 //! An episode's metrics.
 
 use super::cost::DelayEnergy;
+use super::service::ServiceMetrics;
 use crate::units::ratio_or_zero;
 
-pub const METRIC_NAMES: [&str; 16] = [
+pub const METRIC_NAMES: [&str; 19] = [
     "cost",
     "reward",
     "delay_s",
@@ -20,6 +21,9 @@ pub const METRIC_NAMES: [&str; 16] = [
     "battery_spent_j",
     "spent_energy_j",
     "latency_cost",
+    "late_share",
+    "latency_p95_s",
+    "fairness",
 ];
 
 /// The sums over device-slots of one kind, local or offloaded.
@@ -47,7 +51,8 @@ pub struct EpisodeTotals {
     pub local: DelayEnergySum,
     pub offloaded: DelayEnergySum,
     pub arrived: usize,
-    pub completed: usize,
+    /// The sum of the shares of tasks that were admitted.
+    pub admitted_shares: f64,
     /// The time spent by tasks in a queue or on the server.
     pub waited_s: f64,
     pub battery_spent_j: f64,
@@ -57,8 +62,32 @@ pub struct EpisodeTotals {
 }
 
 impl EpisodeTotals {
+    /// Adds a task of which this share was admitted. The part that stays on the device counts as
+    /// local, and so does the delay by which it outlasts the other part.
+    pub fn add_admitted(&mut self, delay_energy: &DelayEnergy, share: f64) {
+        self.offloaded.add(delay_energy);
+        self.admitted_shares += share;
+        self.local.sum.compute_s += delay_energy.delay_s() - delay_energy.main_delay_s();
+        self.local.sum.compute_j += delay_energy.kept_j;
+    }
+
+    /// Returns the numerator of a metric that is a ratio of these sums, and otherwise `None`.
+    pub fn numerator_of(&self, metric: &str) -> Option<f64> {
+        let local = self.local.sum;
+        let offloaded = self.offloaded.sum;
+        match metric {
+            "delay_s" => Some(offloaded.delay_s() + local.delay_s()),
+            "uplink_delay_s" => Some(offloaded.uplink_s),
+            "edge_delay_s" => Some(offloaded.compute_s),
+            "local_delay_s" => Some(local.compute_s),
+            "offload_share" => Some(self.admitted_shares),
+            "latency_s" => Some(self.waited_s),
+            _ => None,
+        }
+    }
+
     /// The metrics, in the order of [`METRIC_NAMES`].
-    pub fn metrics(&self) -> [f64; METRIC_NAMES.len()] {
+    pub fn metrics(&self, completed: u64, service: ServiceMetrics) -> [f64; METRIC_NAMES.len()] {
         let local = self.local.sum;
         let offloaded = self.offloaded.sum;
         let mean = |sum| ratio_or_zero(sum, (self.local.count + self.offloaded.count) as f64);
@@ -74,12 +103,15 @@ impl EpisodeTotals {
             offloaded.uplink_j,
             offloaded.compute_j,
             local.compute_j,
-            mean(self.offloaded.count as f64),
+            mean(self.admitted_shares),
             per_task(self.waited_s),
-            per_task(self.completed as f64),
+            per_task(completed as f64),
             self.battery_spent_j,
             self.spent_energy_j,
             self.latency_cost,
+            service.late_share,
+            service.latency_p95_s,
+            service.fairness,
         ]
     }
 }

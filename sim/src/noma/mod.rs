@@ -13,9 +13,12 @@ mod model;
 mod observation;
 mod picture;
 mod policies;
+mod search;
 mod server;
+mod service;
 mod sizes;
 mod swarm;
+mod task_tracker;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -95,7 +98,14 @@ impl Scenario for Noma {
             "sic_residual",
             "edge_scheduler",
             "mask_outages",
+            "offloading",
+            "deadline_s",
         ]
+    }
+
+    fn refusal_of(&self, policy: usize) -> Option<String> {
+        let is_exhaustive = policy == FixedPolicy::MyopicExhaustive as usize;
+        search::exhaustive_search_refusal(&self.model.keys).filter(|_| is_exhaustive)
     }
 
     fn minimised_figure(&self) -> Option<&'static str> {

@@ -1,8 +1,8 @@
 //! The fixed policies and the master's candidates.
 
-use super::action::{ACTION_SIZE, Intent};
+use super::action::Intent;
 use super::cell::Cell;
-use super::keys::OffloadHead;
+use super::keys::{OffloadHead, Offloading};
 use super::model::Model;
 use super::world::Device;
 use crate::choices;
@@ -17,6 +17,7 @@ choices! {
         GreedyCost = "greedy-cost",
         Master = "master",
         Pso = "pso",
+        MyopicExhaustive = "myopic-exhaustive",
     }
 }
 
@@ -36,27 +37,28 @@ pub struct Saving {
     rank: usize,
 }
 
-/// The fixed policies' action: the CPU speed with the least local cost, and full power.
-fn default_intent(device: &Device, server: Option<usize>) -> Intent {
-    Intent { server, cpu: device.thrifty, power: 1.0 }
+/// The fixed policies' action: the CPU speed with the least local cost, full power, and no split.
+pub(super) fn default_intent(device: &Device, server: Option<usize>) -> Intent {
+    Intent { server, cpu: device.thrifty, power: 1.0, share: 1.0 }
 }
 
-/// Converts a point of [-1, 1]³ into an action.
-fn action_at(model: &Model, point: [f32; ACTION_SIZE]) -> [f32; ACTION_SIZE] {
-    match model.keys.offload_head {
-        OffloadHead::Gaussian => point,
-        OffloadHead::Categorical => Intent::from_point(&model.keys, point).write(&model.keys),
+/// Turns a point whose coordinates are all in [-1, 1] into an action, in place.
+fn point_to_action(model: &Model, point: &mut [f32]) {
+    if model.keys.offload_head == OffloadHead::Categorical {
+        Intent::from_point(&model.keys, point).write(&model.keys, point);
     }
 }
 
 impl Cell {
     pub(super) fn play(&mut self, policy: FixedPolicy, rng: &mut Rng, actions: &mut [f32]) {
+        let size = self.model.keys.action_size();
         match policy {
             FixedPolicy::LocalAll => self.offload([], actions),
             FixedPolicy::EdgeAll => self.offload_strongest(self.world.active.len(), actions),
-            FixedPolicy::Random => actions.as_chunks_mut().0.fill_with(|| {
-                action_at(&self.model, [(); ACTION_SIZE].map(|()| rng.between([-1.0, 1.0]) as f32))
-            }),
+            FixedPolicy::Random => {
+                actions.fill_with(|| rng.between([-1.0, 1.0]) as f32);
+                actions.chunks_exact_mut(size).for_each(|row| point_to_action(&self.model, row));
+            }
             FixedPolicy::GreedyCost => self.write_best_prefix(0.0, actions),
             FixedPolicy::Master => {
                 self.propose(Candidate::Local as usize, actions);
@@ -65,18 +67,20 @@ impl Cell {
             FixedPolicy::Pso => {
                 let Self { model, world, calculator, .. } = self;
                 // Idle devices' actions change no cost, so the swarm leaves them out.
-                let best = self.swarm.minimise(ACTION_SIZE * world.active.len(), rng, |position| {
-                    let points = position.as_chunks().0;
+                let best = self.swarm.minimise(size * world.active.len(), rng, |position| {
                     calculator.decode(model, world, |index, _| {
-                        Intent::from_point(&model.keys, points[index])
+                        Intent::from_point(&model.keys, &position[index * size..][..size])
                     });
                     calculator.cost_of_decisions(model, &world.servers).direct
                 });
                 actions.fill(0.0);
-                for (active, &point) in world.active.iter().zip(best.as_chunks().0) {
-                    actions.as_chunks_mut().0[active.device] = action_at(model, point);
+                for (active, point) in world.active.iter().zip(best.chunks_exact(size)) {
+                    let action = &mut actions[active.device * size..][..size];
+                    action.copy_from_slice(point);
+                    point_to_action(model, action);
                 }
             }
+            FixedPolicy::MyopicExhaustive => self.search_exhaustively(actions),
         }
     }
 
@@ -85,12 +89,13 @@ impl Cell {
     pub fn offload(&self, routes: impl IntoIterator<Item = (usize, usize)>, actions: &mut [f32]) {
         let model = &*self.model;
         let devices = &self.world.devices;
-        let actions = actions.as_chunks_mut().0;
-        for (action, device) in actions.iter_mut().zip(devices) {
-            *action = default_intent(device, None).write(&model.keys);
+        let size = model.keys.action_size();
+        for (action, device) in actions.chunks_exact_mut(size).zip(devices) {
+            default_intent(device, None).write(&model.keys, action);
         }
         for (device, server) in routes {
-            actions[device] = default_intent(&devices[device], Some(server)).write(&model.keys);
+            let action = &mut actions[device * size..][..size];
+            default_intent(&devices[device], Some(server)).write(&model.keys, action);
         }
     }
 
@@ -100,7 +105,7 @@ impl Cell {
     }
 
     /// Sorts the devices by their saving, and offloads the prefix of that order with the best
-    /// reward.
+    /// reward. With partial offloading it then looks for better shares.
     fn write_best_prefix(&mut self, marginal_weight: f64, actions: &mut [f32]) {
         let Self { model, world, calculator, savings, .. } = self;
         calculator
@@ -138,6 +143,9 @@ impl Cell {
             .iter()
             .map(|saving| &self.calculator.decisions[saving.rank]);
         self.offload(decisions.map(|decision| (decision.device, decision.server)), actions);
+        if self.model.keys.offloading == Offloading::Partial {
+            self.improve_shares(marginal_weight, actions);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::keys::EdgeScheduler;
 use super::model::Model;
+use super::task_tracker::TaskId;
 
 #[derive(Clone, Copy, Debug)]
 pub struct EdgeTask {
@@ -12,6 +13,7 @@ pub struct EdgeTask {
     work_after: f64,
     /// The square root of `work`, or of `work_after` once the slot has begun.
     sqrt_work: f64,
+    id: TaskId,
 }
 
 /// A set of tasks, summed in the two ways that the schedulers need.
@@ -77,21 +79,19 @@ impl Server {
         }
     }
 
-    /// Serves the slot and returns how many tasks finished.
-    pub(super) fn serve(&mut self) -> usize {
-        // This compacts without a branch, since which tasks finish is unpredictable.
-        let before = self.tasks.len();
-        let mut kept = 0;
-        for index in 0..before {
-            let task = self.tasks[index];
-            self.tasks[kept] = EdgeTask { work: task.work_after, ..task };
-            kept += usize::from(task.work_after > 0.0);
-        }
-        self.tasks.truncate(kept);
-        before - kept
+    /// Serves the slot, and passes each task that it finishes to `on_finish`.
+    pub(super) fn serve(&mut self, mut on_finish: impl FnMut(TaskId)) {
+        self.tasks.retain_mut(|task| {
+            task.work = task.work_after;
+            let survives = task.work > 0.0;
+            if !survives {
+                on_finish(task.id);
+            }
+            survives
+        });
     }
 
-    pub(super) fn admit(&mut self, size_mb: f64, work: f64) {
-        self.tasks.push(EdgeTask { size_mb, work, work_after: work, sqrt_work: work.sqrt() });
+    pub(super) fn admit(&mut self, id: TaskId, size_mb: f64, work: f64) {
+        self.tasks.push(EdgeTask { size_mb, work, work_after: work, sqrt_work: work.sqrt(), id });
     }
 }

@@ -57,10 +57,16 @@ fn cell(changes: Value, stance: Stance) -> Cell {
     channel.fading.fill(2.0);
     cell.world.arrivals = 3;
     cell.world.queued = 3;
-    cell.world.servers[0].admit(4.0, 1.0);
-    cell.world.servers[0].admit(6.0, 16.0);
+    admit(&mut cell, 4.0, 1.0);
+    admit(&mut cell, 6.0, 16.0);
     cell.world.update_derived_state(&cell.model);
     cell
+}
+
+/// Puts a task of the idle device on the first server.
+fn admit(cell: &mut Cell, size_mb: f64, work: f64) {
+    let task = cell.world.tracker.begin(3, 0);
+    cell.world.servers[0].admit(task, size_mb, work);
 }
 
 struct Played {
@@ -226,7 +232,7 @@ fn a_server_that_is_down_admits_nothing_and_keeps_its_tasks() {
         let mut cell = cell(json!({"edge_scheduler": scheduler}), Stance::Cooperative);
         cell.world.outages.is_up[0] = false;
         cell.world.servers[0].tasks.clear();
-        cell.world.servers[0].admit(4.0, 1.0);
+        admit(&mut cell, 4.0, 1.0);
         cell.world.update_derived_state(&cell.model);
         let Played { slot, next, .. } = play(cell, &TWO_OFFLOAD);
         assert_eq!(slot["admitted"], json!([false, false, false, false]));
@@ -268,4 +274,49 @@ fn the_full_observation_shows_what_its_legend_says() {
     for ((input, quantity), found) in inputs.iter().zip(quantities).zip(&observations[16..32]) {
         assert!((input.observe(quantity) - found).abs() < 1e-5, "{}", input.name);
     }
+}
+
+#[test]
+fn a_split_task_runs_in_both_places_and_finishes_with_its_last_part() {
+    let mut cell = cell(json!({"offloading": "partial"}), Stance::Cooperative);
+    // Device 1 sends three quarters of its task, and the others compute locally at 0.5 GHz.
+    let local = [-1.0, 0.0, 0.0, 0.0];
+    let actions = [local, [1.0, 0.0, 0.0, 0.5], local, local].concat();
+    let mut slot = TraceRecord::new();
+    cell.step(&actions, &mut [0.0; 4], Some(&mut slot));
+    // The Gcycle that stays takes 2 s and 1.25 J, which outlasts the part that is sent.
+    let uplink_s = 2.25 / libm::log2(29.0);
+    let edge_ghz = 15.0 * 3f64.sqrt() / (2.0 + 3f64.sqrt());
+    assert_near(&slot["delay_s"], &[2.0, 2.0, 4.0, 0.0]);
+    assert_near(&slot["energy_j"][1], &[uplink_s + 0.3 * edge_ghz * edge_ghz + 1.25]);
+    let device = &cell.world.devices[1];
+    assert_near([device.head.size_mb, device.head.work], &[0.75, 0.5]);
+    assert_near(device.battery_j, &[50.5 - uplink_s - 0.625]);
+    let metrics = cell.figures();
+    assert_near(metrics[2], &[metrics[3..6].iter().sum()]);
+    assert_near(metrics[6], &[metrics[7..10].iter().sum()]);
+    assert_near(metrics[10], &[0.25]);
+    // One of the five tasks has finished, and the split one counts once.
+    assert_eq!(cell.world.tasks(), 4);
+    cell.step(&[local; 4].concat(), &mut [0.0; 4], None);
+    assert_eq!(cell.task_latencies().unwrap().finished, [0, 1, 3]);
+}
+
+#[test]
+fn the_late_share_the_95th_percentile_and_fairness_of_known_latencies() {
+    let service_after = |slots: usize| {
+        let mut cell = cell(json!({"deadline_s": 2}), Stance::Cooperative);
+        for _ in 0..slots {
+            cell.step(&[[-1.0, 0.0, 0.0]; 4].concat(), &mut [0.0; 4], None);
+        }
+        cell.figures()[16..].to_vec()
+    };
+    let jain = |means: [f64; 4]| {
+        let sum: f64 = means.iter().sum();
+        sum * sum / (4.0 * means.iter().map(|mean| mean * mean).sum::<f64>())
+    };
+    // The three devices' tasks take 2, 8 and 4 slots, and the two on the server 1 and 2.
+    assert_near(service_after(8), &[0.4, 8.0, jain([2.0, 8.0, 4.0, 1.5])]);
+    // After three slots, the two unfinished tasks are late and take at least four.
+    assert_near(service_after(3), &[0.4, 4.0, jain([2.0, 4.0, 4.0, 1.5])]);
 }

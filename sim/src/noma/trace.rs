@@ -1,8 +1,8 @@
 //! One slot of a trace.
 
-use super::action::ACTION_SIZE;
 use super::cell::Cell;
 use super::cost::{DelayEnergy, TaskOutcome};
+use super::keys::Offloading;
 use crate::TraceRecord;
 use crate::trace::insert_list;
 use crate::units::decode;
@@ -29,13 +29,20 @@ impl Cell {
         insert_list(record, "edge_size_mb", tasks().map(|task| task.size_mb));
         insert_list(record, "edge_work_gcycles", tasks().map(|task| task.work));
 
-        let chosen = || actions.as_chunks::<ACTION_SIZE>().0.iter().zip(devices);
+        let chosen = || actions.chunks_exact(self.model.keys.action_size()).zip(devices);
         insert_list(
             record,
             "cpu_ghz",
             chosen().map(|(row, device)| decode(row[1], device.cpu_ghz)),
         );
         insert_list(record, "power_w", chosen().map(|(row, _)| decode(row[2], self.model.power_w)));
+        if self.model.keys.offloading == Offloading::Partial {
+            insert_list(
+                record,
+                "offload_share",
+                chosen().map(|(row, _)| decode(row[3], [0.0, 1.0])),
+            );
+        }
 
         let mut requests = vec![false; devices.len()];
         let mut admissions = vec![false; devices.len()];

@@ -4,6 +4,7 @@ use super::channel::Channel;
 use super::data::EpisodeData;
 use super::model::Model;
 use super::server::Server;
+use super::task_tracker::TaskTracker;
 use crate::mobility::{Area, Mobility};
 use crate::outage::Outages;
 use crate::random::Rng;
@@ -76,6 +77,7 @@ pub struct World {
     pub arrivals: usize,
     /// The number of tasks in all the devices' queues at this slot's start.
     pub queued: usize,
+    pub(super) tracker: TaskTracker,
     pub(super) outages: Outages,
     pub(super) mobility: Mobility,
     pub(super) episode_data: EpisodeData,
@@ -92,6 +94,7 @@ impl World {
             servers: Vec::new(),
             arrivals: 0,
             queued: 0,
+            tracker: TaskTracker::default(),
             outages: Outages::default(),
             mobility: Mobility::default(),
             episode_data: EpisodeData::default(),
@@ -120,6 +123,7 @@ impl World {
                 task_rng: Rng::new(&[seed, RngStream::Tasks as u64, index]),
             }
         }));
+        self.tracker.reset(self.devices.len());
         self.episode_data.reset(keys, &mut self.devices, seed);
         self.channel.reset(model, &self.devices, stream(RngStream::Fading));
         self.mobility = Mobility::draw(
@@ -142,9 +146,9 @@ impl World {
         self.channel.gain(server * self.devices.len() + device)
     }
 
-    /// The number of tasks in any queue or on any server.
+    /// The number of tasks in any queue or on any server. One that is split counts once.
     pub fn tasks(&self) -> usize {
-        self.queued + self.servers.iter().map(|server| server.tasks.len()).sum::<usize>()
+        self.tracker.unfinished_count()
     }
 
     pub(super) fn next_slot(&mut self, model: &Model) {
@@ -187,16 +191,17 @@ impl World {
     /// and the servers' service.
     pub(super) fn update_derived_state(&mut self, model: &Model) {
         self.rank_devices();
-        self.draw_head_tasks(model);
+        self.update_queues(model);
         for (server, &is_up) in self.servers.iter_mut().zip(&self.outages.is_up) {
             server.begin_slot(model, is_up);
         }
     }
 
-    /// Draws each task that has reached the head of its queue.
-    fn draw_head_tasks(&mut self, model: &Model) {
+    /// Records the slot's arrivals, and draws each task that has reached the head of its queue.
+    fn update_queues(&mut self, model: &Model) {
         for active in &self.active {
-            let Device { head, task_rng, .. } = &mut self.devices[active.device];
+            let Device { head, task_rng, queue_length, .. } = &mut self.devices[active.device];
+            self.tracker.record_arrivals(active.device, *queue_length, self.slot);
             if head.work == 0.0 {
                 let recorded = self.episode_data.dequeue(active.device);
                 let size_mb = recorded

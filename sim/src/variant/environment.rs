@@ -7,7 +7,7 @@ use crate::data::Split;
 use crate::observation::mean_pool;
 use crate::picture::Picture;
 use crate::random::Rng;
-use crate::{Ending, Environment, Master, Stance, TraceRecord, View};
+use crate::{Ending, Environment, Master, Stance, TaskLatencies, TraceRecord, View};
 
 pub struct VariantEnvironment<V: Variant> {
     variant: Arc<V>,
@@ -124,6 +124,18 @@ impl<V: Variant> Environment for VariantEnvironment<V> {
         }
         metrics.extend(&self.metrics);
         metrics
+    }
+
+    fn running_figures(&self, metrics: &[usize]) -> Vec<f64> {
+        let running = |&metric: &usize| match V::Base::KIND.figures.get(metric) {
+            None | Some(&"reward") => self.figures()[metric],
+            Some(_) => self.base.running_figures(&[metric])[0],
+        };
+        metrics.iter().map(running).collect()
+    }
+
+    fn task_latencies(&self) -> Option<TaskLatencies> {
+        self.base.task_latencies()
     }
 
     fn act(&mut self, policy: usize, rng: &mut Rng, actions: &mut [f32]) {

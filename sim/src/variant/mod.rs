@@ -153,6 +153,10 @@ impl<V: Variant> Scenario for VariantScenario<V> {
         Some([&self.base.main_figures()?, V::FIGURES].concat())
     }
 
+    fn refusal_of(&self, policy: usize) -> Option<String> {
+        self.base.refusal_of(policy).filter(|_| policy < V::Base::KIND.fixed_policies.len())
+    }
+
     fn trade(&self) -> Option<[&'static str; 2]> {
         self.base.trade()
     }

@@ -5,7 +5,7 @@ use brink_sim::{ScenarioKind, Stance};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::player::{Player, build, seeded};
+use crate::player::{Player, build, policies, seeded};
 use crate::{noma, ucmec};
 
 type Setting = (&'static ScenarioKind, Value);
@@ -37,7 +37,7 @@ proptest! {
         (kind, keys) in extreme(), stance in stances(), seed: u64,
     ) {
         let mut player = Player::with(kind, &keys, seed, stance);
-        for policy in kind.fixed_policies.iter().filter(|&&name| name != "pso" || seed % 8 == 0) {
+        for policy in policies(kind).into_iter().filter(|&name| name != "pso" || seed % 8 == 0) {
             for slot in player.episode(policy, seed) {
                 let numbers = [slot.observations, slot.state, slot.rewards].concat();
                 prop_assert!(numbers.iter().all(|x| x.is_finite()), "{policy}: {numbers:?}");
@@ -57,7 +57,7 @@ proptest! {
     #[test]
     fn an_episode_is_independent_of_the_one_before((kind, keys) in ordinary(), seed: u64) {
         let mut used = Player::new(kind, &keys);
-        for policy in kind.fixed_policies {
+        for policy in policies(kind) {
             let mut fresh = Player::new(kind, &keys);
             used.episode("edge-all", !seed);
             prop_assert_eq!(used.episode(policy, seed), fresh.episode(policy, seed));
@@ -79,7 +79,7 @@ proptest! {
     fn the_master_is_never_worse_than_the_policy(
         (kind, keys) in ordinary(), policy: prop::sample::Index, subset in 0..8usize, seed: u64,
     ) {
-        let policy = policy.get(kind.fixed_policies);
+        let policy = *policy.get(&policies(kind));
         let candidates: Vec<_> = (0..kind.candidates.len()).filter(|c| subset >> c & 1 == 1).collect();
         let mut guided = Player::new(kind, &keys);
         let mut unguided = Player::new(kind, &keys);

@@ -71,7 +71,7 @@ fn walkers_cover_their_speed_and_their_gains_follow() {
 
 #[test]
 fn no_policy_sends_to_a_server_that_is_down() {
-    for policy in noma::KIND.fixed_policies {
+    for policy in crate::player::policies(&noma::KIND) {
         let keys = json!({"servers": 3, "outage_share": 0.4, "outage_slots": 2, "edge_cpu_ghz": 4});
         let mut sent = 0;
         let mut down = 0;
@@ -83,7 +83,7 @@ fn no_policy_sends_to_a_server_that_is_down() {
             }
             down += usize::from(trace["server_up"][0] == false);
         }
-        assert!(down > 0 && (sent > 20) == (*policy != "local-all"), "{policy}: {sent}");
+        assert!(down > 0 && (sent > 20) == (policy != "local-all"), "{policy}: {sent}");
     }
     for policy in &ucmec::KIND.fixed_policies[1..] {
         let slots = episode(&ucmec::KIND, json!({"outage_share": 0.4, "slots": 40}), policy);
@@ -117,7 +117,7 @@ fn what_an_algorithm_may_set_changes_no_metric_but_the_reward() {
         "observation": "full", "demand_broadcast": true, "offload_head": "categorical",
         "critic_state": "pooled", "marginal_delay_in_reward": false,
     });
-    for policy in noma::KIND.fixed_policies {
+    for policy in crate::player::policies(&noma::KIND) {
         let metrics = |keys: &Value| {
             let mut player = Player::new(&noma::KIND, keys);
             player.episode(policy, 1);

@@ -6,6 +6,7 @@ mod extensions;
 mod masks;
 mod noma;
 mod player;
+mod service;
 mod stances;
 mod ucmec;
 mod variant;

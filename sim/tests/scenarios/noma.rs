@@ -26,6 +26,7 @@ pub fn ordinary() -> impl Strategy<Value = Value> {
         "servers": [1, 1, 3], "speed_m_per_s": [[0, 0], [1, 9]], "fading_correlation": [0, 0.9],
         "sic_residual": [0, 0.1], "outage_share": [0, 0.3], "observation": ["paper", "full"],
         "demand_broadcast": [false, true], "critic_state": ["all", "pooled"],
+        "offloading": ["binary", "binary", "partial"],
     }))
 }
 
@@ -52,6 +53,7 @@ pub fn extreme() -> impl Strategy<Value = Value> {
         "sic_residual": [0, 1], "outage_share": [0, 0.5], "outage_slots": [1, 1e6],
         "observation": ["paper", "full"], "demand_broadcast": [false, true],
         "critic_state": ["all", "pooled"], "objective": ["cost", "latency"],
+        "offloading": ["binary", "partial"], "deadline_s": [1e-6, 1e10],
     });
     settings(&KIND, merged(options, extensions))
 }
@@ -148,7 +150,7 @@ proptest! {
     fn every_policy_meets_the_same_world(keys in ordinary(), seed: u64) {
         let mut player = Player::new(&KIND, &keys);
         let first = player.episode("local-all", seed);
-        for policy in &KIND.fixed_policies[1..] {
+        for policy in &crate::player::policies(&KIND)[1..] {
             let other = player.episode(policy, seed);
             prop_assert_eq!(&first[0].observations, &other[0].observations);
             for (a, b) in first.iter().zip(&other) {

@@ -33,6 +33,11 @@ pub fn settings(kind: &'static ScenarioKind, options: Value) -> impl Strategy<Va
         .prop_filter("refused", |keys| build(kind, keys).is_ok())
 }
 
+/// Lists the fixed policies that play at any size. The exhaustive search has tests of its own.
+pub fn policies(kind: &ScenarioKind) -> Vec<&'static str> {
+    kind.fixed_policies.iter().copied().filter(|&name| name != "myopic-exhaustive").collect()
+}
+
 pub fn merged(mut keys: Value, more: Value) -> Value {
     keys.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     keys

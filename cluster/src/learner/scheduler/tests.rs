@@ -25,7 +25,7 @@ fn deliver(
     task: &RolloutTask,
     now: Instant,
 ) -> usize {
-    let episode = |index| Episode { index, metrics: vec![actor_id as f64], trajectory: None };
+    let episode = |index| Episode { index, metrics: vec![actor_id as f64], ..Episode::default() };
     scheduler.deliver(actor_id, task, task.episodes.clone().map(episode).collect(), now)
 }
 
