@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use brink_common::{BatchEnvironment, EnvSpec, Episode, Guidance, Lane, Trajectory};
+use brink_common::{BatchEnvironment, EnvSpec, Episode, Guidance, Lane, Purpose, Trajectory};
 use brink_rl::{Assignment, Block};
 
 use crate::Player;
@@ -20,20 +20,26 @@ pub(crate) fn play_block(assignment: &Assignment, block: &Block) -> Vec<Episode>
     for first in block.episodes.clone().take(block.replicas as usize) {
         let indices: Vec<_> = (0..block.lanes).map(|lane| first + lane * block.replicas).collect();
         let seeds = player.episode_seeds(&indices);
-        let replays = player.play_replays(first, |environment| {
+        let references = player.play_references(first, |environment| {
             environment.reset_batch(&seeds);
             tiled.agents()
         });
         let joint = player.play_batch(first, &seeds);
         let metrics = player.environment.figures();
+        let is_final = assignment.purpose == Purpose::Evaluation;
+        let latencies = if is_final { player.environment.lane_latencies() } else { Vec::new() };
         let lanes = player.environment.lanes().into_iter().enumerate();
         let rows = metrics.chunks(job.kind.figures.len()).zip(lanes).zip(indices);
         for ((metrics, (position, lane)), index) in rows.filter(|&(_, index)| is_wanted(index)) {
             let part = LanePart { env_spec: &job.env_spec, lane_count, position, lane };
             let trajectory = joint.as_ref().map(|joint| part.of(joint));
-            let mut episode =
-                Episode { index, metrics: metrics.to_vec(), trajectory, task_latencies: None };
-            replays.complete(job, assignment.purpose, position, &mut episode);
+            let mut episode = Episode {
+                index,
+                metrics: metrics.to_vec(),
+                trajectory,
+                task_latencies: latencies.get(position).cloned(),
+            };
+            references.complete(job, assignment.purpose, position, &mut episode);
             episodes.push(episode);
         }
     }

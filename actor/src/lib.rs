@@ -4,7 +4,7 @@ mod background;
 mod batch;
 mod local;
 mod player;
-mod replays;
+mod reference;
 
 pub use background::{BackgroundRollouts, PlayChunk, order_in_chunks};
 pub use batch::render_batch;

@@ -10,7 +10,7 @@ use brink_rl::Assignment;
 use brink_rl::distribution::Sampler;
 use brink_rl::method::{Learning, MasterRole, Method};
 
-use crate::replays::Replays;
+use crate::reference::ReferenceRollouts;
 
 /// Receives each slot's number and record.
 pub type TraceSink<'a> = &'a mut dyn FnMut(usize, TraceRecord);
@@ -40,14 +40,14 @@ impl<'a> Player<'a> {
     pub fn play(&mut self, index: u64, trace: Option<TraceSink<'_>>) -> Episode {
         let Assignment { job, purpose, .. } = self.assignment;
         let seed = self.episode_seed(index);
-        let replays = self.play_replays(index, |environment| environment.reset(seed));
+        let references = self.play_references(index, |environment| environment.reset(seed));
         let agents = self.environment.reset(seed);
         let trajectory = self.play_out(index, agents, trace);
         let is_final = *purpose == Purpose::Evaluation;
         let task_latencies = is_final.then(|| self.environment.task_latencies()).flatten();
         let mut episode =
             Episode { index, metrics: self.environment.figures(), trajectory, task_latencies };
-        replays.complete(job, *purpose, 0, &mut episode);
+        references.complete(job, *purpose, 0, &mut episode);
         episode
     }
 
@@ -102,13 +102,17 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
 
     /// Plays what the job's constraints need of an episode's world. `reset` begins that world, and
     /// returns its number of agents.
-    pub(crate) fn play_replays(&mut self, index: u64, reset: impl Fn(&mut E) -> usize) -> Replays {
+    pub(crate) fn play_references(
+        &mut self,
+        index: u64,
+        reset: impl Fn(&mut E) -> usize,
+    ) -> ReferenceRollouts {
         let Assignment { job, purpose, .. } = self.assignment;
         let is_training = *purpose == Purpose::Training;
         let is_measured =
             |learning: &&Learning| !is_training || learning.measures_constraints_in(index);
         let Some(Learning { constraints, .. }) = job.learning().filter(is_measured) else {
-            return Replays::default();
+            return ReferenceRollouts::default();
         };
         let mut play = |fixed_policy| {
             let agents = reset(&mut self.environment);
@@ -118,7 +122,7 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
         };
         let policies: BTreeSet<usize> = constraints.policies.iter().flatten().copied().collect();
         let fixed = policies.into_iter().map(|policy| (policy, play(Some(policy)))).collect();
-        Replays { fixed, greedy: is_training.then(|| play(None)) }
+        ReferenceRollouts { fixed, greedy: is_training.then(|| play(None)) }
     }
 
     /// Plays a fixed policy, or else the learned policy's likeliest actions.

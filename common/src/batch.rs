@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;
+use crate::latency::TaskLatencies;
 
 /// How a scenario's episodes are played together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,4 +30,9 @@ pub trait BatchEnvironment: Environment {
     fn reset_batch(&mut self, episode_seeds: &[u64]);
 
     fn lanes(&self) -> Vec<Lane>;
+
+    /// Returns [`Environment::task_latencies`] for each episode, or an empty list.
+    fn lane_latencies(&self) -> Vec<TaskLatencies> {
+        Vec::new()
+    }
 }

@@ -7,13 +7,15 @@ use brink_common::keys::{Table, Value};
 
 use crate::data::DataKind;
 use crate::{ALGORITHM_KEY, Catalog, DIGEST_KEY, EVALUATION_EPISODES_KEY, Experiment, MethodPlan};
-use crate::{InitialPolicy, Point, REPEATABLE_KEY, WRAPPED, changes, data, holder_of, short_key};
+use crate::{
+    InitialPolicy, Point, REPEATABLE_KEY, WRAPPED, changes, data, short_key, table_key_of,
+};
 
 impl Experiment {
-    /// Returns every key that some row has, in alphabetical order like the other lists here.
+    /// Returns every key that some row has or that is swept, in alphabetical order like the other lists here.
     pub fn keys(&self) -> Vec<&str> {
         let keys = self.all_settings().flat_map(Settings::keys).map(String::as_str);
-        BTreeSet::from_iter(keys).into_iter().collect()
+        BTreeSet::from_iter(keys.chain(self.swept_keys())).into_iter().collect()
     }
 
     /// Returns the swept keys and those that vary within one method, which are what a row's label
@@ -27,7 +29,7 @@ impl Experiment {
                 let first = || method.settings.get(key).unwrap_or(value);
                 let has_other_value =
                     !value.is_null() && *first_values.entry(key).or_insert_with(first) != value;
-                let is_swept = || swept.iter().any(|swept| holder_of(swept) == key);
+                let is_swept = || swept.iter().any(|swept| table_key_of(swept) == key);
                 if (has_other_value && !is_swept()) || names_file(key) {
                     keys.insert(key);
                 }

@@ -7,7 +7,7 @@ use brink_common::{BadInput, Settings};
 use brink_rl::Job;
 
 use crate::data::DataKind;
-use crate::{ALGORITHM_KEY, Experiment, MethodPlan, Point, changes, holder_of};
+use crate::{ALGORITHM_KEY, Experiment, MethodPlan, Point, changes, table_key_of};
 
 /// One method of a file, indexed so that many stored points can be compared with it.
 pub struct MethodComparison<'a> {
@@ -53,10 +53,10 @@ impl<'a> MethodComparison<'a> {
     ) -> Self {
         let keys_of = |sweep: &str| {
             let keys = [stored, file].into_iter().filter_map(|source| source.sweeps.get(sweep));
-            keys.flatten().map(|key| holder_of(key)).collect()
+            keys.flatten().map(|key| table_key_of(key)).collect()
         };
         let all_swept_keys =
-            stored.swept_keys().into_iter().chain(file.swept_keys()).map(holder_of).collect();
+            stored.swept_keys().into_iter().chain(file.swept_keys()).map(table_key_of).collect();
         let mut all_points = PointIndex::new(all_swept_keys, &method.points[0]);
         let mut points_by_sweep = HashMap::new();
         for point in &method.points {

@@ -268,6 +268,9 @@ impl MethodPlan {
                 Some(file) => format!("{file} ({:.6})", text.rsplit('-').next().unwrap_or(text)),
                 None => text.clone(),
             },
+            Some(table @ Value::Object(_)) => {
+                toml::Value::try_from(table).map(|it| it.to_string()).unwrap_or_default()
+            }
             other => other.map(Value::to_string).unwrap_or_default(),
         }
     }
@@ -311,7 +314,7 @@ pub(crate) fn split_entry(key: &str) -> Option<(&'static str, &str)> {
 }
 
 /// Returns the key that holds a dotted key's value: its table if it names an entry, or else itself.
-pub(crate) fn holder_of(key: &str) -> &str {
+pub(crate) fn table_key_of(key: &str) -> &str {
     split_entry(key).map_or(key, |(table, _)| table)
 }
 

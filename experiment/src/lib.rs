@@ -30,7 +30,7 @@ pub use experiment::{ALGORITHM_KEY, DIGEST_KEY, EPISODES_KEY, EVALUATION_EPISODE
 pub use experiment::{Experiment, MAX_RUNS, MethodPlan, Point, Row};
 pub use experiment::{PYTHON_KIND, REPEATABLE_KEY, TUNING_KEY, WRAPPED};
 pub use experiment::{changes, short_key, shown_key, shown_notes};
-pub(crate) use experiment::{holder_of, is_table_key, split_entry};
+pub(crate) use experiment::{is_table_key, split_entry, table_key_of};
 pub use initial_policy::InitialPolicy;
 pub use names::{check_label, check_name};
 pub use policy_file::PolicyFile;

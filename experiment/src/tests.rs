@@ -160,9 +160,9 @@ fn a_schedule_that_follows_the_budget_is_named() {
     ] {
         let text = format!("[[method]]\nname = 'it'\nalgorithm = {method}");
         let mut folder = Folder::with(&text);
-        let refusal = folder.revise(&text, "method.episodes=20000").unwrap_err();
+        let refusal = folder.revise(&text, "method.episodes=40000").unwrap_err();
         assert!(refusal.contains(key) && refusal.contains("`init_from`"), "{refusal}");
-        assert_eq!(folder.revise(&text, "method.episodes=20000 rerun=it").unwrap().len(), 3);
+        assert_eq!(folder.revise(&text, "method.episodes=40000 rerun=it").unwrap().len(), 3);
     }
 }
 

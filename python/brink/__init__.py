@@ -5,6 +5,7 @@ from brink._batch_interface import BatchEnvironment, Group, Step
 from brink._callback import Metrics
 from brink._check import check
 from brink._evaluate import evaluate
+from brink._latency import TaskLatencies
 from brink._native import VERSION
 from brink._parallel import ParallelEnv
 from brink._policy import Policy
@@ -23,6 +24,7 @@ __all__ = [
     "Results",
     "RunFailed",
     "Step",
+    "TaskLatencies",
     "Tuning",
     "check",
     "evaluate",

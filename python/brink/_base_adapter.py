@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from brink._dialect import find_attribute
+from brink._latency import LatencyCounts, to_counts
 from brink._layout import AgentGroup
 from brink._members import read_figures
 from brink._values import Flags, Floats
@@ -123,13 +124,32 @@ class BaseAdapter(ABC):
         names = self.traits.env_metric_names
         values = np.full((len(self.traits.metric_names), self.episodes), np.nan)
         values[len(names) :] = np.reshape(self.added_metrics(), (-1, self.episodes))
-        own = [index for index in indices if index < len(names)]
+        own = {index: names[index] for index in indices if index < len(names)}
+        given = self._figures_so_far(list(own.values())) if own else {}
+        for index, name in own.items():
+            with suppress(TypeError, ValueError):
+                values[index] = given.get(name, np.nan)
+        return list(values[indices].T.ravel().tolist())
+
+    def _figures_so_far(self, names: list[str]) -> dict[str, Any]:
+        if self.wrapped and self.wrapped.has_scenarios_figures:
+            return self.wrapped.running_figures(names)
         # `figures()` has to work only at an episode's end, and often divides by zero before it.
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            given = read_figures(self.method("figures")()) if own else {}
-            for index in own:
-                values[index] = given.get(names[index], np.nan)
-        return list(values[indices].T.ravel().tolist())
+            return read_figures(self.method("figures")())
+        return {}
+
+    def latency_counts(self) -> list[LatencyCounts]:
+        """Counts the tasks of each episode by latency, if the environment follows its tasks."""
+        given = self.method("task_latencies")() if self.method("task_latencies") else None
+        if given is None:
+            return []
+        by_episode = list(given) if self.batching else [given]
+        if len(by_episode) != self.episodes:
+            raise ValueError(
+                f"task_latencies() must give a list of {self.episodes}, one an episode"
+            )
+        return [to_counts(latencies, self.traits.max_steps) for latencies in by_episode]
 
     @abstractmethod
     def ends(self, group: AgentGroup) -> list[list[tuple[float, float]]]:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from brink import _native
 from brink._batch_interface import BatchEnvironment, Group, Step
 from brink._dialect import ONLY_AGENT
+from brink._latency import TaskLatencies, from_counts
 from brink._scenario import DEFAULT_SEED, ScenarioEnv
 from brink._spaces import action_space
 from brink._values import Flags, Floats, Split, Stance, as_floats
@@ -110,6 +111,14 @@ class BatchEnv(ScenarioEnv, BatchEnvironment):
     def figures(self) -> dict[str, NDArray[np.float64]]:
         """Returns each metric so far as `[episodes]`, under the names of `brink simulate`."""
         return dict(zip(self._seeded_scenario.metric_names, self._batch.metrics().T, strict=True))
+
+    def task_latencies(self) -> list[TaskLatencies] | None:
+        """Returns the latencies of each episode's tasks so far, if the scenario follows them."""
+        by_episode = self._batch.latency_counts()
+        return [from_counts(counts) for counts in by_episode] if by_episode else None
+
+    def _running_figures(self, indices: list[int]) -> list[list[float]]:
+        return self._batch.running_metrics(indices)
 
     def _sibling(self, keys: Mapping[str, Any]) -> "BatchEnv":
         return BatchEnv(episodes=self.episodes, **{**keys, **self._arguments})

@@ -8,6 +8,7 @@ import pettingzoo
 from gymnasium import spaces
 
 from brink import _native
+from brink._latency import TaskLatencies, from_counts
 from brink._scenario import DEFAULT_SEED, ScenarioEnv
 from brink._spaces import Space, action_codec, action_space
 from brink._values import Flags, Floats, Split, Stance
@@ -112,6 +113,14 @@ class ParallelEnv(ScenarioEnv, pettingzoo.ParallelEnv[str, Floats, Any]):
     def figures(self) -> dict[str, float]:
         """Returns the episode's metrics so far, as `brink simulate` names them."""
         return dict(zip(self._seeded_scenario.metric_names, self._episode.metrics(), strict=True))
+
+    def task_latencies(self) -> TaskLatencies | None:
+        """Returns the latencies of the episode's tasks so far, if the scenario follows them."""
+        counts = self._episode.latency_counts()
+        return from_counts(counts) if counts else None
+
+    def _running_figures(self, indices: list[int]) -> list[list[float]]:
+        return self._episode.running_metrics(indices)
 
     def _decode_actions(self, rows: Floats) -> dict[str, Any]:
         return {agent: self._decode(row) for agent, row in zip(self.agents, rows, strict=True)}

@@ -74,6 +74,8 @@ def probe(adapter: BaseAdapter, must_repeat: bool) -> tuple[str, list[Event]]:
                 doubts.note_step()
             if episode == 0:
                 first_episode.append(_shortened(event))
+        # This refuses malformed latencies now, instead of in the final evaluation.
+        adapter.latency_counts()
         steps += adapter.steps * adapter.episodes
         if steps >= _ENOUGH_STEPS:
             break

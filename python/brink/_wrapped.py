@@ -46,6 +46,8 @@ class WrappedScenario:
         plain = inner._sibling({})
         refine = getattr(find_attribute(env, "refine"), "__func__", None)
         self.has_scenarios_master = refine in (ParallelEnv.refine, BatchEnv.refine)
+        figures = getattr(find_attribute(env, "figures"), "__func__", None)
+        self.has_scenarios_figures = figures in (ParallelEnv.figures, BatchEnv.figures)
         self.keeps_agents = _agents(env) == _agents(plain)
         self.keeps_form = self.keeps_agents and self._forwards_spaces(env, plain)
         """Whether it passes observations and actions on unread."""
@@ -104,6 +106,12 @@ class WrappedScenario:
         """Makes the scenario play after the user's next `reset` what it would by itself."""
         self.inner._take_keys(keys)
         self.inner._chosen = ChosenEpisodes(seeds[0] % SEED_LIMIT, run_seed, seeds, is_training)
+
+    def running_figures(self, names: list[str]) -> dict[str, Any]:
+        """Returns metrics so far as `[episodes]`, in the form that the scenario gives constraints."""
+        inner: Any = self.inner
+        indices = [inner._seeded_scenario.metric_names.index(name) for name in names]
+        return dict(zip(names, np.transpose(inner._running_figures(indices)), strict=True))
 
     def note_rewards(self, rewards: Any) -> None:
         """Takes in what the user's code gave in a step of the probe."""

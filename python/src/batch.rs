@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use crate::input::value_error;
 use crate::seeded_scenario::SeededScenario;
-use crate::stepper::{Array, EpisodeStepper, array};
+use crate::stepper::{Array, EpisodeStepper, LatencyCounts, array};
 
 /// The most agents in all of a batch's episodes together.
 const MAX_TOTAL_AGENTS: usize = 10_000_000;
@@ -146,6 +146,14 @@ impl Batch {
         self.steppers[0].check_started()?;
         let shape = [self.steppers.len(), self.scenario.job.kind.figures.len()];
         Ok(array(py, &shape, self.steppers.iter_mut().flat_map(EpisodeStepper::metrics).collect()))
+    }
+
+    fn running_metrics(&mut self, indices: Vec<usize>) -> Vec<Vec<f64>> {
+        self.steppers.iter_mut().map(|stepper| stepper.running_metrics(&indices)).collect()
+    }
+
+    fn latency_counts(&mut self) -> Option<Vec<LatencyCounts>> {
+        self.steppers.iter_mut().map(EpisodeStepper::latency_counts).collect()
     }
 
     /// Returns the number of agents in each episode.

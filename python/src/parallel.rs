@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyString};
 
 use crate::input::value_error;
 use crate::seeded_scenario::SeededScenario;
-use crate::stepper::{Array, EpisodeStepper, array};
+use crate::stepper::{Array, EpisodeStepper, LatencyCounts, array};
 
 /// The deepest nesting of lists that an action may have.
 const MAX_ACTION_DEPTH: usize = 4;
@@ -117,6 +117,14 @@ impl Parallel {
 
     fn metrics(&mut self) -> PyResult<Vec<f64>> {
         self.stepper.check_started().map(|()| self.stepper.metrics())
+    }
+
+    fn running_metrics(&mut self, indices: Vec<usize>) -> Vec<Vec<f64>> {
+        vec![self.stepper.running_metrics(&indices)]
+    }
+
+    fn latency_counts(&mut self) -> Option<LatencyCounts> {
+        self.stepper.latency_counts()
     }
 
     fn is_done(&self) -> bool {

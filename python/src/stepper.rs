@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Mutex, PoisonError};
 
 use brink_common::random::Rng;
-use brink_common::{Ending, EnvSpec, Environment, Split, View, seeding};
+use brink_common::{Ending, EnvSpec, Environment, Split, TaskLatencies, View, seeding};
 use brink_sim::{Base, Outcome, noma, ucmec};
 use numpy::ndarray::{ArrayD, IxDyn};
 use numpy::{Element, IntoPyArray, PyArrayDyn};
@@ -18,6 +18,16 @@ pub type Array<'py, T> = Bound<'py, PyArrayDyn<T>>;
 pub fn array<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) -> Array<'py, T> {
     let values = ArrayD::from_shape_vec(IxDyn(shape), values);
     values.expect("the values were made for this shape").into_pyarray(py)
+}
+
+/// This is [`TaskLatencies`] as a tuple in Python.
+#[derive(FromPyObject, IntoPyObject)]
+pub struct LatencyCounts(Vec<u64>, Vec<u64>, f64);
+
+impl From<LatencyCounts> for TaskLatencies {
+    fn from(LatencyCounts(finished, unfinished, slot_s): LatencyCounts) -> Self {
+        Self { slot_s, finished, unfinished }
+    }
 }
 
 pub struct EpisodeStepper {
@@ -135,6 +145,15 @@ impl EpisodeStepper {
         } else if let Some(network) = environment.downcast_mut::<ucmec::Episode>() {
             network.foresee(actions, outcomes);
         }
+    }
+
+    pub fn running_metrics(&mut self, indices: &[usize]) -> Vec<f64> {
+        self.environment().running_figures(indices)
+    }
+
+    pub fn latency_counts(&mut self) -> Option<LatencyCounts> {
+        let TaskLatencies { slot_s, finished, unfinished } = self.environment().task_latencies()?;
+        Some(LatencyCounts(finished, unfinished, slot_s))
     }
 
     pub fn metrics(&mut self) -> Vec<f64> {

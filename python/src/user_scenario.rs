@@ -5,7 +5,7 @@ use std::sync::Arc;
 use brink_common::legend::{Decoding, Legend};
 use brink_common::random::Rng;
 use brink_common::{AgentGroup, BatchEnvironment, Batching, Ending, EnvSpec, Environment};
-use brink_common::{Lane, Life, Split, TraceRecord, View};
+use brink_common::{Lane, Life, Split, TaskLatencies, TraceRecord, View};
 use brink_experiment::python_env::{EnvPlayer, EnvView, PythonScenario};
 use numpy::{Element, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::intern;
@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use crate::calling_thread::CallingThread;
 use crate::input;
 use crate::seeded_scenario::{HeadSpec, SeededScenario};
-use crate::stepper::{Array, array};
+use crate::stepper::{Array, LatencyCounts, array};
 
 /// The fixed policy that every environment has.
 pub const RANDOM: &str = "random";
@@ -134,6 +134,12 @@ impl BatchEnvironment for UserEpisodes {
         self.call(|adapter| adapter.call_method1("begin", arguments).map(drop));
     }
 
+    fn lane_latencies(&self) -> Vec<TaskLatencies> {
+        let lanes: Vec<LatencyCounts> =
+            self.call(|it| it.call_method0("latency_counts")?.extract());
+        lanes.into_iter().map(Into::into).collect()
+    }
+
     fn lanes(&self) -> Vec<Lane> {
         let lanes: Vec<(usize, usize, bool)> = self.call(|it| it.getattr("lanes")?.extract());
         lanes
@@ -226,6 +232,10 @@ impl Environment for UserEpisodes {
 
     fn running_figures(&self, metrics: &[usize]) -> Vec<f64> {
         self.call(|adapter| adapter.call_method1("running_metrics", (metrics,))?.extract())
+    }
+
+    fn task_latencies(&self) -> Option<TaskLatencies> {
+        self.lane_latencies().pop()
     }
 
     fn lives(&self) -> Vec<Life> {

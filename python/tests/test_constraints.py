@@ -149,3 +149,28 @@ def test_workers_change_no_bit_even_if_figures_repeats_an_earlier_episode(env: A
     for threads in [1, 3]:
         train(env, {"at_most": {"spent": "picky"}}, 320, out=f"out{threads}", threads=threads)
     assert result_rows("out1") == result_rows("out3")
+
+
+class Queue(Market):
+    """Of every four tasks, one takes a step, one takes three, and two are left after two steps."""
+
+    def task_latencies(self) -> Any:
+        return brink.TaskLatencies(finished=[1, 3 * self.unit], unfinished=[2, 2], slot_s=0.5)
+
+
+def test_a_models_own_latencies_are_plotted_and_bad_ones_refused_before_training() -> None:
+    brink.train(env=Queue(), method="random", seeds=[1], out="out")
+    with open("out/figures/latency-cdf.csv") as file:
+        points = [(float(row["latency_s"]), float(row["value"])) for row in csv.DictReader(file)]
+    assert points == [(0, 0), (0.5, 0.25), (1, 0.25), (1.5, 1)]
+    with pytest.raises(ValueError, match="gave 1.5, and each latency must be a whole number"):
+        brink.train(env=Queue(unit=0.5), method="random", out="bad")
+    assert not Path("bad").exists()
+
+
+def test_a_wrapped_scenario_keeps_its_latencies() -> None:
+    env = brink.BatchEnv(episodes=8, devices=5)
+    brink.train(env=env, method="master", seeds=[1], out="wrapped")
+    brink.train(scenario={"devices": 5}, method="master", seeds=[1], out="native")
+    wrapped, native = (Path(out, "figures/latency-cdf.csv") for out in ["wrapped", "native"])
+    assert wrapped.read_text() == native.read_text()

@@ -38,7 +38,7 @@ impl LimitSummary {
     }
 
     /// Returns the value and the limit as text, in one format.
-    pub fn sides_text(&self) -> [String; 2] {
+    pub fn value_and_limit_text(&self) -> [String; 2] {
         let sides = [self.value, self.limit];
         sides.map(|side| NumberFormat::suited_to(sides).format(side))
     }
@@ -55,7 +55,7 @@ impl LimitSummary {
 
 impl std::fmt::Display for LimitSummary {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [value, limit] = self.sides_text();
+        let [value, limit] = self.value_and_limit_text();
         write!(formatter, "{}: {} ({value} against {limit})", self.constraint, self.verdict_text())
     }
 }

@@ -22,7 +22,7 @@ keys! {
         every_episodes: u64 = 0, within(0, 1_000_000_000);
         /// Episodes of each periodic evaluation; 0 for none.
         periodic_episodes: u64 = 20, within(0, 1_000_000);
-        /// Marks a trial of `brink tune`, which is never evaluated on held-out data.
+        /// Set by `brink tune` on its trials, so that they are never evaluated on held-out data.
         tuning: bool = false, any, added;
     }
 }
@@ -144,8 +144,8 @@ impl Job {
         let violations = verdicts.map(|verdict| Some(verdict?.relative_violation));
         let Criterion { metric, prefers_lower } = self.criterion();
         let value = mean_of(metric)?;
-        let loss = if prefers_lower { value } else { -value };
-        Some(Score { violation: violations.sum::<Option<f64>>()?, loss })
+        let signed_metric = if prefers_lower { value } else { -value };
+        Some(Score { violation: violations.sum::<Option<f64>>()?, signed_metric })
     }
 
     /// Lists the dotted keys that its other settings leave without effect.
@@ -222,7 +222,8 @@ impl Job {
     pub fn episode_bytes(&self, purpose: Purpose) -> usize {
         /// Protocol Buffers take at most this much for a count.
         const COUNT_BYTES: usize = 10;
-        let metrics = self.kind.figures.len() + self.constraints().len();
+        // The violations of a training episode take as much room as the limits of another.
+        let metrics = self.metric_count(Purpose::Evaluation);
         let details = match purpose {
             Purpose::Training => self.trajectory_numbers() * size_of::<f32>(),
             Purpose::Validation => 0,

@@ -59,6 +59,8 @@ fn a_swept_limit_binds_where_it_can_and_one_that_cannot_is_reported() {
     folder.write("x.toml", folder.read("x.toml").replace("[0.5, 2.5, 100]", "[50]"));
     folder.ok("train x.toml");
     assert_eq!(folder.results().len(), 4);
+    folder.ok("remove out/x --where at_most.latency_s=2.5 --yes");
+    assert_eq!(folder.results().len(), 3);
 }
 
 #[test]
@@ -116,4 +118,17 @@ fn a_bad_limit_is_refused_with_its_line() {
     ] {
         Folder::with(&format!("{SMALL}{line}")).refuses("train x.toml", reason);
     }
+}
+
+#[test]
+fn one_limit_from_a_flag_or_a_sweep_joins_the_others_and_a_table_replaces_them() {
+    let folder =
+        Folder::with(&format!("{CELL}[[method]]\nalgorithm = 'mr-mappo-plus'\nepisodes = 8\n"));
+    let limits = |flag: &str, out: &str| {
+        let closing = folder.json(&format!("train x.toml --set {flag} --out {out}"));
+        closing["summary"][0]["limits"].as_array().map_or(0, Vec::len)
+    };
+    assert_eq!(limits("method.at_most.late_share=0.1", "a"), 3);
+    assert_eq!(limits("method.at_most={late_share=0.1}", "b"), 1);
+    assert_eq!(limits("method.at_most={}", "c"), 0);
 }

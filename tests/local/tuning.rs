@@ -21,6 +21,8 @@ fn every_learned_method_gets_the_same_trials_on_seeds_of_their_own() {
     let folder = Folder::with(EXPERIMENT);
     let found = folder.json("tune x.toml --trials 12 --out t --set method.gamma=0.7");
     let rows = trials(&folder, "t");
+    // The sweep lacks the file's five devices, so one of its own points is tuned.
+    assert_eq!(found["methods"][0]["point"], "mappo devices=4");
     let seeds = BTreeSet::from_iter(rows.iter().map(|row| &row["seed"][..]));
     assert_eq!(Vec::from_iter(seeds), ["1000000002", "1000000003", "1000000004"]);
     for (index, method) in ["mappo", "off \"policy\""].into_iter().enumerate() {

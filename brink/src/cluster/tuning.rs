@@ -1,5 +1,6 @@
 //! A search whose trials are trained on a cluster.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::bail;
@@ -38,6 +39,7 @@ impl TuningCluster {
         telemetry::log_only();
         search.run(|mut round| {
             round.environment = scenarios.describe(&round.experiment)?.map(Arc::new);
+            let listed: HashSet<_> = round.experiment.rows().map(|row| row.id.clone()).collect();
             let rerun = std::mem::take(&mut rerun);
             let command =
                 Command::Submit { submission: Box::new(round), keep: choices.keep, rerun };
@@ -51,7 +53,8 @@ impl TuningCluster {
                     bail!("{name} was cancelled: the same command carries it on");
                 }
                 let runs = experiment.runs.into_iter().map(|run| run.entry);
-                let finished = runs.filter(|run| run.state == RunStatus::Finished);
+                let finished = runs
+                    .filter(|run| run.state == RunStatus::Finished && listed.contains(&run.run));
                 Ok(finished.map(|run| (run.run, run.trial_metrics)).collect::<RunMeans>())
             })
         })

@@ -87,7 +87,8 @@ impl<'a> Condition<'a> {
         let keys: Vec<&str> = keys.iter().rev().copied().chain(["seed"]).collect();
         let short_keys: Vec<&str> = keys.iter().map(|key| short_key(key)).collect();
         let key = key.trim();
-        let index = pick(key, if key.contains('.') { &keys } else { &short_keys });
+        let is_dotted = key.contains('.') && !short_keys.contains(&key);
+        let index = pick(key, if is_dotted { &keys } else { &short_keys });
         let index = index.map_err(|reason| BadInput(format!("--where {reason}")))?;
         Ok(Self { key: keys[index], value: value.trim() })
     }

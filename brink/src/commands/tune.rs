@@ -77,14 +77,15 @@ pub fn tuning_text(tuning: &Tuning, file: &str) -> String {
     let number =
         |value: Option<f64>| value.map_or("failed".to_string(), |value| format!("{value:.4}"));
     let row = |tuned: &TunedMethod| {
-        let TunedMethod { method, episodes, trial, metric, .. } = tuned;
-        let mut cells = [method as &dyn ToString, episodes, trial, metric]
+        let TunedMethod { point, episodes, trial, metric, searched_keys, .. } = tuned;
+        let mut cells = [point as &dyn ToString, episodes, &searched_keys.len(), trial, metric]
             .map(|cell| cell.to_string())
             .to_vec();
         cells.extend([tuned.untuned, tuned.tuned].map(number));
         cells
     };
-    let header = ["method", "episodes", "best trial", "metric", "untuned", "tuned"];
+    let header =
+        ["method", "episodes", "keys searched", "best trial", "metric", "untuned", "tuned"];
     let mut text = format!("\n{}\n", table(header, tuning.methods.iter().map(row)));
     text +=
         "Means over three tuning seeds. They chose the settings, so report a new run instead.\n";

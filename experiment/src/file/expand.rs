@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use brink_common::BadInput;
-use brink_common::keys::{KeyError, each, within};
+use brink_common::keys::{KeyError, Table, each, within};
 use brink_rl::Job;
 
 use super::effects::Effects;
 use super::sweep::Sweep;
 use super::{Block, Draft, InitialPolicies, SourcedValue};
 use crate::{Catalog, Experiment, InitialPolicy, MAX_RUNS, MethodPlan, Point, Submission};
-use crate::{check_label, check_name, data, holder_of};
+use crate::{check_label, check_name, data, table_key_of};
 
 const DEFAULT_SEEDS: [u64; 3] = [37, 42, 100];
 
@@ -22,6 +22,8 @@ pub(super) struct MethodBase {
     pinned_keys: Vec<String>,
     /// The `method.*` keys that its algorithm declares, without that prefix.
     own_keys: Vec<&'static str>,
+    /// What its algorithm gives to method keys that the user leaves unset.
+    preset: Table,
 }
 
 /// Turns blocks into jobs, and gathers what the experiment needs to know of all of them.
@@ -130,7 +132,7 @@ pub(super) fn check_key_applies<'a>(
     given: &SourcedValue,
     mut bases: impl Iterator<Item = &'a MethodBase>,
 ) -> Result<(), BadInput> {
-    let name = crate::short_key(holder_of(key));
+    let name = crate::short_key(table_key_of(key));
     let known = catalog.method_keys();
     match name {
         _ if bases.any(|base| base.accepts(key)) => Ok(()),
@@ -170,14 +172,15 @@ impl MethodBase {
         let name = method.read("name", |name: &String| check_label(name))?;
         let name = name.unwrap_or(method_kind.name(kind).to_string());
         let own_keys = method_kind.declared_keys().iter().map(|key| key.name).collect();
-        let mut base = Self { name, block, pinned_keys, own_keys };
+        let preset = catalog.preset(kind, method_kind).method;
+        let mut base = Self { name, block, pinned_keys, own_keys, preset };
         base.block = base.block_with(draft.method_overrides.keys.iter());
         Ok(base)
     }
 
     /// Returns whether a sweep or a flag can set this key for the method.
     fn accepts(&self, key: &str) -> bool {
-        match holder_of(key).strip_prefix("method.") {
+        match table_key_of(key).strip_prefix("method.") {
             Some(name) => self.own_keys.contains(&name),
             None => !self.pinned_keys.iter().any(|pinned| pinned == key),
         }
@@ -191,7 +194,7 @@ impl MethodBase {
         let mut block = self.block.clone();
         let accepted: Vec<_> = values.filter(|(key, _)| self.accepts(key)).collect();
         // A whole table replaces the entries that were set one by one.
-        block.keys.retain(|key, _| accepted.iter().all(|(new, _)| holder_of(key) != *new));
+        block.keys.retain(|key, _| accepted.iter().all(|(new, _)| table_key_of(key) != *new));
         block.keys.extend(accepted.into_iter().map(|(key, given)| (key.clone(), given.clone())));
         block
     }
@@ -202,7 +205,8 @@ impl Resolver<'_> {
     fn plan(&mut self, base: &MethodBase, sweeps: Vec<&Sweep>) -> Result<MethodPlan, BadInput> {
         let mut plan = MethodPlan { name: base.name.clone(), ..MethodPlan::default() };
         let mut point_indices = HashMap::new();
-        let mut add = |block: Block, sweep: Option<&String>| {
+        let mut add = |mut block: Block, sweep: Option<&String>| {
+            block.gather_entries(&base.preset)?;
             let job = self.job(block, &mut plan)?;
             if plan.points.is_empty() {
                 plan.settings = job.spec.settings.clone();
@@ -230,7 +234,6 @@ impl Resolver<'_> {
 
     /// Builds the block's job, and records in `plan` the files that its data and policy came from.
     fn job(&mut self, mut block: Block, plan: &mut MethodPlan) -> Result<Job, BadInput> {
-        block.gather_entries()?;
         let policy = block.adopt_policy(self.policies);
         let given_keys = self.given_keys.entry(plan.name.clone()).or_default();
         given_keys.extend(block.keys.keys().cloned());

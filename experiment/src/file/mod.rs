@@ -7,12 +7,13 @@ mod overrides;
 mod parse;
 mod policies;
 mod ranges;
-mod search;
 mod sweep;
 mod template;
 #[cfg(test)]
 mod tests;
 mod trials;
+mod tuning;
+mod tuning_point;
 mod writing;
 
 use std::collections::BTreeMap;
@@ -22,12 +23,12 @@ use brink_common::keys::{KeyError, Table, Value};
 use brink_common::{BadInput, RunSpec, Settings, section};
 use brink_rl::Job;
 
-use crate::{Catalog, Experiment, PYTHON_KIND, Submission, split_entry};
+use crate::{Catalog, Experiment, PYTHON_KIND, Submission, short_key, split_entry};
 
 pub use policies::InitialPolicies;
 use ranges::Ranges;
-pub use search::{MAX_TRIALS, RunMeans, Search, TunedMethod, Tuning};
 pub use template::template;
+pub use tuning::{MAX_TRIALS, NoFinishedTrial, RunMeans, Search, TunedMethod, Tuning};
 
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -175,14 +176,18 @@ impl Block {
         origin == self.origin
     }
 
-    /// Moves each key that names an entry, such as `method.at_most.latency_s`, into its table.
-    fn gather_entries(&mut self) -> Result<(), BadInput> {
+    /// Moves each key that names an entry, such as `method.at_most.latency_s`, into its table. A
+    /// table that the user has not set starts as the `preset` has it.
+    fn gather_entries(&mut self, preset: &Table) -> Result<(), BadInput> {
         let entries: Vec<_> =
             self.keys.extract_if(.., |key, _| split_entry(key).is_some()).collect();
         for (key, given) in entries {
             let (table_key, entry) = split_entry(&key).expect("only such keys were taken");
-            let empty = SourcedValue { value: Value::Object(Default::default()), ..given.clone() };
-            let table = self.keys.entry(table_key.to_string()).or_insert(empty);
+            let value = preset.get(short_key(table_key)).cloned().unwrap_or(serde_json::json!({}));
+            let table = self
+                .keys
+                .entry(table_key.to_string())
+                .or_insert(SourcedValue { value, ..given.clone() });
             let Some(entries) = table.value.as_object_mut() else {
                 return Err(table.error_at(table_key, "must be a table"));
             };

@@ -62,7 +62,10 @@ impl Domain {
             return choices.cloned().map(Self::Choices).ok_or(FORMS);
         }
         if fields.keys().any(|name| !["low", "high", "log"].contains(&name.as_str())) {
-            return Err(FORMS);
+            return Err(
+                "must be a list of values, or a range with `low`, `high` and perhaps `log`; \
+                        one method's own ranges go in its block, as `tune.KEY = [...]`",
+            );
         }
         let low = field("low").and_then(Value::as_f64).ok_or(FORMS)?;
         let high = field("high").and_then(Value::as_f64).ok_or(FORMS)?;

@@ -11,6 +11,8 @@ use crate::presets::key_docs;
 pub fn template(catalog: &Catalog, kind: &ScenarioKind) -> String {
     let algorithms = catalog.algorithms_for(kind);
     let method_keys = key_docs(kind, algorithms[0]);
+    let mut evaluation_keys = EvaluationKeys::docs();
+    evaluation_keys.retain(|key| key.name != crate::short_key(crate::TUNING_KEY));
     let scenario_keys = (kind.keys)();
     let names: Vec<_> = algorithms.iter().map(|algorithm| algorithm.name).collect();
     let scenario = (kind.build)(&Table::new()).expect("a scenario's defaults are valid");
@@ -37,7 +39,7 @@ pub fn template(catalog: &Catalog, kind: &ScenarioKind) -> String {
         fixed = fixed_blocks.collect::<String>(),
         swept = scenario_keys[0].name,
         value = scenario_keys[0].default,
-        evaluation = commented(&EvaluationKeys::docs()),
+        evaluation = commented(&evaluation_keys),
     )
 }
 

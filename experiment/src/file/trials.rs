@@ -99,14 +99,21 @@ impl SearchSpace<'_> {
 
     fn job_with(&self, changes: &Table) -> Result<Job, KeyError> {
         let mut settings: Settings = self.job.spec.settings.clone();
-        if changes.contains_key("guidance_episodes") {
-            settings.remove("method.guidance_share");
-        } else if changes.contains_key("guidance_share") {
-            settings.remove("method.guidance_episodes");
+        for key in changes.keys().filter_map(|key| alternative_to(key)) {
+            settings.remove(&format!("method.{key}"));
         }
         settings
             .extend(changes.iter().map(|(key, value)| (format!("method.{key}"), value.clone())));
         self.catalog.restore(&RunSpec { settings, seed: 0 })
+    }
+}
+
+/// Returns the key that says the same as this one in other units, and that a draw therefore replaces.
+pub(super) fn alternative_to(key: &str) -> Option<&'static str> {
+    match key {
+        "guidance_episodes" => Some("guidance_share"),
+        "guidance_share" => Some("guidance_episodes"),
+        _ => None,
     }
 }
 

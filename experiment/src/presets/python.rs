@@ -53,7 +53,9 @@ pub fn python_defaults(
             if !(has_limits && wrapper.keeps_reward && wrapper.keeps_form) {
                 keys.retain(|key, _| !is_table_key(key));
             }
-            keys.insert("normalize_observations".into(), (!wrapper.keeps_form).into());
+            if !wrapper.keeps_form {
+                keys.insert("normalize_observations".into(), true.into());
+            }
             keys.insert("normalize_values".into(), (!wrapper.keeps_reward).into());
         }
         // One critic serves agents that all earn the same.

@@ -39,9 +39,9 @@ fn verdict_table(study: &Study<'_>) -> Exhibit {
                 let counts = [limit.seeds, limit.seeds_held].map(|count| count.to_string());
                 let sides = [limit.value, limit.limit].map(|side| side.to_string());
                 data.rows.push([&labels[..], &counts, &sides].concat());
-                shown
-                    .rows
-                    .push([&labels[..], &limit.sides_text(), &[limit.verdict_text()]].concat());
+                shown.rows.push(
+                    [&labels[..], &limit.value_and_limit_text(), &[limit.verdict_text()]].concat(),
+                );
             }
         }
     }

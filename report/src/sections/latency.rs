@@ -33,11 +33,13 @@ pub fn section(study: &Study<'_>) -> Section {
 }
 
 fn service_table(study: &Study<'_>) -> Exhibit {
+    let is_measured = |metric: &&str| study.experiment.metrics.iter().any(|name| name == metric);
+    let metrics: Vec<_> = METRICS.into_iter().filter(is_measured).collect();
     let references: Vec<_> = study.methods.iter().map(MethodResults::reference).collect();
     let estimates =
-        |method| PointEstimates::new(method, MethodResults::reference(method), &METRICS);
+        |method| PointEstimates::new(method, MethodResults::reference(method), &metrics);
     let points: Vec<_> = study.methods.iter().map(estimates).collect();
-    let table = points_table(study, &study.differing_keys(&references), &METRICS, &points);
+    let table = points_table(study, &study.differing_keys(&references), &metrics, &points);
     Exhibit {
         name: "task-latency".into(),
         title: "Latency, late tasks and fairness".into(),

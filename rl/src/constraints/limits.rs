@@ -58,7 +58,8 @@ impl Limits {
 impl Setting for Limits {
     fn read(value: &Value) -> Result<Self, String> {
         let entries = value.as_object().ok_or_else(|| {
-            format!("must be a table such as {{ latency_s = 3 }}, or {{}} for none, not {value}")
+            let example = r#"{ cost = 6, latency_s = "master" }, with a policy's name in quotes"#;
+            format!("must be a table such as {example}, or {{}} for none, not {value}")
         })?;
         let read_entry = |(metric, limit): (&String, &Value)| {
             let number = f64::read(limit).ok().filter(|number| number.abs() <= MAX_MAGNITUDE);

@@ -17,7 +17,7 @@ pub struct Score {
     /// The sum of the constraints' relative violations.
     pub violation: f64,
     /// The criterion's metric, negated if higher is better.
-    pub loss: f64,
+    pub signed_metric: f64,
 }
 
 impl Criterion {

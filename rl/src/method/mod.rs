@@ -14,7 +14,7 @@ use brink_common::keys::{KeyError, Keys, Table};
 use brink_common::{EnvSpec, ScenarioKind};
 
 use crate::algorithm::AnyAlgorithm;
-use crate::constraints::Constraints;
+use crate::constraints::{ConstraintKeys, Constraints};
 use crate::{ActorLayout, AlgorithmKind, PolicyLayout, PolicyType};
 pub use criterion::{Criterion, Score};
 pub use keys::{NetworkKeys, Nonlinearity, NormalizationKeys, ParameterSharing};
@@ -181,6 +181,11 @@ impl Method {
             let mut built_in = crate::algorithm::BUILT_IN.iter().flat_map(|it| it.declared_keys());
             let name = kind.name(scenario_kind);
             return Err(match built_in.any(|other| other.name == key) {
+                true if ConstraintKeys::NAMES.contains(&key.as_str()) => {
+                    let reason =
+                        format!("has no effect on {name}: only the PPO methods hold limits");
+                    KeyError::new(key, reason)
+                }
                 true => KeyError::new(key, format!("has no effect on {name} here: remove it")),
                 false => KeyError::unknown(key, &[&own_keys[..], &["algorithm", "name"]].concat()),
             });

@@ -57,12 +57,12 @@ impl DelayEnergy {
     }
 
     /// Returns the delay without the part of a split task that stays on the device.
-    pub fn main_delay_s(&self) -> f64 {
+    pub fn delay_without_kept_s(&self) -> f64 {
         self.uplink_s + self.compute_s
     }
 
     pub fn delay_s(&self) -> f64 {
-        self.main_delay_s().max(self.kept_s)
+        self.delay_without_kept_s().max(self.kept_s)
     }
 
     pub fn energy_j(&self) -> f64 {

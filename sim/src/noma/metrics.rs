@@ -67,7 +67,7 @@ impl EpisodeTotals {
     pub fn add_admitted(&mut self, delay_energy: &DelayEnergy, share: f64) {
         self.offloaded.add(delay_energy);
         self.admitted_shares += share;
-        self.local.sum.compute_s += delay_energy.delay_s() - delay_energy.main_delay_s();
+        self.local.sum.compute_s += delay_energy.delay_s() - delay_energy.delay_without_kept_s();
         self.local.sum.compute_j += delay_energy.kept_j;
     }
 

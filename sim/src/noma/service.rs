@@ -6,6 +6,8 @@ use crate::TaskLatencies;
 
 /// The share of tasks that are slower than the 95th percentile.
 const TAIL_SHARE: f64 = 0.05;
+/// The percentile is at most this many times the oldest task's age, as when no task finishes.
+const MAX_EXTRAPOLATION: f64 = 10.0;
 /// Keeps rounding from deciding a tie, as between a deadline of 0.3 s and three slots of 0.1 s.
 const TOLERANCE: f64 = 1e-9;
 
@@ -21,14 +23,24 @@ impl ServiceMetrics {
     pub fn measure(keys: &NomaKeys, tracker: &TaskTracker, slot: usize) -> Self {
         let survival = tracker.latencies(slot, keys.slot_s).survival();
         let late_share = survival.get(deadline_slots(keys)).or(survival.last());
-        // If the tail was never seen to finish, it takes at least a slot more than the oldest task.
-        let p95_slots = survival.partition_point(|&share| share > TAIL_SHARE + TOLERANCE);
         Self {
             late_share: late_share.copied().unwrap_or(0.0),
-            latency_p95_s: p95_slots as f64 * keys.slot_s,
+            latency_p95_s: p95_slots(&survival) * keys.slot_s,
             fairness: fairness(tracker, slot, &survival),
         }
     }
+}
+
+/// Returns the 95th percentile of the latencies. If the episode ended before that many tasks had
+/// finished, the distribution is continued with an exponential tail (Brown et al. 1974).
+fn p95_slots(survival: &[f64]) -> f64 {
+    let observed = survival.partition_point(|&share| share > TAIL_SHARE + TOLERANCE);
+    let Some(&last_share) = survival.last().filter(|_| observed == survival.len()) else {
+        return observed as f64;
+    };
+    let oldest_age = (survival.len() - 1) as f64;
+    let extrapolation = libm::log(TAIL_SHARE) / libm::log(last_share).min(-f64::MIN_POSITIVE);
+    (oldest_age * extrapolation.min(MAX_EXTRAPOLATION)).ceil()
 }
 
 /// Counts the tasks that are late already, finished or not.

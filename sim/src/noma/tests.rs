@@ -317,6 +317,7 @@ fn the_late_share_the_95th_percentile_and_fairness_of_known_latencies() {
     };
     // The three devices' tasks take 2, 8 and 4 slots, and the two on the server 1 and 2.
     assert_near(service_after(8), &[0.4, 8.0, jain([2.0, 8.0, 4.0, 1.5])]);
-    // After three slots, the two unfinished tasks are late and take at least four.
-    assert_near(service_after(3), &[0.4, 4.0, jain([2.0, 4.0, 4.0, 1.5])]);
+    // After three slots, the two unfinished tasks are late and take at least four. A share that
+    // falls to 0.4 in every three slots passes 0.05 in the tenth.
+    assert_near(service_after(3), &[0.4, 10.0, jain([2.0, 4.0, 4.0, 1.5])]);
 }

@@ -36,22 +36,17 @@ impl Cell {
             chosen().map(|(row, device)| decode(row[1], device.cpu_ghz)),
         );
         insert_list(record, "power_w", chosen().map(|(row, _)| decode(row[2], self.model.power_w)));
-        if self.model.keys.offloading == Offloading::Partial {
-            insert_list(
-                record,
-                "offload_share",
-                chosen().map(|(row, _)| decode(row[3], [0.0, 1.0])),
-            );
-        }
 
         let mut requests = vec![false; devices.len()];
         let mut admissions = vec![false; devices.len()];
+        let mut shares = vec![0.0; devices.len()];
         let mut delay_energies = vec![DelayEnergy::default(); devices.len()];
         for TaskOutcome { decision, admitted, delay_energy } in
             self.calculator.outcomes(&self.model)
         {
             requests[decision.device] = decision.request;
             admissions[decision.device] = admitted;
+            shares[decision.device] = if admitted { decision.share } else { 0.0 };
             delay_energies[decision.device] = delay_energy;
         }
         insert_list(record, "request", requests);
@@ -59,6 +54,9 @@ impl Cell {
         insert_list(record, "delay_s", delay_energies.iter().map(DelayEnergy::delay_s));
         insert_list(record, "energy_j", delay_energies.iter().map(DelayEnergy::energy_j));
 
+        if self.model.keys.offloading == Offloading::Partial {
+            insert_list(record, "offload_share", shares);
+        }
         if world.servers.len() > 1 {
             let servers = || world.servers.iter().enumerate();
             insert_list(

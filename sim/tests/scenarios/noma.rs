@@ -148,7 +148,8 @@ proptest! {
 
     #[test]
     fn every_policy_meets_the_same_world(keys in ordinary(), seed: u64) {
-        let mut player = Player::new(&KIND, &keys);
+        // The trace shows arrivals and whole tasks only if a task that is admitted leaves its queue.
+        let mut player = Player::new(&KIND, &merged(keys, json!({"offloading": "binary"})));
         let first = player.episode("local-all", seed);
         for policy in &crate::player::policies(&KIND)[1..] {
             let other = player.episode(policy, seed);

@@ -48,7 +48,7 @@ proptest! {
 fn tasks_that_never_finish_are_late_and_slow() {
     let starved = json!({"device_max_cpu_ghz": [1e-3, 1e-3], "deadline_s": 100});
     assert_eq!(mean_metric(&starved, "local-all", "late_share"), 1.0);
-    assert_eq!(mean_metric(&starved, "local-all", "latency_p95_s"), 21.0);
+    assert_eq!(mean_metric(&starved, "local-all", "latency_p95_s"), 200.0);
 }
 
 #[test]

@@ -12,9 +12,9 @@ use brink_rl::method::Score;
 use serde::Serialize;
 
 use super::ranges::Ranges;
-use super::trials::SearchSpace;
+use super::trials::{SearchSpace, alternative_to};
 use super::{Block, Draft, SourcedValue};
-use crate::{Catalog, EPISODES_KEY, MethodPlan, Submission, TUNING_KEY, holder_of, short_key};
+use crate::{Catalog, EPISODES_KEY, MethodPlan, Submission, TUNING_KEY};
 
 pub const MAX_TRIALS: usize = 5000;
 /// Tuning seeds start here, far from any that people choose. Those in the file are passed over.
@@ -26,6 +26,10 @@ const UNTUNABLE_KEYS: [&str; 5] = ["episodes", "at_most", "at_least", "select_by
 
 /// The mean of each metric over the evaluation of each finished run.
 pub type RunMeans = HashMap<RunId, BTreeMap<String, f64>>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` has no trial that finished on all its seeds: `brink status` gives the causes")]
+pub struct NoFinishedTrial(String);
 
 pub struct Search {
     /// The user's file, with the flags' keys moved into its methods.
@@ -41,6 +45,8 @@ struct SearchedMethod {
     name: String,
     /// Its index among the file's methods.
     index: usize,
+    /// Its name with the values at which its swept keys are held.
+    point: String,
     job: Job,
     /// The keys that each trial changes.
     trials: Vec<Table>,
@@ -58,6 +64,9 @@ pub struct Tuning {
 #[derive(Serialize)]
 pub struct TunedMethod {
     pub method: String,
+    /// Its name with the values at which its swept keys were held.
+    pub point: String,
+    pub searched_keys: BTreeSet<String>,
     pub episodes: u64,
     /// The best trial, counted from 1. The first has the file's own settings.
     pub trial: usize,
@@ -72,7 +81,7 @@ pub struct TunedMethod {
 }
 
 impl Search {
-    /// Checks the file and draws `trials` settings for each learned method, outside any sweep.
+    /// Checks the file and draws `trials` settings for each learned method, at one point of any sweeps.
     pub fn new(draft: &Draft, catalog: &Catalog, trials: usize) -> Result<Self, BadInput> {
         if !(1..=MAX_TRIALS).contains(&trials) {
             return Err(BadInput(format!(
@@ -84,34 +93,40 @@ impl Search {
         let unused_seeds = (FIRST_SEED..).filter(|seed| !final_seeds.contains(seed));
         let seeds: Vec<u64> = unused_seeds.take(SEEDS_OF_FINALISTS).collect();
 
-        let mut file = Draft { method_overrides: Block::default(), ..draft.clone() };
+        let placed = draft.place_methods(&whole, catalog);
+        let blocks = placed.iter().map(|method| method.block.clone()).collect();
+        let file = Draft { methods: blocks, method_overrides: Block::default(), ..draft.clone() };
+        let trial_blocks = placed.iter().map(|method| method.trial_block.clone()).collect();
+        let at_point = draft.with_only(trial_blocks).resolve(catalog)?;
+
         let mut methods = Vec::new();
         let mut used_ranges = BTreeSet::new();
-        let unswept = Draft { sweeps: Vec::new(), ..draft.clone() }.resolve(catalog)?;
-        for (index, plan) in unswept.methods.iter().enumerate() {
+        for (index, (plan, method)) in at_point.methods.iter().zip(&placed).enumerate() {
             let spec = RunSpec { settings: plan.settings.clone(), seed: 0 };
             let job = catalog.restore(&spec).map_err(|error| BadInput(error.to_string()))?;
-            let mut space = SearchSpace { catalog, job, set_keys: Vec::new() };
-            let block = &mut file.methods[index];
-            for (key, given) in &draft.method_overrides.keys {
-                if space.has_key(short_key(holder_of(key))) {
-                    block.keys.insert(short_key(key).to_string(), given.clone());
-                }
-            }
-            let sweeps = whole.methods[index].points.iter().flat_map(|point| &point.sweeps);
-            let swept = sweeps.flat_map(|sweep| &whole.sweeps[sweep]).map(|key| short_key(key));
-            space.set_keys = block.keys.keys().cloned().chain(swept.map(String::from)).collect();
+            let swept = Vec::from_iter(
+                method.swept_keys.iter().filter_map(|key| key.strip_prefix("method.")),
+            );
+            let set_keys =
+                method.block.keys.keys().map(String::as_str).chain(swept.iter().copied());
+            let space =
+                SearchSpace { catalog, job, set_keys: set_keys.map(String::from).collect() };
+            let is_open = |key: &str| space.has_key(key) && !swept.contains(&key);
             let mut ranges = draft.ranges.clone();
-            ranges.retain(|key, _| space.has_key(key));
+            ranges.retain(|key, _| is_open(key));
             used_ranges.extend(ranges.keys().cloned());
             let own_ranges = &draft.method_ranges[index];
-            check_ranges(own_ranges, |key| space.has_key(key), catalog)?;
+            check_ranges(own_ranges, is_open, catalog)?;
             ranges.extend(own_ranges.clone());
             if space.job.learning().is_some() {
                 let trials = space.draw_trials(ranges, trials)?;
                 methods.push(SearchedMethod {
                     name: plan.name.clone(),
                     index,
+                    point: plan.label_at(
+                        &plan.points[0],
+                        &Vec::from_iter(method.swept_keys.iter().map(String::as_str)),
+                    ),
                     job: space.job,
                     trials,
                 });
@@ -126,17 +141,18 @@ impl Search {
         check_ranges(&draft.ranges, |key| used_ranges.contains(key), catalog)?;
 
         let name = whole.name;
-        let mut trial_draft = Draft { methods: Vec::new(), sweeps: Vec::new(), ..file.clone() };
+        let mut trial_blocks = Vec::new();
+        for method in &methods {
+            for (number, changes) in (1..).zip(&method.trials) {
+                let mut block = placed[method.index].trial_block.with_changes(changes);
+                block.insert("name", format!("{} #{number}", method.name));
+                trial_blocks.push(block);
+            }
+        }
+        let mut trial_draft = draft.with_only(trial_blocks);
         trial_draft.top.insert("name", format!("{name}-tuning"));
         trial_draft.top.insert("seeds", seeds.clone());
         trial_draft.top.insert(TUNING_KEY, true);
-        for method in &methods {
-            for (number, changes) in (1..).zip(&method.trials) {
-                let mut block = file.methods[method.index].with_changes(changes);
-                block.insert("name", format!("{} #{number}", method.name));
-                trial_draft.methods.push(block);
-            }
-        }
         let all_trials = trial_draft.submission(catalog)?;
         Ok(Self { file, name, methods, seeds, all_trials })
     }
@@ -158,8 +174,9 @@ impl Search {
         names.iter().flat_map(of_name).collect()
     }
 
-    /// Runs both rounds. `train` must finish or fail every run of the experiment that it is given.
-    pub fn run<E: From<BadInput>>(
+    /// Runs both rounds. `train` must finish or fail every run of the experiment that it is given, and
+    /// return the means of those runs alone.
+    pub fn run<E: From<NoFinishedTrial>>(
         &self,
         mut train: impl FnMut(Submission) -> Result<RunMeans, E>,
     ) -> Result<Tuning, E> {
@@ -170,26 +187,22 @@ impl Search {
             let chosen = best.take(plans.len().div_ceil(TRIALS_PER_FINALIST)).chain([0]);
             finalists.extend(chosen.map(|trial| plans[trial].name.as_str()));
         }
-        let mut means = train(self.round(&finalists))?;
-        // A larger search may have left other finalists' runs in the folder, which must not count.
-        let finalist_runs = self.round(&finalists).experiment;
-        let listed: BTreeSet<&RunId> = finalist_runs.rows().map(|row| row.id).collect();
-        means.retain(|id, _| listed.contains(id));
+        let means = train(self.round(&finalists))?;
 
         let mut file = self.file.clone();
         file.top.insert("name", format!("{}-tuned", self.name));
         let mut tuned = Vec::new();
         for (method, plans) in self.methods_with_plans() {
             let Some(&best) = method.ranking(plans, &means, SEEDS_OF_FINALISTS).first() else {
-                let reason =
-                    "has no trial that finished on all its seeds: `brink status` gives the causes";
-                return Err(BadInput(format!("`{}` {reason}", method.name)).into());
+                return Err(NoFinishedTrial(method.name.clone()).into());
             };
             let metric = method.job.criterion().metric;
             let mean_in = |trial: usize| mean_of(&plans[trial], &means, SEEDS_OF_FINALISTS, metric);
             let score = method.score(&plans[best], &means, SEEDS_OF_FINALISTS);
             tuned.push(TunedMethod {
                 method: method.name.clone(),
+                point: method.point.clone(),
+                searched_keys: method.trials.iter().flat_map(Table::keys).cloned().collect(),
                 episodes: method.job.spec.settings[EPISODES_KEY].as_u64().unwrap_or_default(),
                 trial: best + 1,
                 failed_trials: plans.len() - method.ranking(plans, &means, 1).len(),
@@ -204,7 +217,7 @@ impl Search {
         }
         let trials = self.methods[0].trials.len();
         let header = format!(
-            "# Each learned method has the best settings of {trials} trials of `brink tune`.\n"
+            "# Each learned method has the settings that did best in `brink tune --trials {trials}`.\n"
         );
         Ok(Tuning { methods: tuned, file: header + &file.into_toml() })
     }
@@ -258,7 +271,7 @@ fn check_ranges(
             }
             key if applies(key) => continue,
             key if known.contains(&key) => {
-                "has no effect on the methods that it is given for".into()
+                "has no effect on the methods that it is given for, or a sweep sets it".into()
             }
             key => KeyError::unknown(key, &known).reason,
         };
@@ -270,7 +283,7 @@ fn check_ranges(
 }
 
 impl Block {
-    fn insert(&mut self, key: &str, value: impl Into<Value>) {
+    pub(super) fn insert(&mut self, key: &str, value: impl Into<Value>) {
         let given =
             SourcedValue { value: value.into(), origin: format!("{} (tuning)", self.origin) };
         self.keys.insert(key.to_string(), given);
@@ -278,7 +291,10 @@ impl Block {
 
     fn with_changes(&self, changes: &Table) -> Self {
         let mut block = self.clone();
-        changes.iter().for_each(|(key, value)| block.insert(key, value.clone()));
+        for (key, value) in changes {
+            block.keys.retain(|own, _| Some(own.as_str()) != alternative_to(key));
+            block.insert(key, value.clone());
+        }
         block
     }
 }

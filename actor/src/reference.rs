@@ -6,14 +6,14 @@ use brink_rl::constraints::running_metrics;
 
 /// The metrics of those plays, each as `[lanes, metrics]`. A single episode is one lane.
 #[derive(Default)]
-pub(crate) struct Replays {
+pub(crate) struct ReferenceRollouts {
     /// Those of the fixed policies that set a limit, each with the policy's index.
     pub fixed: Vec<(usize, Vec<f64>)>,
     /// Those of the learned policy without exploration, if a training episode measures them.
     pub greedy: Option<Vec<f64>>,
 }
 
-impl Replays {
+impl ReferenceRollouts {
     /// Adds to the episode of one lane what its job's constraints need. A trajectory comes with the
     /// environment's raw readings in the place of its running metrics.
     pub fn complete(&self, job: &Job, purpose: Purpose, lane: usize, episode: &mut Episode) {
@@ -23,9 +23,9 @@ impl Replays {
         let first_of_lane = lane * job.kind.figures.len();
         let limit = |index: usize| {
             let policy = constraints.policies[index];
-            let replay = self.fixed.iter().find(|(played, _)| Some(*played) == policy);
+            let reference = self.fixed.iter().find(|(played, _)| Some(*played) == policy);
             let of_policy =
-                replay.map(|(_, metrics)| metrics[first_of_lane + constraints.metrics[index]]);
+                reference.map(|(_, metrics)| metrics[first_of_lane + constraints.metrics[index]]);
             constraints.list[index].limit.number().or(of_policy).expect("its policy was played")
         };
         let indices = 0..constraints.list.len();
