@@ -108,7 +108,7 @@ class WrappedScenario:
         self.inner._chosen = ChosenEpisodes(seeds[0] % SEED_LIMIT, run_seed, seeds, is_training)
 
     def running_figures(self, names: list[str]) -> dict[str, Any]:
-        """Returns metrics so far as `[episodes]`, in the form that the scenario gives constraints."""
+        """Returns metrics so far as `[episodes]`, as the scenario gives them for limits."""
         inner: Any = self.inner
         indices = [inner._seeded_scenario.metric_names.index(name) for name in names]
         return dict(zip(names, np.transpose(inner._running_figures(indices)), strict=True))

@@ -123,7 +123,7 @@ pub struct TensorFile {
 
 impl TensorFile {
     pub fn new(kind: &'static str, file: &[u8]) -> Self {
-        let format = Format { kind, version: 1 };
+        let format = Format { kind, version: if kind == "policy" { 2 } else { 1 } };
         let (header, tensors) = Tensors::from_bytes(format, file).unwrap();
         let length = u64::from_le_bytes(file[..8].try_into().unwrap()) as usize;
         let listed: BTreeMap<String, Value> = serde_json::from_slice(&file[8..][..length]).unwrap();

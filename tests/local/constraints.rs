@@ -40,7 +40,7 @@ fn the_default_recipe_serves_as_well_as_the_master_and_the_unconstrained_one_doe
 #[test]
 fn a_swept_limit_binds_where_it_can_and_one_that_cannot_is_reported() {
     let folder = Folder::with(&format!(
-        "{CELL}[[method]]\nalgorithm = 'mr-mappo-plus'\nepisodes = 4800\nat_most = {{}}\n\
+        "{CELL}[[method]]\nalgorithm = 'mr-mappo-plus'\nat_most = {{}}\n\
          [[sweep]]\n'method.at_most.latency_s' = [0.5, 2.5, 100]"
     ));
     let table = folder.ok("train x.toml").stdout;
@@ -65,7 +65,7 @@ fn a_swept_limit_binds_where_it_can_and_one_that_cannot_is_reported() {
 
 #[test]
 fn multipliers_survive_a_kill_and_a_larger_budget() {
-    let limits = "episodes_per_update = 2\npolicy_lag = 1\nat_most = { latency_s = 'master' }\n\
+    let limits = "episodes_per_update = 2\nfinal_learning_rate_share = 1\npolicy_lag = 1\nat_most = { latency_s = 'master' }\n\
                   at_least = { fairness = 0.99, completed_share = 'edge-all' }\n";
     let experiment = |episodes: u64| {
         SMALL.replace("episodes = 40\n", &format!("episodes = {episodes}\n{limits}"))
@@ -85,8 +85,9 @@ fn multipliers_survive_a_kill_and_a_larger_budget() {
 
 #[test]
 fn the_best_policy_is_the_best_of_those_that_hold_their_limits() {
-    let folder =
-        Folder::with(&format!("{SMALL}select = 'best'\nselect_by = 'highest latency_s'\n"));
+    let folder = Folder::with(&format!(
+        "{SMALL}select = 'best'\nselect_by = 'highest latency_s'\nfinal_learning_rate_share = 1\n"
+    ));
     folder.ok("train x.toml");
     let latencies = |folder: &Folder| {
         let rows = folder.csv(&folder.files("periodic.csv")[0]);
@@ -113,7 +114,7 @@ fn a_bad_limit_is_refused_with_its_line() {
         ("at_most.cost = nan", "must be a finite number"),
         ("at_most.cost = 1\nat_least.cost = 2", "holds `cost` above 2, and `at_most` below 1"),
         ("at_most = { cost = 1, Cost = 2 }", "twice"),
-        ("at_most.cost = 'myopic-exhaustive'\nscenario.devices = 30", "at most 20 devices"),
+        ("at_most.cost = 'myopic-exhaustive'\nscenario.servers = 9", "at most 6 devices"),
         ("[[method]]\nalgorithm = 'matd3'\nat_most.cost = 1", "has no effect on matd3"),
     ] {
         Folder::with(&format!("{SMALL}{line}")).refuses("train x.toml", reason);

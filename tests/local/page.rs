@@ -54,10 +54,10 @@ fn the_page_draws_every_figure_offline_and_shows_names_as_text() {
     let files = folder.csv("out/x/report-files.csv");
     let count_with_extension = |end| files.iter().filter(|row| row["file"].ends_with(end)).count();
     // The figures are 5 main metrics as bars and as differences, 2 breakdowns, the training time,
-    // 4 curves, and 6 for each of 2 sweeps.
+    // 4 curves, the latency CDF, and 6 for each of 2 sweeps.
     assert_eq!(
         [drawings.len(), count_with_extension(".svg"), count_with_extension(".pdf")],
-        [29; 3]
+        [30; 3]
     );
     // The fixed policy is in all but the three figures of training time.
     assert_eq!(drawings.iter().filter(|drawing| shows(drawing, "<script>")).count(), 26);

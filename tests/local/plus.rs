@@ -94,7 +94,7 @@ fn learning_rates_start_in_full_and_decay_with_the_updates() {
     let first_and_last_kl = |share: f64| {
         let folder = Folder::with(SHORT_RUN);
         folder.ok(&format!(
-            "train x.toml --set method.final_learning_rate_share={share} --set method.episodes=640 \
+            "train x.toml --set method.final_learning_rate_share={share} --set method.episodes=1280 \
              --set method.guidance_share=0"
         ));
         let curve = folder.csv(&folder.files("curve.csv")[0]);

@@ -71,10 +71,24 @@ fn assert_same_runs(folder: &Folder, name: &str, other_name: &str) {
     }
 }
 
+/// Writes a sample's file again, with the changelog's keys for the release's `mr-mappo-plus`.
+fn write_released_recipe(folder: &Folder, sample: &str) {
+    let (_, rest) = include_str!("../../CHANGELOG.md").split_once("```toml\n").unwrap();
+    let (recipe, _) = rest.split_once("```").unwrap();
+    let is_unset =
+        |line: &&str| !line.starts_with("episodes ") && !line.starts_with("episodes_per_update");
+    let recipe = Vec::from_iter(recipe.lines().filter(is_unset)).join("\n");
+    let file = folder.read(format!("{sample}.toml"));
+    let file = file.replace("[[method]]\nalgorithm = \"mr-mappo-plus\"", &recipe);
+    folder.write(format!("released-{sample}.toml"), file);
+}
+
 #[test]
 fn only_the_methods_that_now_compute_otherwise_raise_a_question() {
     let folder = samples();
-    let refusal = folder.run("train noma.toml --out noma").stderr;
+    folder.refuses("train noma.toml --out noma", "its default is");
+    write_released_recipe(&folder, "noma");
+    let refusal = folder.run("train released-noma.toml --out noma").stderr;
     let (methods, _) = refusal.split_once("; pass --rerun").unwrap();
     assert!(methods.ends_with("runs of maddpg, matd3, mr-mappo, mr-mappo-plus"), "{refusal}");
 }
@@ -114,7 +128,8 @@ fn a_releases_folder_grows_as_a_new_one_does() {
             assert_eq!(log.contains("seed 1: evaluating again"), count == 2, "{flags}: {log}");
             assert_eq!(log.contains("seed 1: carrying on from"), count == 4, "{flags}: {log}");
             let fresh = format!("fresh-{sample}-{count}");
-            folder.ok(&format!("train {sample}.toml --out {fresh} {flags}"));
+            write_released_recipe(&folder, sample);
+            folder.ok(&format!("train released-{sample}.toml --out {fresh} {flags}"));
             assert_same_runs(&folder, sample, &fresh);
         }
     }

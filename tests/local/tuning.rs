@@ -46,13 +46,19 @@ fn every_learned_method_gets_the_same_trials_on_seeds_of_their_own() {
     folder.ok("train t/tuned.toml");
     let results = folder.csv("out/x-tuned/results.csv");
     assert_eq!(results.len(), 3 * 2 * 2);
-    let config =
-        folder.path("out/x-tuned").join(&results[0]["policy"]).with_file_name("config.toml");
-    let config: toml::Table = folder.read(config).parse().unwrap();
-    let keys = serde_json::to_value(&config["method"][0]).unwrap();
-    assert_eq!((&keys["gamma"], &keys["actor_hidden"][0]), (&0.7.into(), &8.into()));
-    let settings = found["methods"][0]["settings"].as_object().unwrap();
-    assert!(settings.len() > 5 && settings.iter().all(|(key, value)| keys[key] == *value));
+    let mut tuned_keys = 0;
+    for best in found["methods"].as_array().unwrap() {
+        let row = results.iter().find(|row| best["method"] == row["method"]).unwrap();
+        let config = folder.path("out/x-tuned").join(&row["policy"]).with_file_name("config.toml");
+        let config: toml::Table = folder.read(config).parse().unwrap();
+        let keys = serde_json::to_value(&config["method"][0]).unwrap();
+        assert_eq!(keys["gamma"], 0.7);
+        assert!(keys["algorithm"] != "mappo" || keys["actor_hidden"][0] == 8);
+        let settings = best["settings"].as_object().unwrap();
+        assert!(settings.iter().all(|(key, value)| keys[key] == *value), "{keys}");
+        tuned_keys += settings.len();
+    }
+    assert!(tuned_keys > 5);
 }
 
 #[test]

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use brink_common::BadInput;
-use brink_common::keys::{KeyError, Table, each, within};
+use brink_common::keys::{KeyDoc, KeyError, Table, each, within};
 use brink_rl::Job;
 
 use super::effects::Effects;
 use super::sweep::Sweep;
+use super::trials::alternative_to;
 use super::{Block, Draft, InitialPolicies, SourcedValue};
 use crate::{Catalog, Experiment, InitialPolicy, MAX_RUNS, MethodPlan, Point, Submission};
 use crate::{check_label, check_name, data, table_key_of};
@@ -173,6 +174,9 @@ impl MethodBase {
         let name = name.unwrap_or(method_kind.name(kind).to_string());
         let own_keys = method_kind.declared_keys().iter().map(|key| key.name).collect();
         let preset = catalog.preset(kind, method_kind).method;
+        if draft.is_stored_run {
+            block.keep_added_keys_off(&method_kind.declared_keys(), &preset);
+        }
         let mut base = Self { name, block, pinned_keys, own_keys, preset };
         base.block = base.block_with(draft.method_overrides.keys.iter());
         Ok(base)
@@ -197,6 +201,26 @@ impl MethodBase {
         block.keys.retain(|key, _| accepted.iter().all(|(new, _)| table_key_of(key) != *new));
         block.keys.extend(accepted.into_iter().map(|(key, given)| (key.clone(), given.clone())));
         block
+    }
+}
+
+impl Block {
+    /// A run's own file lists every key that existed when it was written. If this block lists all the
+    /// older keys of its preset, the newer ones get their declared defaults, as that run had them.
+    fn keep_added_keys_off(&mut self, declared: &[KeyDoc], preset: &Table) {
+        let in_preset = declared.iter().filter(|key| preset.contains_key(key.name));
+        let (added, older): (Vec<_>, Vec<_>) = in_preset.partition(|key| key.is_added);
+        let is_listed = |name: &str| self.keys.contains_key(&format!("method.{name}"));
+        if older
+            .iter()
+            .all(|key| is_listed(key.name) || alternative_to(key.name).is_some_and(is_listed))
+        {
+            for key in added {
+                let default =
+                    SourcedValue { value: key.default.clone(), origin: self.origin.clone() };
+                self.keys.entry(format!("method.{}", key.name)).or_insert(default);
+            }
+        }
     }
 }
 

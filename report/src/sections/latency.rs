@@ -25,26 +25,28 @@ struct CdfPoint {
 pub fn section(study: &Study<'_>) -> Section {
     let series: Vec<_> =
         drawn_methods(study).iter().filter_map(|method| series(study, method)).collect();
-    let exhibits = match series.is_empty() {
-        true => Vec::new(),
-        false => vec![service_table(study), cdf_figure(study, &series)],
-    };
+    let mut exhibits = Vec::new();
+    if !series.is_empty() {
+        exhibits.extend(service_table(study));
+        exhibits.push(cdf_figure(study, &series));
+    }
     Section { title: "Task latency".into(), exhibits, ..Section::default() }
 }
 
-fn service_table(study: &Study<'_>) -> Exhibit {
+/// Returns `None` for a user's model that has none of these metrics.
+fn service_table(study: &Study<'_>) -> Option<Exhibit> {
     let is_measured = |metric: &&str| study.experiment.metrics.iter().any(|name| name == metric);
     let metrics: Vec<_> = METRICS.into_iter().filter(is_measured).collect();
+    if metrics.is_empty() {
+        return None;
+    }
     let references: Vec<_> = study.methods.iter().map(MethodResults::reference).collect();
     let estimates =
         |method| PointEstimates::new(method, MethodResults::reference(method), &metrics);
     let points: Vec<_> = study.methods.iter().map(estimates).collect();
     let table = points_table(study, &study.differing_keys(&references), &metrics, &points);
-    Exhibit {
-        name: "task-latency".into(),
-        title: "Latency, late tasks and fairness".into(),
-        ..table
-    }
+    let title = "Latency, late tasks and fairness".into();
+    Some(Exhibit { name: "task-latency".into(), title, ..table })
 }
 
 fn cdf_figure(study: &Study<'_>, series: &[Series]) -> Exhibit {

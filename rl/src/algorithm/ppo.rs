@@ -34,7 +34,8 @@ keys! {
         minibatches: usize = 4, within(1, 100_000);
         /// Episodes of an update that meet the same world, each a baseline for the others.
         episodes_per_world: usize = 1, within(1, 64);
-        /// Both learning rates move in a straight line toward this share of their first values.
+        /// Both learning rates move in a straight line toward this share of their first values. With
+        /// `at_most` or `at_least` the default is 0.
         final_learning_rate_share: f64 = 1.0, within(0.0, 1.0);
     }
 }

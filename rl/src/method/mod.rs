@@ -203,6 +203,12 @@ impl Method {
             }
         }
         table.extend(given.clone());
+        // At a constant learning rate the policy keeps circling its limits, and may end beyond one.
+        let has_limits =
+            Constraints::read(&table, scenario_kind).is_ok_and(|it| !it.list.is_empty());
+        if has_limits {
+            table.entry("final_learning_rate_share".to_string()).or_insert(0.into());
+        }
         Ok(Self::Learned(Box::new(Learning::read(algorithm, &table, scenario_kind)?)))
     }
 
