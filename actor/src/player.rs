@@ -139,6 +139,7 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
         let actions = &mut vec![0.0; agents * env_spec.action()];
         let active = &mut vec![false; agents];
         let rewards = &mut vec![0.0; agents];
+        self.sampler.iter_mut().for_each(Sampler::reset);
         for slot in 0..env_spec.slots {
             match (fixed_policy, &mut self.sampler) {
                 (Some(policy), _) => self.environment.act(policy, rng, actions),
@@ -166,6 +167,7 @@ impl<'a, E: Environment + ?Sized> Player<'a, E> {
         let env_spec = self.env_spec;
         let learning = job.learning().expect("only an algorithm trains");
         let sampler = self.sampler.as_mut().expect("training needs a policy");
+        sampler.reset();
         let guidance = learning.guidance.as_ref().map(|it| (it, it.probability(index)));
         let exploration = learning.exploration(index);
         let constrained_metrics = &learning.constraints.metrics;

@@ -57,7 +57,8 @@ pub struct Output {
 pub enum Decoding {
     /// A Gaussian head's number gives 1 if it is at least 0, and otherwise 0.
     Sign,
-    /// A Gaussian head's number is mapped linearly from [-1, 1] onto the range.
+    /// A Gaussian head's number is mapped linearly from [-1, 1] onto the range. A categorical head's
+    /// choices are evenly spaced over it, from one end to the other.
     Range { low: f64, high: Bound },
     /// A categorical head's choice is given as its index.
     Index,

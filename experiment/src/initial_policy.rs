@@ -76,6 +76,10 @@ impl InitialPolicy {
             if own.architecture.activation != wanted.architecture.activation {
                 return Err("it has another `activation`: leave that key out".to_string());
             }
+            if own.architecture.is_recurrent != wanted.architecture.is_recurrent {
+                let memory = if own.architecture.is_recurrent { "gru" } else { "none" };
+                return Err(format!("its `memory` is {memory:?}, which the method must have too"));
+            }
             if own.is_normalized != wanted.is_normalized {
                 return Err("it has another `normalize_observations`: leave that key out".into());
             }

@@ -30,9 +30,9 @@ impl Graph {
     }
 
     /// Makes the last node's result an output.
-    pub fn add_output(&mut self, name: &str, element: ElementType) {
+    pub fn add_output(&mut self, name: &str, element: ElementType, columns: Option<usize>) {
         self.node.last_mut().expect("an output is computed").output = name.to_string();
-        self.output.push(batched_value_info(name, element, None));
+        self.output.push(batched_value_info(name, element, columns));
     }
 
     /// Adds a node, and returns the name of its result.

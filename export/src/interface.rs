@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::graph::INTERNAL_PREFIX;
 use crate::onnx::ElementType;
-use crate::{ACTION_MASK, AGENT, OBSERVATION};
+use crate::{ACTION_MASK, AGENT, NEXT_STATE, OBSERVATION, STATE};
 
 #[derive(Debug, Serialize)]
 pub struct Interface {
@@ -25,6 +25,9 @@ pub struct Interface {
     /// each allowed choice of each categorical output, in order, and 0 for the others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action_mask: Option<usize>,
+    /// The columns of the input `state` and of the output `next_state`, if the policy has memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<usize>,
     pub outputs: Vec<ActionOutput>,
     #[serde(skip)]
     columns: HashMap<String, usize>,
@@ -68,11 +71,13 @@ impl Interface {
             agents: (agents > 1).then_some(agents),
             is_agent_optional: agents > 1 && layout.networks == 1,
             action_mask: layout.is_masked.then(|| layout.agent_group(1).mask()),
+            state: layout.architecture.is_recurrent.then(|| layout.architecture.state_size()),
             outputs: Vec::new(),
             columns: HashMap::new(),
         };
         legend.inputs.iter().for_each(|input| interface.add_input(&input.name, &input.unit));
         let mut used_names = HashSet::from(["", OBSERVATION, AGENT, ACTION_MASK]);
+        used_names.extend(interface.state.iter().flat_map(|_| [STATE, NEXT_STATE]));
         for (output, head) in legend.outputs.iter().zip(heads) {
             let name = &output.name;
             let element = match (&output.decoding, head.distribution) {
@@ -81,7 +86,10 @@ impl Interface {
                 }
                 (Decoding::Sign, Distribution::Gaussian { .. })
                 | (Decoding::Index, Distribution::Categorical { .. }) => ElementType::Int64,
-                (Decoding::Range { high, .. }, Distribution::Gaussian { .. }) => {
+                (
+                    Decoding::Range { high, .. },
+                    Distribution::Gaussian { .. } | Distribution::Categorical { choices: 2.. },
+                ) => {
                     if let Bound::Own { name, unit } = high {
                         interface.add_input(name, unit);
                     }

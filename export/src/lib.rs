@@ -3,6 +3,7 @@
 mod agents;
 mod graph;
 mod interface;
+mod network;
 mod onnx;
 mod stages;
 
@@ -10,6 +11,7 @@ use brink_common::RunSpec;
 use brink_common::legend::Legend;
 use brink_rl::Policy;
 pub use interface::Interface;
+use network::NetworkOutputs;
 use onnx::{ElementType, Entry, Graph, Model, OperatorSet};
 use prost::Message;
 use serde_json::json;
@@ -21,6 +23,8 @@ const OPSET: i64 = 13;
 const OBSERVATION: &str = "observation";
 const AGENT: &str = "agent";
 const ACTION_MASK: &str = "action_mask";
+const STATE: &str = "state";
+const NEXT_STATE: &str = "next_state";
 
 /// Returns the bytes and the interface of one group's model. `legend` describes that group in the
 /// scenario that the model is for, and `trained` is only recorded in the metadata.
@@ -39,10 +43,18 @@ pub fn to_onnx(
     if let Some(flags) = interface.action_mask {
         graph.add_input(ACTION_MASK, ElementType::Float32, Some(flags));
     }
+    if let Some(size) = interface.state {
+        graph.add_input(STATE, ElementType::Float32, Some(size));
+    }
     let inputs = stages::scale_inputs(&mut graph, &legend.inputs, &interface);
     let inputs = stages::encode_inputs(&mut graph, policy.encoder(group), inputs, agent);
-    let outputs = stages::forward(&mut graph, &policy.weights()[group], inputs);
+    let NetworkOutputs { outputs, state } =
+        network::forward(&mut graph, &policy.weights()[group], inputs);
     stages::decode_actions(&mut graph, layout, legend, &interface, &outputs, agent);
+    if let Some(state) = state {
+        graph.apply("Identity", &[&state]);
+        graph.add_output(NEXT_STATE, ElementType::Float32, interface.state);
+    }
 
     let metadata = [
         ("inputs", json!(interface.inputs).to_string()),

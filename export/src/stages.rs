@@ -1,16 +1,15 @@
-//! The stages of a model: scaling, normalising, the network, decoding.
+//! The stages around the network: scaling, normalising and decoding.
 
 use std::f64::consts::LOG10_E;
 use std::mem::discriminant;
 
 use brink_common::legend::{Bound, Curve, Decoding, Input, Legend};
-use brink_nn::{Activation, TensorSpec, Weights};
 use brink_rl::distribution::FORBIDDEN_LOGIT;
 use brink_rl::normalization::{InputEncoder, Normalizer};
 use brink_rl::{ActorLayout, HeadColumns};
 
 use crate::onnx::{ElementType, Graph};
-use crate::{ACTION_MASK, AGENT, Interface, OBSERVATION, agents};
+use crate::{ACTION_MASK, Interface, OBSERVATION, agents};
 
 /// Turns physical quantities into the network's inputs. Those with the same curve go through it
 /// together.
@@ -99,49 +98,6 @@ pub fn encode_inputs(
     graph.apply_with_attributes("Concat", &[&value, &codes], &[("axis", 1)])
 }
 
-/// Adds the network, whose outputs are the means before tanh, and the logits. With a network for
-/// each agent, every row is a batch of its own.
-pub fn forward(graph: &mut Graph, weights: &Weights, mut value: String) -> String {
-    let architecture = weights.architecture();
-    let networks = weights.networks();
-    let parameters =
-        |graph: &mut Graph, shape: [usize; 2], source_index: &dyn Fn(usize) -> usize| {
-            let of_network = |network| {
-                let all = weights.parameters(network);
-                (0..shape[0] * shape[1]).map(move |index| all[source_index(index)])
-            };
-            let values = (0..networks).flat_map(of_network);
-            if networks == 1 {
-                return graph.float_constant(&shape, values);
-            }
-            let stack = graph.float_constant(&[networks, shape[0], shape[1]], values);
-            graph.apply("Gather", &[&stack, AGENT])
-        };
-    let row_axis = (networks > 1).then(|| graph.index_constant(&[1], &[1]));
-    if let Some(axis) = &row_axis {
-        value = graph.apply("Unsqueeze", &[&value, axis]);
-    }
-    let tensors: Vec<TensorSpec> = architecture.tensors();
-    for (layer, [weight, bias]) in tensors.as_chunks().0.iter().enumerate() {
-        let is_head = layer == architecture.hidden.len();
-        let outputs = bias.range.len();
-        let inputs = weight.range.len() / outputs;
-        // The head's weights are stored as `[outputs, inputs]`, so they are transposed.
-        let source_index =
-            |index| if is_head { index % outputs * inputs + index / outputs } else { index };
-        let weight =
-            parameters(graph, [inputs, outputs], &|index| weight.range.start + source_index(index));
-        let bias = parameters(graph, [1, outputs], &|index| bias.range.start + index);
-        let product = graph.apply("MatMul", &[&value, &weight]);
-        value = graph.apply("Add", &[&product, &bias]);
-        if !is_head {
-            let is_tanh = architecture.activation == Activation::Tanh;
-            value = graph.apply(if is_tanh { "Tanh" } else { "Relu" }, &[&value]);
-        }
-    }
-    row_axis.map_or(value.clone(), |axis| graph.apply("Squeeze", &[&value, &axis]))
-}
-
 /// Lowers the logits of a head's forbidden choices. If it allows none, it keeps them all.
 fn mask_logits(graph: &mut Graph, logits: &str, head: &HeadColumns) -> String {
     let flags = graph.columns(ACTION_MASK, head.mask.clone());
@@ -216,8 +172,15 @@ pub fn decode_actions(
                     graph.apply("Add", &[&mode, &low]);
                 }
                 Decoding::Range { low, high } => {
-                    let doubled_fraction = graph.apply_with_constant("Add", &mode, &[1.0]);
-                    let fraction = graph.apply_with_constant("Mul", &doubled_fraction, &[0.5]);
+                    let fraction = if head.head.is_continuous() {
+                        let doubled_fraction = graph.apply_with_constant("Add", &mode, &[1.0]);
+                        graph.apply_with_constant("Mul", &doubled_fraction, &[0.5])
+                    } else {
+                        let levels = head.output.len();
+                        let fractions = (0..levels).map(|level| level as f32 / (levels - 1) as f32);
+                        let fractions = graph.float_constant(&[levels], fractions);
+                        graph.apply("Gather", &[&fractions, &mode])
+                    };
                     let above_low = match high {
                         Bound::Fixed(high) => {
                             graph.apply_with_constant("Mul", &fraction, &[high - low])
@@ -231,7 +194,7 @@ pub fn decode_actions(
                     graph.apply_with_constant("Add", &above_low, &[*low]);
                 }
             }
-            graph.add_output(&output.name, interface.outputs[component].element);
+            graph.add_output(&output.name, interface.outputs[component].element, None);
         }
     }
 }

@@ -21,7 +21,17 @@ pub struct Architecture {
     pub outputs: usize,
     /// Learned numbers that no input moves, such as log σ. They follow the outputs in every row.
     pub constants: usize,
+    /// Whether the last hidden layer is a GRU (Cho et al. 2014, in PyTorch's form).
+    ///
+    /// A row of such a network's inputs is a whole sequence: the GRU's initial state, and then each
+    /// step's inputs. A row of its result has each step's outputs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_recurrent: bool,
 }
+
+/// A GRU has three weighted sums for each unit. They lie side by side: the reset gates', the update
+/// gates', and the candidate state's.
+pub const GRU_SUMS: usize = 3;
 
 /// One named slice of the flat parameter vector, row-major.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +66,24 @@ impl Architecture {
         self.outputs + self.constants
     }
 
+    /// Returns the size of the recurrent state, which is 0 for a feed-forward network.
+    pub fn state_size(&self) -> usize {
+        if self.is_recurrent { self.hidden[self.dense_layers()] } else { 0 }
+    }
+
+    /// Counts the hidden layers that are not recurrent.
+    pub fn dense_layers(&self) -> usize {
+        self.hidden.len() - usize::from(self.is_recurrent)
+    }
+
+    /// Counts the steps in a row of inputs that has so many columns.
+    pub(crate) fn steps(&self, columns: usize) -> usize {
+        let steps = (columns - self.state_size()) / self.inputs;
+        assert_eq!(columns, self.state_size() + steps * self.inputs);
+        assert!(steps == 1 || (steps > 1 && self.is_recurrent));
+        steps
+    }
+
     /// Whether sizes read from outside can be computed with.
     pub fn is_valid(&self) -> bool {
         let mut sizes = self.hidden.iter().chain([&self.inputs, &self.outputs]);
@@ -76,6 +104,11 @@ impl Architecture {
             specs.push(spec(format!("hidden.{index}.weight"), &[inputs, outputs], layer.weights()));
             specs.push(spec(format!("hidden.{index}.bias"), &[outputs], layer.biases()));
         }
+        if self.is_recurrent {
+            let layer @ Layer { inputs, outputs, .. } = self.recurrent_layer();
+            specs.push(spec("recurrent.weight".into(), &[inputs, outputs], layer.weights()));
+            specs.push(spec("recurrent.bias".into(), &[outputs], layer.biases()));
+        }
         let head = self.head();
         specs.push(spec("head.weight".into(), &[head.outputs, head.inputs], head.weights()));
         specs.push(spec("head.bias".into(), &[head.outputs], head.biases()));
@@ -86,14 +119,30 @@ impl Architecture {
         specs
     }
 
+    /// Returns the hidden layer of this index, or after the last of them the head. For a GRU it is
+    /// the layer that weighs the GRU's inputs.
     pub(crate) fn layer(&self, index: usize) -> Layer {
         let mut inputs = self.inputs;
         let mut start = 0;
-        for &width in &self.hidden[..index] {
-            start += (inputs + 1) * width;
+        for (position, &width) in self.hidden[..index].iter().enumerate() {
+            start += match position < self.dense_layers() {
+                true => (inputs + 1) * width,
+                false => (inputs + 1 + width + 1) * GRU_SUMS * width,
+            };
             inputs = width;
         }
-        Layer { inputs, outputs: self.hidden.get(index).copied().unwrap_or(self.outputs), start }
+        let outputs = match self.hidden.get(index) {
+            Some(&width) if index < self.dense_layers() => width,
+            Some(&width) => GRU_SUMS * width,
+            None => self.outputs,
+        };
+        Layer { inputs, outputs, start }
+    }
+
+    /// Returns the layer that weighs a GRU's previous state.
+    pub(crate) fn recurrent_layer(&self) -> Layer {
+        let of_inputs = self.layer(self.dense_layers());
+        Layer { inputs: self.state_size(), start: of_inputs.biases().end, ..of_inputs }
     }
 
     pub(crate) fn head(&self) -> Layer {

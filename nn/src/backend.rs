@@ -96,13 +96,16 @@ pub enum Part {
     SecondMoment,
 }
 
-/// A stack of MLPs of one architecture, with their gradients and Adam moments. An array's rows are
+/// A stack of networks of one architecture, with their gradients and Adam moments. An array's rows are
 /// partitioned among the networks in equal consecutive blocks.
 ///
 /// A `grad_output` is the loss's gradient with respect to the result of the last forward pass.
 pub trait Network<B: Backend>: Send + Sync {
     /// Maps `[rows, inputs]` to `[rows, width]`.
     fn predict(&self, inputs: &Array<B>) -> Array<B>;
+
+    /// Takes a recurrent network's sequences, and returns its state after each of their steps.
+    fn states(&self, inputs: &Array<B>) -> Array<B>;
 
     /// Does the same as [`Self::predict`], and keeps the activations for a backward pass.
     fn forward(&mut self, inputs: Array<B>) -> Array<B>;
@@ -126,8 +129,8 @@ pub trait Network<B: Backend>: Send + Sync {
         vec![metrics]
     }
 
-    /// Returns the loss's gradient with respect to the last forward pass's inputs. It leaves the
-    /// parameters' gradient alone.
+    /// Returns the loss's gradient with respect to the inputs of a feed-forward network's last
+    /// forward pass. It leaves the parameters' gradient alone.
     fn input_gradient(&self, grad_output: &Array<B>) -> Array<B>;
 
     /// Clips each network's gradient and takes one Adam step.

@@ -43,8 +43,16 @@ pub struct Ensemble<B: Backend> {
 
 impl<B: Backend> Ensemble<B> {
     pub fn new(backend: &B, state: &TrainingState) -> Self {
+        Self::in_shards_of(backend.shard_size(state.weights.networks()), backend, state)
+    }
+
+    /// Gives each network a shard of its own, so that it can be trained alone on any back end.
+    pub fn separate(backend: &B, state: &TrainingState) -> Self {
+        Self::in_shards_of(1, backend, state)
+    }
+
+    fn in_shards_of(size: usize, backend: &B, state: &TrainingState) -> Self {
         let count = state.weights.networks();
-        let size = backend.shard_size(count);
         let shard = |first: usize| {
             let members = first..count.min(first + size);
             let network = backend.network(TrainingState {
@@ -73,6 +81,11 @@ impl<B: Backend> Ensemble<B> {
     /// Runs the networks without recording anything for a gradient.
     pub fn predict(&self, inputs: &Array<B>) -> Array<B> {
         self.map_blocks(inputs, B::Network::predict)
+    }
+
+    /// Takes recurrent networks' sequences, and returns the state after each of their steps.
+    pub fn states(&self, inputs: &Array<B>) -> Array<B> {
+        self.map_blocks(inputs, B::Network::states)
     }
 
     /// Runs the networks as one node of a loss. The loss's backward pass sets their gradient, which

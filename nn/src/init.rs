@@ -5,9 +5,11 @@ use crate::native;
 use crate::weights::Weights;
 
 const HIDDEN_GAIN: f32 = std::f32::consts::SQRT_2;
+/// This is √3. A GRU's three matrices are filled as one, which leaves each with a gain of about 1.
+const GRU_GAIN: f32 = 1.732_050_8;
 
 impl Weights {
-    /// Orthogonal weights (gain √2 in the hidden layers), zero biases, and every constant at
+    /// Orthogonal weights (gain √2 in the dense hidden layers), zero biases, and every constant at
     /// `constant`. `normal` gives standard normal draws.
     pub fn orthogonal(
         architecture: &Architecture,
@@ -18,9 +20,15 @@ impl Weights {
     ) -> Self {
         let mut weights = Self::zeros(architecture, networks);
         for parameters in &mut weights.networks {
-            for index in 0..architecture.hidden.len() {
+            for index in 0..architecture.dense_layers() {
                 let layer = architecture.layer(index);
                 fill(&mut parameters[layer.weights()], layer.outputs, HIDDEN_GAIN, &mut normal);
+            }
+            if architecture.is_recurrent {
+                let of_inputs = architecture.layer(architecture.dense_layers());
+                for layer in [of_inputs, architecture.recurrent_layer()] {
+                    fill(&mut parameters[layer.weights()], layer.outputs, GRU_GAIN, &mut normal);
+                }
             }
             let head = architecture.head();
             fill(&mut parameters[head.weights()], head.inputs, head_gain, &mut normal);

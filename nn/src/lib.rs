@@ -1,4 +1,4 @@
-//! Arrays, reverse-mode differentiation, dense networks and Adam, behind a small back-end
+//! Arrays, reverse-mode differentiation, dense and recurrent networks and Adam, behind a small back-end
 //! interface, so that each algorithm is written once for the CPU and the GPU.
 
 mod adam;
@@ -16,7 +16,7 @@ mod torch;
 mod weights;
 
 pub use adam::{Adam, AdamStep};
-pub use architecture::{Activation, Architecture, TensorSpec};
+pub use architecture::{Activation, Architecture, GRU_SUMS, TensorSpec};
 pub use array::Array;
 pub use autograd::{Var, gradient};
 pub use backend::{Backend, Binary, Network, Part, Unary};

@@ -72,6 +72,12 @@ impl Weights {
         native::predict(&self.architecture, &self.networks[network], inputs, outputs);
     }
 
+    /// Advances a recurrent network by one step. A row of `inputs` is the state and then the step's
+    /// inputs, and `states` receives each row's next state.
+    pub fn advance(&self, network: usize, inputs: &[f32], outputs: &mut [f32], states: &mut [f32]) {
+        native::advance(&self.architecture, &self.networks[network], inputs, outputs, states);
+    }
+
     pub(crate) fn slice(&self, networks: Range<usize>) -> Self {
         Self::new(&self.architecture, self.networks[networks].to_vec())
     }

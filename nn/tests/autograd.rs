@@ -16,6 +16,7 @@ fn functions<B: Backend>() -> Vec<(&'static str, Function<B>)> {
         ("exp of tanh", |_, x| x.tanh().exp()),
         ("log-softmax", |_, x| x.log_softmax()),
         ("clamp", |_, x| x.clamp(-0.5, 0.5)),
+        ("abs and ELU", |_, x| x.abs() + x.elu()),
         ("min and max", |_, x| x.min(x.square()) + (-x.clone()).max(x.row_sums())),
         ("a value that is used twice", |_, x| &x * &x.tanh() - 3.0 * x.exp()),
         ("a broadcast sum and difference", |_, x| &x + x.tanh().row_sums() - x.row_sums()),
@@ -80,6 +81,7 @@ fn check_chained_networks<B: Backend>(backend: &B) {
         activation: Activation::Tanh,
         outputs: COLUMNS,
         constants: 0,
+        is_recurrent: false,
     };
     let mut rng = Rng::new(&[4]);
     let weights = Weights::orthogonal(&architecture, 2, 1.0, 0.0, || rng.normal() as f32);

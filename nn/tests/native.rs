@@ -11,8 +11,14 @@ fn normals(rng: &mut Rng, count: usize) -> Vec<f32> {
 }
 
 fn random_weights(activation: Activation, hidden: &[usize], rng: &mut Rng) -> Weights {
-    let architecture =
-        Architecture { inputs: 5, hidden: hidden.to_vec(), activation, outputs: 3, constants: 2 };
+    let architecture = Architecture {
+        inputs: 5,
+        hidden: hidden.to_vec(),
+        activation,
+        outputs: 3,
+        constants: 2,
+        is_recurrent: false,
+    };
     let mut weights = Weights::zeros(&architecture, 1);
     weights.parameters_mut(0).fill_with(|| 0.3 * rng.normal() as f32);
     weights

@@ -135,7 +135,8 @@ fn outputs_gradients_and_twenty_adam_steps_agree() {
     ] {
         let hidden = hidden.to_vec();
         let case = format!("{networks} × {inputs}-{hidden:?}-{outputs}, {rows} rows, 20 steps");
-        let shape = Architecture { inputs, hidden, activation, outputs, constants };
+        let shape =
+            Architecture { inputs, hidden, activation, outputs, constants, is_recurrent: false };
         let native = training(&Native, &shape, networks, rows);
         assert_agree(&case, native, |torch| training(torch, &shape, networks, rows));
     }
@@ -148,7 +149,14 @@ fn a_batch_too_large_to_predict_at_once_keeps_its_order() {
         let rows = 9000;
         let hidden = vec![4096];
         let activation = Activation::Relu;
-        let shape = Architecture { inputs: 2, hidden, activation, outputs: 1, constants: 1 };
+        let shape = Architecture {
+            inputs: 2,
+            hidden,
+            activation,
+            outputs: 1,
+            constants: 1,
+            is_recurrent: false,
+        };
         let stack = Ensemble::new(backend, &untrained(&shape, 2, &mut rng));
         let inputs = normals(backend, &mut rng, 2 * rows, 2);
         let predicted = stack.shards.iter().flat_map(|shard| {
@@ -180,7 +188,14 @@ fn a_policy_predicts_the_native_bits_on_a_gpu() {
             (2, &[512, 512], Activation::Tanh, 3, 3, false),
         ] {
             let hidden = hidden.to_vec();
-            let shape = Architecture { inputs, hidden, activation, outputs, constants };
+            let shape = Architecture {
+                inputs,
+                hidden,
+                activation,
+                outputs,
+                constants,
+                is_recurrent: false,
+            };
             let mut native = untrained(&shape, 1, &mut rng).weights;
             let mut offloaded = native.clone();
             assert_eq!(torch.offload_predictions(&mut offloaded), suits_gpu && torch.is_cuda());
@@ -203,7 +218,14 @@ fn a_policy_predicts_the_native_bits_on_a_gpu() {
 fn a_training_state_comes_back_bit_for_bit() {
     let mut rng = Rng::new(&[4]);
     let activation = Activation::Tanh;
-    let shape = Architecture { inputs: 5, hidden: vec![7], activation, outputs: 3, constants: 2 };
+    let shape = Architecture {
+        inputs: 5,
+        hidden: vec![7],
+        activation,
+        outputs: 3,
+        constants: 2,
+        is_recurrent: false,
+    };
     let [weights, first_moment, second_moment] =
         [(); 3].map(|()| untrained(&shape, 3, &mut rng).weights);
     let state = TrainingState { weights, first_moment, second_moment };
@@ -231,4 +253,87 @@ fn an_operation_with_no_deterministic_form_is_refused() {
     let [mut target, values] = [[0.0_f32; 2], [1.0, 2.0]].map(|x| tch::Tensor::from_slice(&x));
     let error = target.f_put_(&tch::Tensor::from_slice(&[0_i64, 0]), &values, false).unwrap_err();
     assert!(error.to_string().contains("does not have a deterministic implementation"));
+}
+
+/// Returns the states and the outputs of libtorch's own GRU cell in double precision, and the
+/// gradient of Σ outputs · `grad_output` that its autograd finds.
+fn recurrent_reference(
+    weights: &Weights,
+    inputs: &[f32],
+    grad_output: &[f32],
+    rows: i64,
+) -> Results {
+    let shape = weights.architecture();
+    let matrix = |values: &[f32]| tch::Tensor::from_slice(values).to_kind(tch::Kind::Double);
+    let flat = |tensor: tch::Tensor| Vec::<f32>::try_from(tensor.flatten(0, -1)).unwrap();
+    let parameters = matrix(weights.parameters(0)).set_requires_grad(true);
+    let tensor = |spec: brink_nn::TensorSpec| {
+        let sizes = Vec::from_iter(spec.shape.iter().map(|&size| size as i64));
+        parameters.narrow(0, spec.range.start as i64, spec.range.len() as i64).view(&sizes[..])
+    };
+    let tensors: Vec<_> = shape.tensors().into_iter().map(tensor).collect();
+    let (dense, rest) = tensors.split_at(2 * shape.dense_layers());
+    let [w, w_bias, u, u_bias, head, head_bias, constants] = rest else { panic!("{rest:?}") };
+
+    let inputs = matrix(inputs).view([rows, -1]);
+    let state_size = shape.state_size() as i64;
+    let mut state = inputs.narrow(1, 0, state_size);
+    let mut states = Vec::new();
+    let mut outputs = Vec::new();
+    for step in inputs.slice(1, state_size, None, 1).split(shape.inputs as i64, 1) {
+        let units = dense.chunks(2).fold(step, |units, it| (units.matmul(&it[0]) + &it[1]).tanh());
+        state = units.gru_cell(&state, &w.tr(), &u.tr(), Some(w_bias), Some(u_bias));
+        outputs.extend([state.linear(head, Some(head_bias)), constants.expand([rows, -1], false)]);
+        states.push(state.shallow_clone());
+    }
+    let outputs = tch::Tensor::cat(&outputs, 1);
+    (&outputs * matrix(grad_output).view([rows, -1])).sum(None).backward();
+    let states = tch::Tensor::cat(&states, 1);
+    vec![
+        ("states", flat(states)),
+        ("outputs", flat(outputs)),
+        ("gradient", flat(parameters.grad())),
+    ]
+}
+
+#[test]
+fn a_recurrent_network_agrees_with_libtorchs_own_gru() {
+    fn run<B: Backend>(
+        backend: &B,
+        weights: &Weights,
+        [inputs, by]: [&[f32]; 2],
+        rows: usize,
+    ) -> Results {
+        let upload = |values: &[f32]| backend.upload(values.to_vec(), values.len() / rows);
+        let mut network = backend.network(TrainingState::untrained(weights.clone()));
+        let outputs = network.forward(upload(inputs)).download();
+        network.backward(&upload(by));
+        let states = network.states(&upload(inputs)).download();
+        let gradient = numbers(&network.download(Part::Gradient));
+        vec![("states", states), ("outputs", outputs), ("gradient", gradient)]
+    }
+    let mut rng = Rng::new(&[6]);
+    for (hidden, rows, steps) in [(&[19, 33][..], 70, 9), (&[7], 1, 40), (&[8, 5, 64], 3, 1)] {
+        let hidden = hidden.to_vec();
+        let activation = Activation::Tanh;
+        let shape = Architecture {
+            inputs: 5,
+            hidden,
+            activation,
+            outputs: 3,
+            constants: 2,
+            is_recurrent: true,
+        };
+        let mut weights = Weights::zeros(&shape, 1);
+        weights.parameters_mut(0).fill_with(|| 0.3 * rng.normal() as f32);
+        let mut draw = |count| Vec::from_iter((0..rows * count).map(|_| rng.normal() as f32));
+        let inputs = draw(shape.state_size() + steps * shape.inputs);
+        let by = draw(steps * shape.width());
+        let wanted = recurrent_reference(&weights, &inputs, &by, rows as i64);
+        let case = format!("a GRU of {:?}, {rows} sequences of {steps}", shape.hidden);
+        assert_agree(&case, wanted.clone(), |torch| run(torch, &weights, [&inputs, &by], rows));
+        assert_agree(&format!("{case}, native"), wanted, |_| {
+            run(&Native, &weights, [&inputs, &by], rows)
+        });
+    }
 }

@@ -10,7 +10,7 @@ import numpy as np
 from brink._base_adapter import BaseAdapter, Traits
 from brink._dialect import MASK_KEYS, ONLY_AGENT, ByAgent
 from brink._layout import AgentGroup, AgentLayout
-from brink._presence import Presence
+from brink._presence import Presence, is_active
 from brink._seeds import SEED_LIMIT, nested_spaces, seed_global_generators, seed_spaces
 from brink._steps import Stepper, StepResult
 from brink._values import Flags, Floats, as_json
@@ -152,10 +152,7 @@ class Adapter(BaseAdapter):
         self._present_rows = [rows[agent] for agent in present]
         active = [False] * len(rows)
         for agent in deciding:
-            info = result.infos.get(agent)
-            flag = info.get("active") if isinstance(info, dict) else None
-            # An environment may use this name for something else, such as a count of live links.
-            active[rows[agent]] = flag is not False and flag is not np.False_
+            active[rows[agent]] = is_active(result.infos.get(agent))
         self.active = np.array(active, np.bool_)
         self.masks = self._masks(deciding, result.infos) if self.traits.obeys_masks else None
         self._listed = None if listed is None else list(listed)

@@ -138,7 +138,7 @@ class BatchAdapter(BaseAdapter):
             self._are_all_running = False
 
     def _observe(self, step: Step) -> None:
-        self.given_observations = step.observations
+        self.last_step = step
         groups = self.layout.groups
         widths = [group.observation_size for group in groups]
         self.observations = self._stack(

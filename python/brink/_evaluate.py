@@ -15,7 +15,7 @@ from brink._layout import Grouping
 from brink._policy import BoundPolicy, Policy
 from brink._results import Results
 from brink._source import WRAPPED_PREFIX, Source
-from brink._values import Floats, PathLike, Stance, as_floats, as_json
+from brink._values import Flags, Floats, PathLike, Stance, as_floats, as_json
 
 PolicyFunction = Callable[..., Any]
 
@@ -100,22 +100,22 @@ def _scenario_player(
     batch = _native.Batch(seeded, 1)
     action_shape = (seeded.max_agents, seeded.action_size)
 
-    def act(observations: Floats) -> Floats:
+    def act(observations: Floats, active: Flags) -> Floats:
         if not isinstance(policy, Policy):
             return as_floats(policy(observations))
         masks = batch.action_masks()
-        return policy._act_in_scenario(observations, None if masks is None else masks[0])
+        return policy._act_in_scenario(observations, None if masks is None else masks[0], active)
 
     def play(episode: int) -> Any:
-        observations, *_ = batch.reset(seeded, episode)
+        observations, active, *_ = batch.reset(seeded, episode)
         while not batch.is_done():
-            actions = act(observations[0])
+            actions = act(observations[0], active[0])
             if actions.shape != action_shape:
                 raise ValueError(
                     f"the policy must return [agents, action] = {list(action_shape)}, "
                     f"not {list(actions.shape)}"
                 )
-            observations, *_ = batch.step(actions[None])
+            observations, active, *_ = batch.step(actions[None])
         return batch.metrics()[0]
 
     return play
@@ -156,13 +156,15 @@ def _stepper(adapter: Any, policy: PolicyFunction) -> Callable[[], object]:
             return dict(adapter.checked_actions("the policy", given))
         obeys_masks = adapter.traits.obeys_masks
         masks = layout.find_masks(observations, adapter.result.infos) if obeys_masks else {}
-        return policy._act_by_agent(layout, observations, masks)
+        return policy._act_by_agent(layout, observations, masks, adapter.result.infos)
 
     return lambda: adapter.step_env(act())
 
 
 def _batch_stepper(adapter: Any, policy: PolicyFunction) -> Callable[[], object]:
-    act = policy._batch_player(adapter.env) if isinstance(policy, Policy) else policy
-    return lambda: adapter.step_env(
-        adapter.checked_actions("the policy", act(adapter.given_observations))
-    )
+    player = policy._batch_player(adapter.env) if isinstance(policy, Policy) else None
+
+    def act() -> Any:
+        return player(adapter.last_step) if player else policy(adapter.last_step.observations)
+
+    return lambda: adapter.step_env(adapter.checked_actions("the policy", act()))

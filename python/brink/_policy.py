@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -16,6 +17,8 @@ from brink._batch_interface import BatchEnvironment, Step
 from brink._batch_layout import BatchLayout
 from brink._dialect import ByAgent, Dialect, is_environment
 from brink._layout import AgentGroup, AgentLayout
+from brink._memory import Memory
+from brink._presence import is_active
 from brink._scenario import ScenarioEnv
 from brink._source import KIND, wrapped_keys
 from brink._values import Flags, Floats, PathLike, Stance, as_flags, as_floats
@@ -32,6 +35,10 @@ class BoundPolicy:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.act(*arguments, **keywords)
 
+    def reset(self) -> None:
+        """Begins an episode, as `Policy.reset` does."""
+        self.policy.reset()
+
 
 class Policy:
     """A policy from the file in the results' `policy` column. It takes its likeliest actions."""
@@ -39,6 +46,7 @@ class Policy:
     def __init__(self, path: PathLike) -> None:
         self._policy = _native.Policy(os.fspath(path))
         self._path = os.path.abspath(path)
+        self._memory = Memory(self._path, [group.state_size for group in self._policy.groups])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._path,)
@@ -66,23 +74,41 @@ class Policy:
         """Whether it was trained with action masks, and so needs them to act."""
         return any(group.is_masked for group in self._policy.groups)
 
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether it has memory, and so needs `reset()` before each episode."""
+        return self._memory.is_recurrent
+
+    def reset(self) -> None:
+        """Begins an episode: a policy with memory forgets the last."""
+        self._memory.reset()
+
     def act(
         self,
         observations: ArrayLike,
         action_masks: ArrayLike | None = None,
         *,
         group: str | None = None,
+        active: ArrayLike | None = None,
     ) -> Floats:
         """Maps `[..., agents, observation]` to `[..., agents, action]`, as `BatchEnv` has them.
 
         It makes no choice that `action_masks`, `[..., agents, flags]`, forbids. A head with no
         allowed choice keeps them all. If it has several groups, the agents are those of `group`.
+
+        An agent whose flag in `active`, `[..., agents]`, is false gets zeros and remembers nothing
+        of this step. A policy with memory needs these flags, or `True` for all.
         """
         names = list(self.groups)
         if group not in names and (group is not None or len(names) > 1):
             raise ValueError(f"`group` must be one of {names}, not {group!r}")
         masks = None if action_masks is None else as_flags("action_masks", action_masks)
-        return self._policy.act(names.index(group) if group else 0, as_floats(observations), masks)
+        if active is None and self.is_recurrent:
+            raise ValueError(
+                f"{self._path} has memory, which waits while an agent is idle: pass the "
+                "environment's flags as `active=`, or `active=True` if no agent is ever idle"
+            )
+        return self._act(names.index(group) if group else 0, as_floats(observations), masks, active)
 
     __call__ = act
 
@@ -101,12 +127,15 @@ class Policy:
             else:
                 self._fitting_layout(env)
 
-    def on(self, env: Any) -> Callable[..., Any]:
+    def on(self, env: Any) -> BoundPolicy:
         """Returns a function from the environment's observations to the policy's actions.
 
         Both are in the environment's own form. The function obeys action masks, and takes the
-        infos as a second argument, which it needs if the masks are there. Raises `ValueError` with
-        the reason if the policy cannot play in the environment.
+        infos as a second argument, which it needs if the masks are there or the policy has memory.
+        Raises `ValueError` with the reason if the policy cannot play in the environment.
+
+        With memory, call the function's `reset()` before each episode, and give it a batch's whole
+        `Step`.
 
         An agent that has the name of one in training acts as that one did.
         A built-in scenario within `env` takes the keys that the policy's method gave it.
@@ -114,8 +143,10 @@ class Policy:
         self.check_fit(env)
         if inner := scenario_in(env):
             inner._take_keys(wrapped_keys(self.scenario))
+        # Each function has a memory of its own, since each plays its own environment.
+        player = copy(self) if self.is_recurrent else self
         if isinstance(env, BatchEnvironment):
-            return BoundPolicy(self, self._batch_player(env))
+            return BoundPolicy(player, player._batch_player(env))
         layout = self._fitting_layout(env)
         dialect = layout.dialect
         needs_masks = self.is_masked and inner is None
@@ -134,15 +165,21 @@ class Policy:
                         "the policy reads: reset it, or call `on` with the one that you step"
                     )
                 live = {agent: by_agent[agent] for agent in layout.rows if agent in by_agent}
-            masks = layout.find_masks(live, dialect.split_infos(infos))
+            infos_by_agent = dialect.split_infos(infos)
+            masks = layout.find_masks(live, infos_by_agent)
             if needs_masks and live and not masks and infos is None:
                 raise ValueError(
                     f"{self._path} was trained with action masks, and these observations hold "
                     "none: pass the infos too, as in `act(observations, infos)`"
                 )
-            return dialect.join_actions(self._act_by_agent(layout, live, masks))
+            if self.is_recurrent and infos is None:
+                raise ValueError(
+                    f"{self._path} has memory, which waits while the infos say that an agent is "
+                    "idle: pass them too, as in `act(observations, infos)`"
+                )
+            return dialect.join_actions(player._act_by_agent(layout, live, masks, infos_by_agent))
 
-        return BoundPolicy(self, act)
+        return BoundPolicy(player, act)
 
     @contextmanager
     def _recipe_applied(self, env: Any) -> Iterator[None]:
@@ -175,8 +212,16 @@ class Policy:
 
         def act(observations: Any) -> Any:
             given = getattr(env, "action_masks", lambda: None)()
+            active = None
             if isinstance(observations, Step):
+                active = observations.active if self.is_recurrent else None
                 observations = observations.observations
+            elif self.is_recurrent:
+                raise ValueError(
+                    f"{self._path} has memory, which waits while an agent is idle: pass the whole "
+                    "`Step`, and not its observations alone"
+                )
+            active_parts = layout.split(active, "the flags `active`")
             parts = layout.split(observations, "the observations")
             masks = layout.split(given, "the action masks")
             actions = []
@@ -185,7 +230,9 @@ class Policy:
                 flags = np.ones((*rows.shape[:2], group.mask_size), np.bool_)
                 if masks[index] is not None:
                     flags = as_flags("action_masks()", masks[index])
-                chosen = self._policy.act(index, rows, flags if group.mask_size else None)
+                chosen = self._act(
+                    index, rows, flags if group.mask_size else None, active_parts[index]
+                )
                 actions.append(group.decode(chosen.reshape(-1, group.action_size)))
             return layout.join(actions)
 
@@ -238,7 +285,22 @@ class Policy:
         places = [next(free) if row is None else row for row in rows]
         return list(trained).index(group.name), places, size
 
-    def _act_by_agent(self, layout: AgentLayout, observations: ByAgent, masks: ByAgent) -> ByAgent:
+    def _act(
+        self, group: int, observations: Floats, masks: Flags | None, active: ArrayLike | None
+    ) -> Floats:
+        rows = observations.shape[:-1]
+        given = as_flags("active", True if active is None else active)
+        if given.size != 1 and given.shape != rows:
+            raise ValueError(
+                f"`active` must be [..., agents] = {list(rows)}, not {list(given.shape)}"
+            )
+        flags = np.empty(rows, np.bool_)
+        flags[...] = given.item() if given.size == 1 else given
+        return self._policy.act(group, observations, masks, flags, self._memory.states(group, rows))
+
+    def _act_by_agent(
+        self, layout: AgentLayout, observations: ByAgent, masks: ByAgent, infos: ByAgent
+    ) -> ByAgent:
         rows = layout.stack_observations(observations)
         flags = layout.stack_masks(masks)
         actions = np.zeros((len(rows), layout.action_size), np.float32)
@@ -250,7 +312,13 @@ class Policy:
             own_flags[places] = flags[own, : codec.mask_width]
             own_rows = np.zeros((size, group.observation_size), np.float32)
             own_rows[places] = rows[own, : group.observation_size]
-            chosen = self._policy.act(index, own_rows, own_flags if codec.mask_width else None)
+            active = None
+            if self.is_recurrent:
+                active = np.zeros(size, np.bool_)
+                active[places] = [
+                    agent in observations and is_active(infos.get(agent)) for agent in group.agents
+                ]
+            chosen = self._act(index, own_rows, own_flags if codec.mask_width else None, active)
             actions[own, : codec.width] = chosen[places]
         return layout.decode_actions(actions, observations)
 
@@ -264,8 +332,8 @@ class Policy:
                 "`evaluate`"
             )
 
-    def _act_in_scenario(self, observations: Floats, masks: Flags | None) -> Floats:
+    def _act_in_scenario(self, observations: Floats, masks: Flags | None, active: Flags) -> Floats:
         """Acts in an environment that it fits, where having no masks means that all is allowed."""
         if masks is None and self.is_masked:
             masks = np.ones((len(observations), self._policy.groups[0].mask_size), np.bool_)
-        return self._policy.act(0, observations, masks)
+        return self._act(0, observations, masks, active if self.is_recurrent else None)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from brink._dialect import ByAgent
 from brink._steps import ALL, StepResult
 
@@ -94,3 +96,10 @@ class Presence:
         """
         unfinished = Ending(self.steps, is_terminated=False)
         return (self._first_steps.get(agent, self.steps), *self._endings.get(agent, unfinished))
+
+
+def is_active(info: Any) -> bool:
+    """Whether an agent with this info has a decision to make."""
+    flag = info.get("active") if isinstance(info, dict) else None
+    # An environment may use this name for something else, such as a count of live links.
+    return flag is not False and flag is not np.False_

@@ -6,7 +6,7 @@ use brink_common::{AgentGroup, EnvSpec, Shapes};
 use brink_experiment::{Catalog, PYTHON_KIND, PolicyFile};
 use brink_rl::ActorLayout;
 use brink_rl::distribution::Sampler;
-use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
+use numpy::{PyReadonlyArrayDyn, PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::input::{to_py_err, value_error};
@@ -28,6 +28,8 @@ pub struct PolicyGroup {
     is_masked: bool,
     /// The number of flags in one agent's action mask.
     mask_size: usize,
+    /// The size of one agent's recurrent state, which is 0 without memory.
+    state_size: usize,
 }
 
 fn mask_size(actor: &ActorLayout) -> usize {
@@ -110,6 +112,7 @@ impl Policy {
             observation_size: actor.observation_width(),
             is_masked: actor.is_masked,
             mask_size: mask_size(actor),
+            state_size: actor.architecture.state_size(),
         };
         self.file.policy.layout.actors.iter().enumerate().map(describe).collect()
     }
@@ -161,13 +164,16 @@ impl Policy {
     }
 
     /// Maps observations `[…, agents, observation]` to the likeliest actions `[…, agents, action]`
-    /// among those that the masks `[…, agents, flags]` allow.
+    /// among those that the masks `[…, agents, flags]` allow. An agent that is not `active` gets
+    /// zeros, and the others' `states`, `[…, agents, state]`, are advanced in place.
     fn act<'py>(
         &self,
         py: Python<'py>,
         group: usize,
         observations: PyReadonlyArrayDyn<'py, f32>,
         action_masks: Option<PyReadonlyArrayDyn<'py, bool>>,
+        active: PyReadonlyArrayDyn<'py, bool>,
+        mut states: PyReadwriteArrayDyn<'py, f32>,
     ) -> PyResult<Array<'py, f32>> {
         let layout = self.actor(group);
         let shape = observations.shape();
@@ -203,15 +209,20 @@ impl Policy {
         let action_size = env_spec.action();
         let joint_mask_size = agents * env_spec.mask();
         let mut actions = vec![0.0; observations.len() / width * action_size];
+        let active = active.as_slice()?;
+        let states = states.as_slice_mut()?;
+        let joint_state_size = agents * layout.architecture.state_size();
         py.detach(|| {
             let mut sampler = Sampler::new(&self.by_group[group], &env_spec);
-            let all_active = vec![true; agents];
             let joint_actions = actions.chunks_exact_mut(agents * action_size);
             let slots = observations.chunks_exact(agents * width).zip(joint_actions);
             for (index, (joint_observation, joint_action)) in slots.enumerate() {
                 let joint_mask = &masks[index * joint_mask_size..][..joint_mask_size];
-                sampler.forward(joint_observation, &all_active, joint_mask);
+                let joint_state = &mut states[index * joint_state_size..][..joint_state_size];
+                sampler.states_mut(0).copy_from_slice(joint_state);
+                sampler.forward(joint_observation, &active[index * agents..][..agents], joint_mask);
                 sampler.mode(joint_action);
+                joint_state.copy_from_slice(sampler.states_mut(0));
             }
         });
         Ok(array(py, &[leading, &[agents, action_size]].concat(), actions))

@@ -28,7 +28,7 @@ def test_observations_states_and_rewards_in_physical_units(algorithm: str, unit:
     assert exported(results).run(None, {"observation": observations})[0].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("algorithm", ["mappo", "ippo", "iql", "maddpg", "matd3"])
+@pytest.mark.parametrize("algorithm", ["mappo", "ippo", "iql", "maddpg", "matd3", "masac"])
 def test_opponents_do_not_collude(algorithm: str) -> None:
     class Duel(Bits):
         def pay(self, agent: str, actions: Any) -> float:
@@ -56,7 +56,7 @@ class Opposite(Bits):
         return float(actions[agent] == self.bit[agent] ^ (agent == "b"))
 
 
-@pytest.mark.parametrize("algorithm", ["mappo", "iql"])
+@pytest.mark.parametrize("algorithm", ["mappo", "iql", "vdn", "qmix"])
 def test_a_shared_actor_tells_its_agents_apart(algorithm: str) -> None:
     results = train_bits(Opposite(), algorithm)
     assert results.rows[0]["reward"] == 10
@@ -84,7 +84,7 @@ class Fleet(Bits):
         return float(actions[agent] - self.action_space(agent).start == self.bit[agent])
 
 
-@pytest.mark.parametrize("algorithm", ["mappo", "matd3"])
+@pytest.mark.parametrize("algorithm", ["mappo", "happo", "matd3", "masac"])
 def test_unlike_agents_learn_and_export_their_own_actions(algorithm: str) -> None:
     results = train_bits(Fleet(), algorithm)
     [row] = results.rows

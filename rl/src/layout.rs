@@ -41,6 +41,26 @@ pub struct ActorLayout {
     /// The number of agents that a shared network tells apart by a code after the observation, or 0.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub identities: usize,
+    #[serde(default, skip_serializing_if = "OutputForm::is_plain")]
+    pub form: OutputForm,
+}
+
+/// What a network outputs after its heads. The likeliest action depends on none of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OutputForm {
+    #[default]
+    Plain,
+    /// The last output is the state's value, and the first head holds advantages (Wang et al. 2016).
+    Dueling,
+    /// Each log σ is an output, and the noise is added before tanh (Haarnoja et al. 2018).
+    Squashed,
+}
+
+impl OutputForm {
+    fn is_plain(&self) -> bool {
+        *self == Self::Plain
+    }
 }
 
 /// The columns of one action head, in an action, in a network's output row and in an action mask.
@@ -96,6 +116,7 @@ impl ActorLayout {
         let width = |head: &Head| head.distribution.output_width();
         let architecture = Architecture {
             inputs: group.observation,
+            is_recurrent: false,
             hidden: hidden.to_vec(),
             activation,
             outputs: group.heads.iter().map(width).sum(),
@@ -110,6 +131,7 @@ impl ActorLayout {
             is_masked: group.is_masked,
             is_normalized: false,
             identities: 0,
+            form: OutputForm::Plain,
         }
     }
 
@@ -153,6 +175,32 @@ impl ActorLayout {
         self
     }
 
+    /// Returns the same layout with the outputs that the form adds, and no log σ besides.
+    #[must_use]
+    pub fn with_form(mut self, form: OutputForm) -> Self {
+        self.form = form;
+        self.architecture.outputs = self.action_outputs() + self.form_outputs();
+        self.without_log_std()
+    }
+
+    /// Counts the outputs of the heads, which come first. An action is encoded in as many numbers.
+    pub fn action_outputs(&self) -> usize {
+        self.heads.iter().map(|head| head.distribution.output_width()).sum()
+    }
+
+    fn form_outputs(&self) -> usize {
+        match self.form {
+            OutputForm::Plain => 0,
+            OutputForm::Dueling => 1,
+            OutputForm::Squashed => self.continuous_outputs(),
+        }
+    }
+
+    fn continuous_outputs(&self) -> usize {
+        let continuous = self.heads.iter().filter(|head| head.is_continuous());
+        continuous.map(|head| head.distribution.output_width()).sum()
+    }
+
     /// Describes a group of so many agents that it can play.
     pub fn agent_group(&self, agents: usize) -> AgentGroup {
         AgentGroup {
@@ -173,7 +221,8 @@ impl ActorLayout {
     pub fn head_columns(&self) -> Vec<HeadColumns> {
         let mut next_action = 0;
         let mut next_output = 0;
-        let mut next_log_std = self.architecture.outputs;
+        let mut next_log_std = self.action_outputs();
+        let has_log_std = self.architecture.constants > 0 || self.form == OutputForm::Squashed;
         let mut next_flag = 0;
         let take = |next: &mut usize, width| {
             let start = *next;
@@ -185,9 +234,7 @@ impl ActorLayout {
             action: take(&mut next_action, head.distribution.action_width()),
             output: take(&mut next_output, head.distribution.output_width()),
             log_std: match head.distribution {
-                Distribution::Gaussian { size } if self.architecture.constants > 0 => {
-                    take(&mut next_log_std, size)
-                }
+                Distribution::Gaussian { size } if has_log_std => take(&mut next_log_std, size),
                 _ => 0..0,
             },
             mask: take(&mut next_flag, head.distribution.mask_width()),
@@ -198,40 +245,35 @@ impl ActorLayout {
     /// Returns whether a layout that was read from outside is consistent and safe to compute with.
     pub fn is_valid(&self) -> bool {
         let Architecture { outputs, constants, .. } = self.architecture;
-        let widths = self.heads.iter().map(|head| head.distribution.output_width());
+        let mut widths = self.heads.iter().map(|head| head.distribution.output_width());
         if self.networks == 0
             || !self.architecture.is_valid()
             || self.identity_width() >= self.architecture.inputs
-            || widths.clone().any(|width| !(1..=outputs).contains(&width))
-            || widths.sum::<usize>() != outputs
+            || widths.any(|width| !(1..=outputs).contains(&width))
+            || self.action_outputs() + self.form_outputs() != outputs
+            || (constants > 0 && (constants != self.continuous_outputs() || !self.form.is_plain()))
             || (self.is_masked && self.heads.iter().all(Head::is_continuous))
         {
             return false;
         }
-        let heads = self.head_columns();
-        let log_stds: usize = heads.iter().map(|columns| columns.log_std.len()).sum();
         // Whether a head is used may depend only on the actions of the heads before it.
         let has_valid_condition = |columns: &HeadColumns| {
             columns.head.used_when.is_none_or(|when| when.column < columns.action.start)
         };
-        log_stds == constants && heads.iter().all(has_valid_condition)
+        self.head_columns().iter().all(has_valid_condition)
     }
 
     fn check_fit(&self, group: &AgentGroup) -> Result<(), String> {
-        let Self { architecture, networks, .. } = self;
+        let networks = self.networks;
         let inputs = self.observation_width();
         if inputs != group.observation {
             let observed = group.observation;
             return Err(format!("it observes {inputs} numbers, and the scenario gives {observed}"));
         }
-        let expected = Self::new(group, 1, &architecture.hidden, architecture.activation);
-        let expected = expected.with_identities(self.identities);
-        let expected =
-            if architecture.constants == 0 { expected.without_log_std() } else { expected };
-        if self.heads != group.heads || *architecture != expected.architecture {
+        if self.heads != group.heads {
             return Err("the scenario's actions are not those that it was trained on".to_string());
         }
-        if *networks != 1 && *networks != group.agents {
+        if networks != 1 && networks != group.agents {
             let agents = group.agents;
             return Err(format!("it has a network for each of {networks} agents, not {agents}"));
         }

@@ -38,7 +38,7 @@ impl Job {
         let env_spec = &self.env_spec;
         let decisions = (env_spec.agents() * env_spec.slots) as f64;
         let training = self.learning().map_or(0.0, |learning @ Learning { schedule, .. }| {
-            let Stacks { actors, critics } = Stacks::new(env_spec, learning);
+            let Stacks { actors, critics, .. } = Stacks::new(env_spec, learning);
             let sizes = actors.iter().map(|stack| stack.architecture.parameters());
             let actor_size = sizes.fold(0, usize::max) as f64;
             let critic_size = parameter_count(&critics);
@@ -81,7 +81,7 @@ impl Job {
         let agents = env_spec.agents();
         let episodes_per_update = schedule.episodes_after(1) as f64;
         let trajectory_size = self.trajectory_numbers() as f64;
-        let Stacks { actors, critics } = Stacks::new(env_spec, learning);
+        let Stacks { actors, critics, .. } = Stacks::new(env_spec, learning);
         let mut checks = vec![
             SizeCheck {
                 size: episodes_per_update * (schedule.policy_lag + 1) as f64 * trajectory_size,
@@ -119,7 +119,9 @@ impl Job {
             key,
             related_key,
         };
-        let hidden_units = networks.actor_hidden.iter().sum::<usize>();
+        // Besides its state, a GRU keeps three gates and one weighted sum for each unit.
+        let gru_units = 4 * actors[0].architecture.state_size();
+        let hidden_units = networks.actor_hidden.iter().sum::<usize>() + gru_units;
         match &learning.replay {
             None => {
                 let Passes { epochs, minibatches } = learning.algorithm.passes();

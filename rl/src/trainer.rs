@@ -92,7 +92,7 @@ impl<A: Algorithm, B: Backend> AlgorithmTrainer<A, B> {
         let learning = job.learning().expect("a job that trains has an algorithm");
         let layout = learning.policy_layout(&job.env_spec);
         let stacks = Stacks::new(&job.env_spec, learning);
-        let model = Model::load(&backend, &stacks, learning.replay.is_some(), state)?;
+        let model = Model::load(&backend, &stacks, learning, state)?;
         let mut replay_rows = ReplayRows::new(&backend, job, &layout);
         if let Some(keys) = learning.replay.as_ref().filter(|_| !B::UPLOADS_ARE_FREE) {
             replay_rows.keep_on_device(keys.replay_episodes.min(learning.schedule.episodes));

@@ -1,4 +1,4 @@
-//! Off-policy runs through a cluster on S3, replay included.
+//! Off-policy and recurrent runs through a cluster, replay included.
 
 use crate::rig::process::wait_until;
 use crate::rig::{EPISODES, Rig, name_of};
@@ -33,4 +33,28 @@ fn a_frozen_learners_replay_passes_to_the_next_and_its_waking_harms_nothing() {
     first_learner.signal("CONT");
     rig.finish();
     assert!(!second_learner.log().contains("going back"), "{}", second_learner.log());
+}
+
+#[test]
+fn memory_turns_mixers_and_temperatures_give_the_bits_of_one_machine() {
+    let methods = [
+        "'happo'\nmemory = 'gru'\nsequence_length = 3",
+        "'masac'",
+        "'vdn'\ndueling = true",
+        "'qmix'\nmemory = 'gru'",
+    ];
+    let mut experiment = "name = 'new'\nseeds = [7]\n[scenario]\ndevices = 3\nslots = 5\n\
+        [evaluation]\nepisodes = 9\nperiodic_episodes = 3\n"
+        .to_string();
+    for method in methods {
+        experiment += &format!(
+            "[[method]]\nalgorithm = {method}\nepisodes = 30\nepisodes_per_update = 3\n\
+             actor_hidden = [8]\ncritic_hidden = [8]\n"
+        );
+    }
+    let mut rig = Rig::new();
+    let _learner = rig.start("learner");
+    let _actors = rig.actors(2);
+    rig.submit(&experiment);
+    rig.finish();
 }

@@ -39,7 +39,10 @@ fn threads_change_no_bit_and_seeds_do() {
     let keys = "episodes = 24\nepisodes_per_update = 12\nminibatches = 2\nepochs = 2\n";
     let noma = format!(
         "seeds = [1, 2]\n[evaluation]\nepisodes = 9\n[[method]]\nalgorithm = 'mr-mappo'\n{keys}\
-         [[method]]\nalgorithm = 'ippo'\nactor = 'per-agent'\nactor_hidden = [8]\n{keys}"
+         [[method]]\nalgorithm = 'ippo'\nactor = 'per-agent'\nactor_hidden = [8]\n{keys}\
+         [[method]]\nalgorithm = 'happo'\nactor_hidden = [8]\n{keys}\
+         [[method]]\nname = 'gru'\nalgorithm = 'mappo'\nmemory = 'gru'\nsequence_length = 8\n\
+         actor_hidden = [8]\ncritic_hidden = [8]\n{keys}"
     );
     let ucmec = format!(
         "{noma}[[method]]\nalgorithm = 'mappo'\n{keys}[scenario]\nkind = 'ucmec'\nslots = 50"
@@ -72,6 +75,18 @@ fn curves_record_the_losses_and_the_masters_choices() {
         // The only step sees the weights that played, so the learner's π must equal the actor's.
         assert!(number(row, "approximate_kl").abs() < 1e-6 && number(row, "clip_fraction") == 0.0);
         assert!(number(row, "value_loss") > 0.0 && number(row, "explained_variance") <= 1.0);
+    }
+}
+
+#[test]
+fn a_recurrent_actor_is_trained_in_the_states_that_it_played_in() {
+    let folder = Folder::with(SMALL);
+    folder.ok(
+        "train x.toml --set method.memory=gru --set method.sequence_length=7 --set method.epochs=1 \
+         --set method.minibatches=1 --set method.actor_head_gain=3 --set method.episodes_per_update=2",
+    );
+    for row in folder.csv(&folder.files("curve.csv")[0]) {
+        assert!(number(&row, "approximate_kl").abs() < 1e-6, "{row:?}");
     }
 }
 

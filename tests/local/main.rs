@@ -10,6 +10,7 @@ mod effects;
 mod export;
 mod fingerprint;
 mod folder;
+mod games;
 mod growth;
 mod input;
 mod learning;

@@ -14,7 +14,7 @@ use brink_common::{
 use brink_common::{ScenarioKind, Shapes, Stance, Stop, TraceRecord, View, mean_rows};
 use brink_experiment::Catalog;
 use brink_learner::{Device, Training, evaluate};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const AGENTS: usize = 2;
 /// The cue one-hot, in the first slot only; then what is owed.
@@ -127,6 +127,31 @@ impl Environment for Market {
     }
 }
 
+/// Trains one run in this process, and returns the means of its evaluation's metrics.
+pub fn train_and_evaluate(
+    kind: &'static ScenarioKind,
+    settings: Value,
+    device: Device,
+) -> Vec<f64> {
+    let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
+    let job = Arc::new(Catalog::default().with(kind).job(&spec).unwrap());
+    let mut training = Training::new(&job, job.learning().unwrap(), device);
+    let stop = &Stop::default();
+    rayon::scope(|_| {
+        while !training.is_done() {
+            training.advance(&LocalRollouts, stop).unwrap();
+        }
+    });
+    let policy = Some(training.policy());
+    let evaluation =
+        evaluate(&LocalRollouts, &job, policy, Purpose::Evaluation, 100, stop, drop).unwrap();
+    mean_rows(evaluation.metrics.chunks(kind.figures.len()))
+}
+
+pub fn devices() -> impl Iterator<Item = Device> {
+    ["cpu", "torch-cpu", "cuda"].into_iter().flat_map(str::parse)
+}
+
 fn share_of_optimum(algorithm: &str, is_discrete: bool, gamma: f64, device: Device) -> f64 {
     let mut settings = json!({
         "scenario.kind": KIND.name, "scenario.discrete": is_discrete,
@@ -139,27 +164,17 @@ fn share_of_optimum(algorithm: &str, is_discrete: bool, gamma: f64, device: Devi
         settings["method.critic_hidden"] = json!([32, 32]);
         settings["method.critic_learning_rate"] = 5e-3.into();
         settings["method.activation"] = "relu".into();
+    }
+    if ["maddpg", "matd3"].contains(&algorithm) {
         // With less, an agent may settle on buying nothing before it has found the right good.
         settings["method.output_penalty"] = 0.1.into();
     }
-    let spec = RunSpec { settings: serde_json::from_value(settings).unwrap(), seed: 1 };
-    let job = Arc::new(Catalog::default().with(&KIND).job(&spec).unwrap());
-    let mut training = Training::new(&job, job.learning().unwrap(), device);
-    let stop = &Stop::default();
-    rayon::scope(|_| {
-        while !training.is_done() {
-            training.advance(&LocalRollouts, stop).unwrap();
-        }
-    });
-    let policy = Some(training.policy());
-    let evaluation =
-        evaluate(&LocalRollouts, &job, policy, Purpose::Evaluation, 100, stop, drop).unwrap();
-    let means = mean_rows(evaluation.metrics.chunks(2));
+    let means = train_and_evaluate(&KIND, settings, device);
     means[0] / means[1]
 }
 
 fn assert_solved(algorithm: &str, is_discrete: bool, least: f64) {
-    for device in ["cpu", "torch-cpu", "cuda"].iter().flat_map(|name| name.parse::<Device>()) {
+    for device in devices() {
         let share = share_of_optimum(algorithm, is_discrete, 1.0, device);
         assert!((least..1.0001).contains(&share), "{algorithm} on {device:?} earns {share}");
     }
@@ -182,4 +197,10 @@ fn matd3_finds_the_best_amount_and_the_best_choice() {
 #[test]
 fn iql_finds_the_best_choice() {
     assert_solved("iql", true, 1.0);
+}
+
+#[test]
+fn masac_finds_the_best_amount_and_the_best_choice() {
+    assert_solved("masac", false, 0.9);
+    assert_solved("masac", true, 1.0);
 }

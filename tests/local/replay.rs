@@ -56,7 +56,10 @@ fn interrupt(folder: &Folder, signal: &str, threads: u64) {
 
 #[test]
 fn kills_change_no_bit_and_a_finished_run_leaves_no_replay() {
-    for experiment in [NOMA, UCMEC].map(|start| experiment(start, 4000)) {
+    let soft = NOMA.replace("matd3", "masac");
+    let recurrent =
+        UCMEC.replace("'iql'", "'qmix'\nmemory = 'gru'\nsequence_length = 5\ncritic_hidden = [8]");
+    for experiment in [NOMA, UCMEC, &soft, &recurrent].map(|start| experiment(start, 4000)) {
         let folder = Folder::with(&experiment);
         (1..=4).for_each(|threads| interrupt(&folder, "KILL", threads));
         assert!(!folder.files("replay-").is_empty());
@@ -106,7 +109,15 @@ fn a_bad_segment_is_named_and_an_earlier_checkpoint_used() {
 #[test]
 fn threads_change_no_bit_and_the_policy_file_plays_as_it_was_evaluated() {
     let gumbel = UCMEC.replace("iql", "maddpg");
-    for (start, metric) in [(NOMA, "cost"), (UCMEC, "delay_ms"), (&gumbel, "delay_ms")] {
+    let soft = NOMA.replace("matd3", "masac");
+    let on_grid = NOMA.replace("'matd3'", "'vdn'\nmemory = 'gru'\ndueling = true");
+    for (start, metric) in [
+        (NOMA, "cost"),
+        (UCMEC, "delay_ms"),
+        (&gumbel, "delay_ms"),
+        (&soft, "cost"),
+        (&on_grid, "cost"),
+    ] {
         let train_on = |threads: usize| {
             let folder = Folder::with(&experiment(start, 12));
             // These batches are large enough to be split between threads.
@@ -132,7 +143,13 @@ fn a_run_that_turns_to_nan_stops_with_its_cause() {
 #[test]
 fn what_a_method_cannot_use_is_refused() {
     for (kind, algorithm, keys, reason) in [
-        ("noma", "iql", "", "needs discrete actions, and the noma scenario's are continuous"),
+        ("noma", "iql", "scenario.action_levels = 0", "needs discrete actions, and the noma"),
+        ("noma", "qmix", "scenario.action_levels = 1", "must be at least 2 for a grid"),
+        ("noma", "vdn", "reward = 'own'", "reward` has no effect on vdn"),
+        ("noma", "masac", "memory = 'gru'", "memory` has no effect on masac"),
+        ("noma", "masac", "action_noise = [1, 1]", "action_noise` has no effect on masac"),
+        ("noma", "iql", "sequence_length = 5", "sequence_length` has no effect without memory"),
+        ("noma", "happo", "actor = 'shared'", "updates one actor after another"),
         ("noma", "maddpg", "actor_delay = 2", "actor_delay` has no effect on maddpg"),
         ("noma", "maddpg", "temperature = 2", "temperature` has no effect on maddpg"),
         ("noma", "matd3", "epochs = 2", "epochs` has no effect on matd3"),
@@ -152,6 +169,6 @@ fn what_a_method_cannot_use_is_refused() {
     let listed = ["noma", "ucmec"].map(|kind| Folder::with("").ok(&format!("init {kind}")).stdout);
     assert_eq!(
         listed.map(|file| [file.contains("matd3"), file.contains("iql")]),
-        [[true, false], [true, true]]
+        [[true, true], [true, true]]
     );
 }

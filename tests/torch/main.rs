@@ -4,6 +4,9 @@
 #[cfg(feature = "torch")]
 mod cluster;
 #[cfg(feature = "torch")]
+#[path = "../local/games.rs"]
+mod games;
+#[cfg(feature = "torch")]
 #[path = "../local/optimum.rs"]
 mod optimum;
 #[allow(dead_code, reason = "most of it is for the cluster's own tests")]

@@ -108,5 +108,9 @@ fn describe(interface: &Interface) -> String {
     outputs
         .iter()
         .for_each(|output| add_row(["output", &output.quantity.name, &output.quantity.unit]));
+    if let Some(size) = interface.state {
+        add_row(["state", &format!("{size} zeros, and later the agent's last `next_state`"), ""]);
+        add_row(["next_state", "the memory to keep for the agent's next decision", ""]);
+    }
     table(["tensor", "quantity", "unit"], rows)
 }

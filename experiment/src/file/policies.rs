@@ -44,6 +44,11 @@ impl Block {
                 .entry(key.to_string())
                 .or_insert(SourcedValue { value, origin: origin.clone() });
         }
+        // Not every algorithm has this key, so it is set only where the policy needs it.
+        if policy.file.policy.layout.actors[0].architecture.is_recurrent {
+            let memory = SourcedValue { value: "gru".into(), origin };
+            self.keys.entry("method.memory".to_string()).or_insert(memory);
+        }
         Some(policy)
     }
 }

@@ -90,7 +90,7 @@ fn mistakes_are_named_with_their_place() {
             after("[[method]]\nalgorithm = 'mapo'"),
             None,
             "x.toml:6: `method.algorithm` cannot be \"mapo\"; did you mean `mappo`? The choices are \
-             mr-mappo, mr-mappo-plus, mappo, ippo, maddpg, matd3, iql, local-all, edge-all, random, greedy-cost, master, pso, myopic-exhaustive",
+             mr-mappo, mr-mappo-plus, mappo, ippo, happo, maddpg, matd3, masac, iql, vdn, qmix, local-all, edge-all, random, greedy-cost, master, pso, myopic-exhaustive",
         ),
         (
             after("[[method]]\nAlgorithm = 'mappo'"),

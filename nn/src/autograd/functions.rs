@@ -47,6 +47,23 @@ impl<'n, B: Backend> Var<'n, B> {
         )
     }
 
+    /// Takes the absolute value. At 0 the slope is 1.
+    pub fn abs(&self) -> Self {
+        let x = self.value.clone();
+        self.derive_from_result(
+            |x| (x.clone() * -1.0).max(&x),
+            move |gradient, y| gradient * &y.clone().equal(&x).affine(2.0, -1.0),
+        )
+    }
+
+    /// Computes x where that is positive, and eˣ − 1 elsewhere.
+    pub fn elu(&self) -> Self {
+        self.derive_from_result(
+            |x| x.clone().clamp(f32::MIN, 0.0).exp().affine(1.0, -1.0).max(&x),
+            |gradient, y| gradient * &y.clone().clamp(f32::MIN, 0.0).affine(1.0, 1.0),
+        )
+    }
+
     /// Has the given value, and the gradient of `self`. This is the straight-through estimator
     /// (Bengio et al. 2013).
     pub fn straight_through(&self, value: Array<B>) -> Self {

@@ -4,11 +4,13 @@
 //! and cache sizes do not change a bit of any result. `torch/inference/predict.cu` repeats the
 //! forward pass in the same order, and has to follow any change to it.
 
+mod blocks;
 pub(crate) mod elementary;
 mod matrix;
 mod network;
 pub(crate) mod passes;
 pub(crate) mod product;
+mod recurrent;
 mod row;
 mod vector;
 
@@ -18,6 +20,7 @@ use rayon::prelude::*;
 
 pub use elementary::{exp_all, tanh_all};
 pub(crate) use passes::predict;
+pub(crate) use recurrent::advance;
 pub use vector::all_finite;
 pub(crate) use vector::{add_scaled, dot};
 
@@ -33,7 +36,7 @@ pub struct Native;
 impl Backend for Native {
     type Data = Matrix;
     type Indices = Vec<u32>;
-    type Network = network::Mlp;
+    type Network = network::NativeNetwork;
 
     const UPLOADS_ARE_FREE: bool = true;
 
@@ -42,7 +45,7 @@ impl Backend for Native {
     }
 
     fn network(&self, state: TrainingState) -> Self::Network {
-        network::Mlp::new(state)
+        network::NativeNetwork::new(state)
     }
 
     fn join<A: Send, B: Send>(

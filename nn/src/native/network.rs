@@ -1,12 +1,14 @@
-//! One network in training, its batch denominator over threads.
+//! One network in training, with its batch spread over threads.
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::blocks::{Partition, Passes};
 use super::matrix::Matrix;
-use super::passes::{BLOCK_ROWS, GradientTarget, MlpPasses, predict};
+use super::passes::{GradientTarget, MlpPasses};
 use super::product::Write;
+use super::recurrent::GruPasses;
 use super::{Native, vector};
 use crate::adam::AdamStep;
 use crate::architecture::Architecture;
@@ -16,10 +18,7 @@ use crate::buffer::Buffer;
 use crate::ensemble::TrainingState;
 use crate::weights::Weights;
 
-/// Each chunk of a batch has a gradient of its own, so this bounds memory, and useful threads.
-const MAX_CHUNKS: usize = 32;
-
-pub struct Mlp {
+pub struct NativeNetwork {
     architecture: Architecture,
     parameters: Buffer,
     moments: [Buffer; 2],
@@ -30,19 +29,7 @@ pub struct Mlp {
     hidden: Buffer,
 }
 
-/// Rows in each chunk of a batch: a function of its size alone, so that threads change no sum.
-fn chunk_rows(rows: usize) -> usize {
-    rows.div_ceil(rows.div_ceil(BLOCK_ROWS).clamp(1, MAX_CHUNKS)).max(1)
-}
-
-fn blocks(rows: usize, chunk: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = rows.min((chunk + 1) * chunk_rows(rows));
-    (chunk * chunk_rows(rows)..end)
-        .step_by(BLOCK_ROWS)
-        .map(move |start| start..end.min(start + BLOCK_ROWS))
-}
-
-impl Mlp {
+impl NativeNetwork {
     pub(super) fn new(state: TrainingState) -> Self {
         let architecture = state.weights.architecture.clone();
         let only = |mut weights: Weights| weights.networks.remove(0);
@@ -56,20 +43,49 @@ impl Mlp {
         }
     }
 
-    fn passes(&self) -> MlpPasses<'_> {
-        MlpPasses { architecture: &self.architecture, parameters: &self.parameters }
+    fn passes(&self, inputs: &Matrix) -> Passes<'_> {
+        Passes::new(&self.architecture, &self.parameters, inputs.columns)
     }
 
-    /// A block of the last batch: its inputs, activations, and the gradient with respect to its outputs.
-    fn kept<'a>(&'a self, block: Range<usize>, grad_output: &'a Matrix) -> [&'a [f32]; 3] {
-        let rows = self.inputs.row_count();
-        let units = self.passes().hidden_units();
-        assert_eq!(
-            (grad_output.row_count(), grad_output.columns),
-            (rows, self.architecture.width())
+    /// Runs the backward pass over a block of the last batch.
+    fn backward_block(
+        &self,
+        block: Range<usize>,
+        grad_output: &Matrix,
+        wanted: GradientTarget<'_>,
+    ) {
+        let passes = self.passes(&self.inputs);
+        assert_eq!(grad_output.row_count(), self.inputs.row_count());
+        assert_eq!(grad_output.columns, passes.output_width());
+        let hidden = &self.hidden[block.start * passes.kept()..block.end * passes.kept()];
+        passes.backward(self.inputs.rows(block.clone()), hidden, grad_output.rows(block), wanted);
+    }
+
+    /// Returns a matrix of so many columns. `write` fills each block of it, and is given the block's
+    /// inputs and room for its activations.
+    fn map_blocks(
+        &self,
+        inputs: &Matrix,
+        columns: usize,
+        write: impl Fn(&[f32], &mut [f32], &mut [f32]) + Sync,
+    ) -> Matrix {
+        let Partition { block_rows, chunk_rows, .. } =
+            Partition::new(&self.architecture, inputs.row_count());
+        let kept = self.passes(inputs).kept();
+        let mut results = Matrix::scratch(inputs.row_count(), columns);
+        inputs.chunks(chunk_rows).zip(results.chunks_mut(chunk_rows)).for_each(
+            |(chunk, results)| {
+                let blocks = chunk.chunks(block_rows * inputs.columns);
+                for (block, results) in blocks.zip(results.chunks_mut(block_rows * columns)) {
+                    write(
+                        block,
+                        &mut Buffer::scratch(block.len() / inputs.columns * kept),
+                        results,
+                    );
+                }
+            },
         );
-        let hidden = &self.hidden[block.start * units..block.end * units];
-        [self.inputs.rows(block.clone()), hidden, grad_output.rows(block)]
+        results
     }
 
     /// Sets the gradient to the sum of what `add` writes for each block of a batch.
@@ -80,14 +96,13 @@ impl Mlp {
     ) -> Vec<T> {
         assert!(rows > 0, "a gradient needs at least one row");
         let mut gradients = std::mem::take(&mut self.gradients);
-        gradients.resize_with(rows.div_ceil(chunk_rows(rows)), || {
-            Buffer::scratch(self.parameters.len())
-        });
+        let partition = Partition::new(&self.architecture, rows);
+        gradients.resize_with(partition.chunks(), || Buffer::scratch(self.parameters.len()));
         let chunk_gradient = |(chunk, gradient): (usize, &mut Buffer)| {
             let writes = std::iter::once(Write::Set).chain(std::iter::repeat(Write::Add));
             let add =
                 |(block, write)| add(self, block, GradientTarget::Parameters(gradient, write));
-            blocks(rows, chunk).zip(writes).map(add).collect::<Vec<_>>()
+            partition.blocks(chunk).zip(writes).map(add).collect::<Vec<_>>()
         };
         let metrics = match &mut gradients[..] {
             [only] => chunk_gradient((0, only)),
@@ -106,48 +121,56 @@ impl Mlp {
     }
 }
 
-impl Network<Native> for Mlp {
+impl Network<Native> for NativeNetwork {
     fn predict(&self, Array(inputs): &Array<Native>) -> Array<Native> {
-        assert_eq!(inputs.columns, self.architecture.inputs);
-        let size = chunk_rows(inputs.row_count());
-        let mut outputs = Matrix::scratch(inputs.row_count(), self.architecture.width());
-        inputs.chunks(size).zip(outputs.chunks_mut(size)).for_each(|(inputs, outputs)| {
-            predict(&self.architecture, &self.parameters, inputs, outputs);
-        });
-        Array(outputs)
+        let passes = self.passes(inputs);
+        Array(self.map_blocks(inputs, passes.output_width(), |inputs, hidden, outputs| {
+            passes.forward(inputs, hidden, outputs);
+        }))
+    }
+
+    fn states(&self, Array(inputs): &Array<Native>) -> Array<Native> {
+        let Self { architecture, parameters, .. } = self;
+        let steps = architecture.steps(inputs.columns);
+        let passes = GruPasses { mlp: MlpPasses { architecture, parameters }, steps };
+        Array(self.map_blocks(
+            inputs,
+            steps * architecture.state_size(),
+            |inputs, hidden, states| {
+                let rows = states.len() / architecture.state_size();
+                passes.forward(inputs, hidden, &mut Buffer::scratch(rows * architecture.width()));
+                passes.copy_states(hidden, states);
+            },
+        ))
     }
 
     fn forward(&mut self, Array(inputs): Array<Native>) -> Array<Native> {
-        assert_eq!(inputs.columns, self.architecture.inputs);
-        let passes = MlpPasses { architecture: &self.architecture, parameters: &self.parameters };
+        let columns = inputs.columns;
+        let passes = Passes::new(&self.architecture, &self.parameters, columns);
         let rows = inputs.row_count();
-        let units = passes.hidden_units();
-        if self.hidden.len() < rows * units {
-            self.hidden = Buffer::scratch((rows + rows / 8) * units);
+        let kept = passes.kept();
+        if self.hidden.len() < rows * kept {
+            self.hidden = Buffer::scratch((rows + rows / 8) * kept);
         }
-        let size = chunk_rows(rows);
-        let width = self.architecture.width();
+        let Partition { block_rows, chunk_rows, .. } = Partition::new(&self.architecture, rows);
+        let width = passes.output_width();
         let mut outputs = Matrix::scratch(rows, width);
-        let hidden = self.hidden[..rows * units].par_chunks_mut(size * units);
-        (inputs.chunks(size), hidden, outputs.chunks_mut(size)).into_par_iter().for_each(
-            |(inputs, hidden, outputs)| {
-                let inputs = inputs.chunks(BLOCK_ROWS * passes.architecture.inputs);
-                let blocks = inputs.zip(hidden.chunks_mut(BLOCK_ROWS * units));
-                for ((inputs, hidden), outputs) in
-                    blocks.zip(outputs.chunks_mut(BLOCK_ROWS * width))
-                {
-                    passes.forward(inputs, hidden, outputs);
-                }
-            },
-        );
+        let hidden = self.hidden[..rows * kept].par_chunks_mut(chunk_rows * kept);
+        let chunks = (inputs.chunks(chunk_rows), hidden, outputs.chunks_mut(chunk_rows));
+        chunks.into_par_iter().for_each(|(inputs, hidden, outputs)| {
+            let blocks =
+                inputs.chunks(block_rows * columns).zip(hidden.chunks_mut(block_rows * kept));
+            for ((inputs, hidden), outputs) in blocks.zip(outputs.chunks_mut(block_rows * width)) {
+                passes.forward(inputs, hidden, outputs);
+            }
+        });
         self.inputs = inputs;
         Array(outputs)
     }
 
     fn backward(&mut self, Array(grad_output): &Array<Native>) {
-        self.sum_gradients(self.inputs.row_count(), |mlp, block, wanted| {
-            let [inputs, hidden, grad_output] = mlp.kept(block, grad_output);
-            mlp.passes().backward(inputs, hidden, grad_output, wanted);
+        self.sum_gradients(self.inputs.row_count(), |network, block, wanted| {
+            network.backward_block(block, grad_output, wanted);
         });
     }
 
@@ -158,11 +181,11 @@ impl Network<Native> for Mlp {
         inputs_of: impl Fn(Range<usize>) -> Array<Native> + Sync,
         loss_fn: impl Fn(Range<usize>, Array<Native>) -> (Array<Native>, T) + Sync,
     ) -> Vec<T> {
-        self.sum_gradients(rows, |mlp, block, wanted| {
-            let passes = mlp.passes();
+        self.sum_gradients(rows, |network, block, wanted| {
             let Array(inputs) = inputs_of(block.clone());
-            let mut hidden = Buffer::scratch(block.len() * passes.hidden_units());
-            let mut outputs = Matrix::scratch(block.len(), mlp.architecture.width());
+            let passes = network.passes(&inputs);
+            let mut hidden = Buffer::scratch(block.len() * passes.kept());
+            let mut outputs = Matrix::scratch(block.len(), passes.output_width());
             passes.forward(&inputs.values, &mut hidden, &mut outputs.values);
             let (Array(grad_output), metrics) = loss_fn(block, Array(outputs));
             passes.backward(&inputs.values, &hidden, &grad_output.values, wanted);
@@ -174,11 +197,11 @@ impl Network<Native> for Mlp {
         let rows = self.inputs.row_count();
         let columns = self.inputs.columns;
         let mut grad_input = Matrix::scratch(rows, columns);
-        grad_input.chunks_mut(chunk_rows(rows)).enumerate().for_each(|(chunk, grad_input)| {
-            let targets = grad_input.chunks_mut(BLOCK_ROWS * columns);
-            for (block, target) in blocks(rows, chunk).zip(targets) {
-                let [inputs, hidden, grad_output] = self.kept(block, grad_output);
-                self.passes().backward(inputs, hidden, grad_output, GradientTarget::Inputs(target));
+        let partition = Partition::new(&self.architecture, rows);
+        grad_input.chunks_mut(partition.chunk_rows).enumerate().for_each(|(chunk, grad_input)| {
+            let targets = grad_input.chunks_mut(partition.block_rows * columns);
+            for (block, target) in partition.blocks(chunk).zip(targets) {
+                self.backward_block(block, grad_output, GradientTarget::Inputs(target));
             }
         });
         Array(grad_input)

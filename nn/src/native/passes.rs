@@ -1,9 +1,9 @@
-//! The forward and backward pass of one network over one block of rows.
+//! The forward and backward pass of one feed-forward network over one block of rows.
 
 use super::elementary::tanh;
 use super::product::{Operand, Write, multiply};
 use super::vector::vectorised;
-use crate::architecture::{Activation, Architecture};
+use crate::architecture::{Activation, Architecture, Layer};
 use crate::buffer::Buffer;
 
 /// Rows that go through all layers together, so that their activations stay in the cache.
@@ -31,30 +31,14 @@ pub fn predict(architecture: &Architecture, parameters: &[f32], inputs: &[f32], 
 }
 
 impl MlpPasses<'_> {
+    /// Counts the units of the dense hidden layers.
     pub fn hidden_units(self) -> usize {
-        self.architecture.hidden.iter().sum()
+        self.architecture.hidden[..self.architecture.dense_layers()].iter().sum()
     }
 
-    /// `hidden` receives each hidden layer's activations, one `[rows, width]` matrix after another.
-    pub fn forward(self, inputs: &[f32], mut hidden: &mut [f32], outputs: &mut [f32]) {
-        let Self { architecture, parameters } = self;
-        let mut below = Operand::new(inputs, architecture.inputs);
-        let rows = inputs.len() / architecture.inputs;
-        for index in 0..architecture.hidden.len() {
-            let layer = architecture.layer(index);
-            let (units, rest) = hidden.split_at_mut(rows * layer.outputs);
-            let weights = Operand::new(&parameters[layer.weights()], layer.outputs);
-            multiply(units, Write::Set, below, weights);
-            activate(architecture.activation, units, &parameters[layer.biases()]);
-            below = Operand::new(units, layer.outputs);
-            hidden = rest;
-        }
-        let head = architecture.head();
-        for row in outputs.chunks_exact_mut(architecture.width()) {
-            row.copy_from_slice(&parameters[head.biases().start..]);
-        }
-        let weights = Operand::new(&parameters[head.weights()], head.inputs);
-        multiply(outputs, Write::Add, below, weights.transposed());
+    pub fn forward(self, inputs: &[f32], hidden: &mut [f32], outputs: &mut [f32]) {
+        self.forward_dense(inputs, hidden);
+        self.forward_head(self.top_units(inputs, hidden), outputs);
     }
 
     pub fn backward(
@@ -62,18 +46,58 @@ impl MlpPasses<'_> {
         inputs: &[f32],
         hidden: &[f32],
         grad_output: &[f32],
-        wanted: GradientTarget<'_>,
+        mut wanted: GradientTarget<'_>,
     ) {
+        let units = self.top_units(inputs, hidden);
+        let grad_units = self.backward_head(units, grad_output, &mut wanted);
+        self.backward_dense(inputs, hidden, grad_units, wanted);
+    }
+
+    /// Returns the last dense layer's activations, or the inputs if there is no such layer.
+    pub fn top_units<'a>(self, inputs: &'a [f32], hidden: &'a [f32]) -> &'a [f32] {
+        let rows = inputs.len() / self.architecture.inputs;
+        match self.architecture.hidden[..self.architecture.dense_layers()].last() {
+            Some(width) => &hidden[hidden.len() - rows * width..],
+            None => inputs,
+        }
+    }
+
+    /// `hidden` receives each dense layer's activations, one `[rows, width]` matrix after another.
+    pub fn forward_dense(self, inputs: &[f32], mut hidden: &mut [f32]) {
         let Self { architecture, parameters } = self;
+        let mut below = Operand::new(inputs, architecture.inputs);
         let rows = inputs.len() / architecture.inputs;
+        for index in 0..architecture.dense_layers() {
+            let layer = architecture.layer(index);
+            let (units, rest) = hidden.split_at_mut(rows * layer.outputs);
+            multiply(units, Write::Set, below, self.weights(layer));
+            activate(architecture.activation, units, &parameters[layer.biases()]);
+            below = Operand::new(units, layer.outputs);
+            hidden = rest;
+        }
+    }
+
+    pub fn forward_head(self, units: &[f32], outputs: &mut [f32]) {
+        let Self { architecture, parameters } = self;
         let head = architecture.head();
-        let (mut gradient, grad_input) = match wanted {
-            GradientTarget::Parameters(gradient, write) => (Some((gradient, write)), None),
-            GradientTarget::Inputs(grad_input) => (None, Some(grad_input)),
-        };
-        let (mut lower, mut units) = hidden.split_at(hidden.len() - rows * head.inputs);
+        for row in outputs.chunks_exact_mut(architecture.width()) {
+            row.copy_from_slice(&parameters[head.biases().start..]);
+        }
+        let weights = Operand::new(&parameters[head.weights()], head.inputs);
+        multiply(outputs, Write::Add, Operand::new(units, head.inputs), weights.transposed());
+    }
+
+    /// Returns the gradient with respect to `units`, which the head was given.
+    pub fn backward_head(
+        self,
+        units: &[f32],
+        grad_output: &[f32],
+        wanted: &mut GradientTarget<'_>,
+    ) -> Buffer {
+        let Self { architecture, parameters } = self;
+        let head = architecture.head();
         let grad_head = Operand::new(grad_output, architecture.width()).first_columns(head.outputs);
-        if let Some((gradient, write)) = &mut gradient {
+        if let GradientTarget::Parameters(gradient, write) = wanted {
             let below = Operand::new(units, head.inputs);
             multiply(&mut gradient[head.weights()], *write, grad_head.transposed(), below);
             sum_rows(&mut gradient[head.biases().start..], *write, grad_output);
@@ -81,30 +105,61 @@ impl MlpPasses<'_> {
         let mut grad_units = Buffer::scratch(units.len());
         let weights = Operand::new(&parameters[head.weights()], head.inputs);
         multiply(&mut grad_units, Write::Set, grad_head, weights);
+        grad_units
+    }
 
-        for index in (0..architecture.hidden.len()).rev() {
+    /// `grad_units` is the gradient with respect to the last dense layer's activations.
+    pub fn backward_dense(
+        self,
+        inputs: &[f32],
+        hidden: &[f32],
+        mut grad_units: Buffer,
+        mut wanted: GradientTarget<'_>,
+    ) {
+        let architecture = self.architecture;
+        let rows = inputs.len() / architecture.inputs;
+        let (mut lower, mut units) = hidden.split_at(hidden.len() - grad_units.len());
+        for index in (0..architecture.dense_layers()).rev() {
             let layer = architecture.layer(index);
             activation_backward(architecture.activation, &mut grad_units, units);
-            let grad_sums = Operand::new(&grad_units, layer.outputs);
             (lower, units) = match index {
                 0 => (lower, inputs),
                 _ => lower.split_at(lower.len() - rows * layer.inputs),
             };
-            if let Some((gradient, write)) = &mut gradient {
-                let below = Operand::new(units, layer.inputs);
-                multiply(&mut gradient[layer.weights()], *write, below.transposed(), grad_sums);
-                sum_rows(&mut gradient[layer.biases()], *write, &grad_units);
-            }
-            if index > 0 || grad_input.is_some() {
-                let weights = Operand::new(&parameters[layer.weights()], layer.outputs);
-                let mut grad_below = Buffer::scratch(units.len());
-                multiply(&mut grad_below, Write::Set, grad_sums, weights.transposed());
-                grad_units = grad_below;
+            wanted.write_layer(layer, units, &grad_units);
+            if index > 0 || matches!(wanted, GradientTarget::Inputs(_)) {
+                grad_units = self.grad_below(layer, &grad_units);
             }
         }
-        if let Some(grad_input) = grad_input {
+        if let GradientTarget::Inputs(grad_input) = wanted {
             grad_input.copy_from_slice(&grad_units);
         }
+    }
+
+    /// Turns the gradient with respect to a hidden layer's weighted sums into that of its inputs.
+    pub fn grad_below(self, layer: Layer, grad_sums: &[f32]) -> Buffer {
+        let mut grad_below = Buffer::scratch(grad_sums.len() / layer.outputs * layer.inputs);
+        let grad_sums = Operand::new(grad_sums, layer.outputs);
+        multiply(&mut grad_below, Write::Set, grad_sums, self.weights(layer).transposed());
+        grad_below
+    }
+}
+
+impl<'a> MlpPasses<'a> {
+    /// Returns a hidden layer's weights.
+    pub fn weights(self, layer: Layer) -> Operand<'a> {
+        Operand::new(&self.parameters[layer.weights()], layer.outputs)
+    }
+}
+
+impl GradientTarget<'_> {
+    /// Writes the gradient of a hidden layer's parameters, if that is wanted.
+    pub fn write_layer(&mut self, layer: Layer, below: &[f32], grad_sums: &[f32]) {
+        let Self::Parameters(gradient, write) = self else { return };
+        let below = Operand::new(below, layer.inputs).transposed();
+        let grad_operand = Operand::new(grad_sums, layer.outputs);
+        multiply(&mut gradient[layer.weights()], *write, below, grad_operand);
+        sum_rows(&mut gradient[layer.biases()], *write, grad_sums);
     }
 }
 

@@ -113,7 +113,7 @@ pub(super) fn multiply(target: &mut [f32], write: Write, a: Operand<'_>, b: Oper
     }
 }
 
-fn transpose(values: &[f32], columns: usize) -> Buffer {
+pub(super) fn transpose(values: &[f32], columns: usize) -> Buffer {
     // Sixteen rows at a time, so that each cache line is read and written whole.
     const BAND: usize = 16;
     let rows = values.len() / columns;

@@ -6,6 +6,7 @@
 mod context;
 mod inference;
 mod network;
+mod recurrent;
 mod shared;
 mod stream;
 
@@ -75,7 +76,7 @@ impl Torch {
 impl Backend for Torch {
     type Data = Shared;
     type Indices = Shared;
-    type Network = network::BatchedMlp;
+    type Network = network::BatchedNetworks;
 
     const UPLOADS_ARE_FREE: bool = false;
 
@@ -84,7 +85,7 @@ impl Backend for Torch {
     }
 
     fn network(&self, state: TrainingState) -> Self::Network {
-        network::BatchedMlp::new(*self, &state)
+        network::BatchedNetworks::new(*self, &state)
     }
 
     /// On a GPU both jobs feed the caller's stream, and their work on the host overlaps.

@@ -3,6 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::context::configure_thread;
+use super::recurrent::GruSteps;
 use super::{Shared, Torch, slice};
 use crate::adam::AdamStep;
 use crate::architecture::{Activation, Architecture};
@@ -16,7 +17,8 @@ const ALIGNMENT: usize = 64;
 /// Hidden units that `predict` holds at once (256 MiB), since it is given whole batches.
 const MAX_PREDICTED_UNITS: usize = 1 << 26;
 
-/// `[networks, parameters]`, padded with zeros, and views of its layers, the head last.
+/// `[networks, parameters]`, padded with zeros, and views of its layers: the hidden ones, the head,
+/// and then any that weighs a GRU's previous state.
 struct Flat {
     all: Shared,
     /// `[networks, inputs, outputs]`
@@ -32,12 +34,13 @@ impl Flat {
         let row = |range| Shared::new(slice(&all, 1, range).unsqueeze(1));
         let mut weights = Vec::new();
         let mut biases = Vec::new();
-        for index in 0..=architecture.hidden.len() {
-            let layer = architecture.layer(index);
+        let layers = (0..=architecture.hidden.len()).map(|index| architecture.layer(index));
+        let recurrent = architecture.is_recurrent.then(|| architecture.recurrent_layer());
+        for (index, layer) in layers.chain(recurrent).enumerate() {
             let inputs = layer.inputs as i64;
             let outputs = layer.outputs as i64;
             let numbers = slice(&all, 1, layer.weights());
-            weights.push(Shared::new(match index < architecture.hidden.len() {
+            weights.push(Shared::new(match index != architecture.hidden.len() {
                 true => numbers.unflatten(1, [inputs, outputs]),
                 false => numbers.unflatten(1, [outputs, inputs]).transpose(1, 2),
             }));
@@ -48,17 +51,24 @@ impl Flat {
     }
 }
 
-pub struct BatchedMlp {
+pub struct BatchedNetworks {
     architecture: Architecture,
     networks: usize,
     parameters: Flat,
     gradient: Flat,
     moments: [Shared; 2],
-    /// What each layer was given in the last forward pass.
-    layer_inputs: Vec<Shared>,
+    last_pass: Activations,
 }
 
-impl BatchedMlp {
+/// What a forward pass keeps for its backward pass.
+#[derive(Default)]
+struct Activations {
+    /// This has what each layer was given, in the order of [`Flat`].
+    layer_inputs: Vec<Shared>,
+    gru: GruSteps,
+}
+
+impl BatchedNetworks {
     pub(super) fn new(torch: Torch, state: &TrainingState) -> Self {
         let architecture = state.weights.architecture.clone();
         let networks = state.weights.networks();
@@ -76,7 +86,7 @@ impl BatchedMlp {
             gradient: Flat::new(parameters.zeros_like(), &architecture),
             parameters: Flat::new(parameters, &architecture),
             moments: [upload(&state.first_moment), upload(&state.second_moment)].map(Shared::new),
-            layer_inputs: Vec::new(),
+            last_pass: Activations::default(),
             architecture,
             networks,
         }
@@ -88,24 +98,63 @@ impl BatchedMlp {
         rows.reshape([self.networks as i64, -1, rows.size()[1]])
     }
 
-    /// `keep` receives what each layer was given.
-    fn outputs(&self, mut units: Tensor, mut keep: impl FnMut(Tensor)) -> Tensor {
-        let Flat { weights, biases, constants, .. } = &self.parameters;
-        for (index, (weights, biases)) in weights.iter().zip(biases).enumerate() {
-            if index > 0 {
-                units = match self.architecture.activation {
-                    Activation::Tanh => units.tanh_(),
-                    Activation::Relu => units.relu_(),
-                };
+    /// Returns the last hidden layer's activations, with a row for each step of each row of `inputs`.
+    fn top_units(&self, inputs: Tensor, mut kept: Option<&mut Activations>) -> Tensor {
+        let Self { architecture, parameters: Flat { weights, biases, .. }, .. } = self;
+        let state_size = architecture.state_size();
+        let columns = inputs.size()[2] as usize;
+        let initial_states = slice(&inputs, 2, 0..state_size);
+        let shape = [self.networks as i64, -1, architecture.inputs as i64];
+        let mut units = slice(&inputs, 2, state_size..columns).reshape(shape);
+        for index in 0..architecture.hidden.len() {
+            let mut sums = self.weighted_sums(&units, &weights[index], &biases[index]);
+            if let Some(kept) = &mut kept {
+                kept.layer_inputs.push(Shared::new(units));
             }
-            let sums = self.weighted_sums(&units, weights, biases);
-            keep(std::mem::replace(&mut units, sums));
+            units = match architecture.activation {
+                _ if index == architecture.dense_layers() => {
+                    let recurrent = index + 2;
+                    let weigh = |state: &_| {
+                        self.weighted_sums(state, &weights[recurrent], &biases[recurrent])
+                    };
+                    let kept = kept.as_mut().map(|kept| &mut kept.gru);
+                    GruSteps::forward(&sums, &initial_states, weigh, kept)
+                }
+                Activation::Tanh => sums.tanh_(),
+                Activation::Relu => sums.relu_(),
+            };
         }
-        if self.architecture.constants == 0 {
-            return units;
+        units
+    }
+
+    fn outputs(&self, inputs: Tensor, mut kept: Option<&mut Activations>) -> Tensor {
+        let Flat { weights, biases, constants, .. } = &self.parameters;
+        let head = self.architecture.hidden.len();
+        let shape = [self.networks as i64, inputs.size()[1], -1];
+        let units = self.top_units(inputs, kept.as_deref_mut());
+        let mut outputs = self.weighted_sums(&units, &weights[head], &biases[head]);
+        if let Some(Activations { layer_inputs, gru }) = kept {
+            layer_inputs.push(Shared::new(units));
+            layer_inputs.extend(self.architecture.is_recurrent.then(|| gru.previous_states()));
         }
-        let constants = constants.expand([-1, units.size()[1], -1], false);
-        Tensor::cat(&[units, constants], 2)
+        if self.architecture.constants > 0 {
+            let constants = constants.expand([-1, outputs.size()[1], -1], false);
+            outputs = Tensor::cat(&[outputs, constants], 2);
+        }
+        outputs.reshape(shape)
+    }
+
+    /// Applies `function` to parts of the inputs that are small enough, and joins the results.
+    fn in_chunks(
+        &self,
+        inputs: &Array<Torch>,
+        function: impl Fn(Tensor) -> Tensor,
+    ) -> Array<Torch> {
+        let steps = self.architecture.steps(inputs.column_count());
+        let layers = (0..self.architecture.hidden.len()).map(|it| self.architecture.layer(it));
+        let units = self.networks * steps * layers.map(|layer| layer.outputs).sum::<usize>();
+        let chunks = self.to_blocks(inputs).split(MAX_PREDICTED_UNITS.div_ceil(units) as i64, 1);
+        from_blocks(&Tensor::cat(&Vec::from_iter(chunks.into_iter().map(function)), 1))
     }
 
     fn weighted_sums(&self, units: &Tensor, weights: &Tensor, biases: &Tensor) -> Tensor {
@@ -121,12 +170,19 @@ impl BatchedMlp {
     /// first layer's.
     fn propagate(&self, grad_output: &Tensor, mut visit: impl FnMut(usize, &Tensor)) -> Tensor {
         let mut grad_sums = slice(grad_output, 2, 0..self.architecture.outputs);
-        for index in (1..self.parameters.weights.len()).rev() {
+        for index in (1..=self.architecture.hidden.len()).rev() {
             visit(index, &grad_sums);
             let by = self.grad_input_of(index, &grad_sums);
-            let units = &self.layer_inputs[index];
+            let units = &self.last_pass.layer_inputs[index];
             // In place, and one pass over memory each.
             grad_sums = match self.architecture.activation {
+                _ if index > self.architecture.dense_layers() => {
+                    let recurrent = index + 1;
+                    let weigh_back = |grad_sums: &_| self.grad_input_of(recurrent, grad_sums);
+                    let [of_inputs, of_states] = self.last_pass.gru.backward(&by, weigh_back);
+                    visit(recurrent, &of_states);
+                    of_inputs
+                }
                 Activation::Tanh => Tensor::tanh_backward_grad_input(&by, &by, units),
                 Activation::Relu => units.threshold_backward_grad_input(&by, &by, 0.0),
             };
@@ -148,26 +204,31 @@ fn from_blocks(blocks: &Tensor) -> Array<Torch> {
     Array(Shared::new(blocks.flatten(0, 1)))
 }
 
-impl Network<Torch> for BatchedMlp {
+impl Network<Torch> for BatchedNetworks {
     fn predict(&self, inputs: &Array<Torch>) -> Array<Torch> {
-        let units = self.networks * self.architecture.hidden.iter().sum::<usize>();
-        let chunks = self.to_blocks(inputs).split(MAX_PREDICTED_UNITS.div_ceil(units) as i64, 1);
-        let outputs: Vec<_> = chunks.into_iter().map(|chunk| self.outputs(chunk, drop)).collect();
-        from_blocks(&Tensor::cat(&outputs, 1))
+        self.in_chunks(inputs, |chunk| self.outputs(chunk, None))
+    }
+
+    fn states(&self, inputs: &Array<Torch>) -> Array<Torch> {
+        self.in_chunks(inputs, |chunk| {
+            let shape = [self.networks as i64, chunk.size()[1], -1];
+            self.top_units(chunk, None).reshape(shape)
+        })
     }
 
     fn forward(&mut self, inputs: Array<Torch>) -> Array<Torch> {
         // First, so that the last pass's memory serves this one.
-        self.layer_inputs.clear();
-        let mut kept = Vec::new();
-        let outputs = self.outputs(self.to_blocks(&inputs), |given| kept.push(Shared::new(given)));
-        self.layer_inputs = kept;
+        self.last_pass = Activations::default();
+        let mut kept = Activations::default();
+        let outputs = self.outputs(self.to_blocks(&inputs), Some(&mut kept));
+        self.last_pass = kept;
         from_blocks(&outputs)
     }
 
     fn backward(&mut self, grad_output: &Array<Torch>) {
-        let Self { architecture, gradient, layer_inputs, .. } = &*self;
-        let grad_output = self.to_blocks(grad_output);
+        let Self { architecture, gradient, last_pass: Activations { layer_inputs, .. }, .. } =
+            &*self;
+        let grad_output = self.to_blocks(&grad_output.clone().reshape(architecture.width()));
         if architecture.constants > 0 {
             let columns = architecture.outputs..architecture.width();
             sum_rows(&gradient.constants, &slice(&grad_output, 2, columns));
@@ -180,6 +241,7 @@ impl Network<Torch> for BatchedMlp {
     }
 
     fn input_gradient(&self, grad_output: &Array<Torch>) -> Array<Torch> {
+        assert!(!self.architecture.is_recurrent, "its inputs get no gradient");
         from_blocks(
             &self.grad_input_of(0, &self.propagate(&self.to_blocks(grad_output), |_, _| {})),
         )

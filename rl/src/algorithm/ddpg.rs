@@ -13,7 +13,7 @@ use super::KeySet;
 use crate::distribution::Smoothing;
 use crate::method::Learning;
 use crate::replay::{CriticRows, ReplayBatch, TD_METRICS};
-use crate::replay::{critic_count, gradient_steps, minimise_td_error};
+use crate::replay::{gradient_steps, joint_critic};
 use crate::{Algorithm, CriticLayout, Model, Update};
 
 keys! {
@@ -55,7 +55,7 @@ impl Algorithm for Ddpg {
     }
 
     fn critics(&self, env_spec: &EnvSpec, learning: &Learning) -> Vec<CriticLayout> {
-        vec![critic_layout("critic", env_spec, learning)]
+        vec![joint_critic("critic", env_spec, learning)]
     }
 
     fn dependence_on_budget(&self) -> Option<&'static str> {
@@ -82,7 +82,7 @@ impl Algorithm for Td3 {
     }
 
     fn critics(&self, env_spec: &EnvSpec, learning: &Learning) -> Vec<CriticLayout> {
-        ["critic", "twin"].map(|name| critic_layout(name, env_spec, learning)).into()
+        ["critic", "twin"].map(|name| joint_critic(name, env_spec, learning)).into()
     }
 
     fn dependence_on_budget(&self) -> Option<&'static str> {
@@ -108,16 +108,6 @@ impl KeySet for Td3 {
     }
 }
 
-/// A critic sees the state and every agent's encoded action.
-fn critic_layout(name: &str, env_spec: &EnvSpec, learning: &Learning) -> CriticLayout {
-    let actors = learning.policy_layout(env_spec).actors;
-    let groups = env_spec.groups.iter().zip(&actors);
-    let actions: usize =
-        groups.map(|(group, actor)| group.agents * actor.architecture.outputs).sum();
-    let networks = critic_count(env_spec, learning);
-    CriticLayout { name: name.to_string(), inputs: env_spec.state + actions, networks }
-}
-
 impl Ddpg {
     /// Takes one gradient step, and returns the mean metrics of the first stack of critics.
     fn step<B: Backend>(
@@ -132,17 +122,10 @@ impl Ddpg {
         let keys = &learning.networks;
         let rows = CriticRows::new(batch);
         let states = batch.states();
-        let weights = rows.weights();
 
         let targets = td_targets(model, batch, &rows, smoothing, rng);
-        let inputs = Array::concat([&states, &batch.joint_actions()]);
-        let inputs = rows.repeat(inputs.into()).into_value();
-        let critic_step = keys.adam(keys.critic_learning_rate).step(model.steps);
-        let mut metrics = backend.map(model.critics.iter_mut().collect(), |critic| {
-            let metrics = minimise_td_error(*backend, critic.forward(&inputs), &targets, &weights);
-            critic.step(critic_step);
-            metrics
-        });
+        let inputs = rows.executed_inputs(&states);
+        let metrics = rows.train(model, &inputs, &targets);
 
         if model.steps.is_multiple_of(actor_delay) {
             // The actors wait while the critics learn from the warm-up's random episodes.
@@ -152,7 +135,7 @@ impl Ddpg {
                 let critic = &mut critics[0];
                 let objective = |new_inputs| {
                     let q_values = critic.forward_frozen(rows.with_own_actions(new_inputs, inputs));
-                    q_values.weighted_sum(&weights)
+                    q_values.weighted_sum(&rows.weights())
                 };
                 self.actor_loss(actors, batch, states, objective, rng).backward(*backend);
                 let number = model.steps / actor_delay - warmup_steps / actor_delay;
@@ -161,7 +144,7 @@ impl Ddpg {
             }
             model.update_targets(batch.keys().target_rate);
         }
-        metrics.swap_remove(0) * (rows.critics() as f32).recip()
+        metrics
     }
 
     /// The loss is −mean Q(s, μ(o)) + penalty·mean(output²). All agents act anew at once, and
@@ -181,7 +164,7 @@ impl Ddpg {
         let mut inputs = vec![Var::from(states)];
         let mut penalties = Vec::new();
         for (actor, decisions) in actors.iter_mut().zip(&groups) {
-            let outputs = actor.forward(decisions.observations());
+            let outputs = decisions.forward(actor);
             let actions = decisions.policy(&outputs).rsample(backend, self.temperature as f32, rng);
             inputs.push(decisions.join(&actions));
             penalties.push(outputs.square().weighted_sum(&decisions.column(|_| penalty)));
@@ -206,15 +189,12 @@ fn td_targets<B: Backend>(
     let next = batch.next();
     let mut inputs = vec![Var::from(next.states())];
     for (actor, decisions) in model.target_actors.iter().zip(next.decisions()) {
-        let policy = decisions.policy(&actor.predict(&decisions.observations()).into());
+        let policy = decisions.policy(&decisions.predict(actor).into());
         let actions = match smoothing {
             Some(smoothing) => policy.smoothed_mode(batch.update.backend, smoothing, rng),
             None => policy.mode(),
         };
         inputs.push(decisions.join(&actions.into()));
     }
-    let inputs = rows.repeat(Var::concat(&inputs));
-    let values = model.target_critics.iter().map(|critic| critic.predict(inputs.value()));
-    let values = values.reduce(|least, values| least.min(&values)).expect("there is a critic");
-    values * &rows.discounts() + &rewards
+    rows.least_target_values(model, &inputs) * &rows.discounts() + &rewards
 }

@@ -9,7 +9,8 @@ use brink_common::{Halt, keys};
 use brink_nn::{Array, Backend, Var};
 
 use crate::method::Learning;
-use crate::replay::{ReplayBatch, ReplayDecisions, TD_METRICS, gradient_steps, minimise_td_error};
+use crate::replay::{ReplayBatch, ReplayDecisions, Successors, TD_METRICS};
+use crate::replay::{gradient_steps, minimise_td_error};
 use crate::{Algorithm, Model, Update};
 
 keys! {
@@ -51,7 +52,7 @@ impl Dqn {
         for decisions in batch.decisions() {
             let targets = self.td_targets(model, &decisions);
             let network = &mut model.actors[decisions.group];
-            let values = q_values(network.forward(decisions.observations()), &decisions);
+            let values = q_values(decisions.forward(network), &decisions);
             metrics.push(minimise_td_error(*backend, values, &targets, &decisions.weights()));
             network.step(adam_step);
         }
@@ -60,31 +61,39 @@ impl Dqn {
         metrics.into_iter().reduce(|sum, more| sum + &more).expect("there is a group") * weight
     }
 
-    /// Computes y = r + γ·Q′(o′, a′), where a′ is the best allowed action by the target network or,
-    /// in double Q-learning, by the learning one.
+    /// Computes y = r + γ·Q′(o′, a′).
     fn td_targets<B: Backend>(
         &self,
         model: &Model<B>,
         decisions: &ReplayDecisions<'_, B>,
     ) -> Array<B> {
-        let successors = decisions.successors();
+        let Successors { rewards, discounts, decisions: next } = decisions.successors();
         if decisions.keys().gamma == 0.0 {
-            return successors.rewards;
+            return rewards;
         }
-        let next = &successors.decisions;
-        let observations = next.observations();
-        let first_head = |outputs: Array<B>| next.policy(&outputs.into()).logits(0).detach();
-        let values = first_head(model.target_actors[next.group].predict(&observations));
-        let scores = match self.double_q {
-            true => first_head(model.actors[next.group].predict(&observations)),
-            false => values.clone(),
-        };
-        (values * &scores.argmax_one_hot()).row_sums() * &successors.discounts + &successors.rewards
+        best_target_values(model, &next, self.double_q) * &discounts + &rewards
     }
 }
 
+/// Returns the target network's value of the best allowed action. The target network also picks that
+/// action or, in double Q-learning, the learning one does.
+pub(super) fn best_target_values<B: Backend>(
+    model: &Model<B>,
+    decisions: &ReplayDecisions<'_, B>,
+    double_q: bool,
+) -> Array<B> {
+    let first_head =
+        |networks| decisions.policy(&decisions.predict(networks).into()).logits(0).detach();
+    let values = first_head(&model.target_actors[decisions.group]);
+    let scores = if double_q { first_head(&model.actors[decisions.group]) } else { values.clone() };
+    (values * &scores.argmax_one_hot()).row_sums()
+}
+
 /// Returns Q(o, a) of the executed actions.
-fn q_values<'n, B: Backend>(outputs: Var<'n, B>, decisions: &ReplayDecisions<'_, B>) -> Var<'n, B> {
+pub(super) fn q_values<'n, B: Backend>(
+    outputs: Var<'n, B>,
+    decisions: &ReplayDecisions<'_, B>,
+) -> Var<'n, B> {
     let policy = decisions.policy(&outputs);
     let actions = decisions.actions();
     let mut total = (policy.logits(0) * &actions.heads[0].values).row_sums();

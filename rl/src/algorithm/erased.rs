@@ -15,6 +15,7 @@ use crate::{CriticLayout, Device, Job, StateDict, Trainer};
 pub(crate) trait AnyAlgorithm: Send + Sync {
     fn table(&self) -> Table;
     fn critics(&self, env_spec: &EnvSpec, learning: &Learning) -> Vec<CriticLayout>;
+    fn initial_scalars(&self, env_spec: &EnvSpec) -> Vec<f32>;
     fn initial_log_std(&self) -> f64;
     fn discount(&self) -> f64;
     fn episodes_per_world(&self) -> usize;
@@ -37,6 +38,10 @@ impl<A: Algorithm> AnyAlgorithm for A {
 
     fn critics(&self, env_spec: &EnvSpec, learning: &Learning) -> Vec<CriticLayout> {
         Algorithm::critics(self, env_spec, learning)
+    }
+
+    fn initial_scalars(&self, env_spec: &EnvSpec) -> Vec<f32> {
+        Algorithm::initial_scalars(self, env_spec)
     }
 
     fn initial_log_std(&self) -> f64 {

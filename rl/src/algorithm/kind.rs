@@ -7,7 +7,9 @@ use brink_common::{EnvSpec, Head, ScenarioKind};
 
 use super::{Algorithm, AnyAlgorithm};
 use crate::constraints::ConstraintKeys;
-use crate::method::{GuidanceKeys, NetworkKeys, NormalizationKeys, PolicyKeys};
+use crate::method::{
+    ActionValueKeys, GuidanceKeys, MemoryKeys, NetworkKeys, NormalizationKeys, PolicyKeys,
+};
 use crate::method::{ReplayKeys, Schedule, SignalKeys};
 
 /// What the actors' outputs are, which decides how training episodes are played and kept.
@@ -20,6 +22,9 @@ pub enum PolicyType {
     Deterministic,
     /// They are the values of discrete actions, played ε-greedily. An update gets the replay buffer.
     ActionValues,
+    /// They describe a distribution whose Gaussians tanh squashes, and each has a σ of the network's
+    /// choosing. Actions are sampled from it, and an update gets the replay buffer.
+    Squashed,
 }
 
 /// What an algorithm needs of the episodes that are played for it.
@@ -49,6 +54,8 @@ pub struct AlgorithmKind {
     /// table under a scenario's name holds those for that scenario alone.
     pub preset: &'static str,
     pub metrics: &'static [&'static str],
+    /// Whether its actors are updated one after another, so that each agent has its own by default.
+    pub(crate) updates_in_turn: bool,
     pub(crate) read: ReadAlgorithm,
     own_keys: fn() -> Vec<KeyDoc>,
     unused_keys: &'static [&'static str],
@@ -63,6 +70,7 @@ impl AlgorithmKind {
             needs,
             preset: "",
             metrics: A::METRICS,
+            updates_in_turn: false,
             read: |table| Ok(Arc::new(A::read_keys(table)?)),
             own_keys: A::key_docs,
             unused_keys: A::UNUSED_KEYS,
@@ -76,6 +84,22 @@ impl AlgorithmKind {
         Self { preset, ..self }
     }
 
+    pub(super) const fn in_turn(self) -> Self {
+        Self { updates_in_turn: true, ..self }
+    }
+
+    /// Returns the defaults of shared keys that follow from what it is, whatever the scenario.
+    pub(crate) fn own_defaults(&self) -> Table {
+        let mut defaults = self.needs.signals.table();
+        defaults.extend(self.updates_in_turn.then(|| ("actor".to_string(), "per-agent".into())));
+        defaults
+    }
+
+    /// Returns whether it may read a shared key. A preset's value for any other is ignored.
+    pub(crate) fn reads(&self, key: &str) -> bool {
+        !self.unused_keys.contains(&key)
+    }
+
     /// Says why it cannot learn this scenario, reading on from the key `algorithm`.
     pub fn refusal(&self, kind: &ScenarioKind, env_spec: &EnvSpec) -> Option<String> {
         let name = kind.name;
@@ -87,8 +111,8 @@ impl AlgorithmKind {
         let needs_discrete = self.needs.policy == PolicyType::ActionValues;
         (needs_discrete && env_spec.heads().any(Head::is_continuous)).then(|| {
             format!(
-                "needs discrete actions, and the {name} scenario's are continuous: use maddpg or \
-                 matd3"
+                "needs discrete actions, and the {name} scenario's are continuous: use masac, \
+                 maddpg or matd3"
             )
         })
     }
@@ -110,11 +134,19 @@ impl AlgorithmKind {
 
     /// Lists the shared keys that its needs bring, and its own.
     pub fn declared_keys(&self) -> Vec<KeyDoc> {
-        let mut signals = SignalKeys::docs();
-        let defaults = self.needs.signals.table();
-        signals.iter_mut().for_each(|key| key.default = defaults[key.name].clone());
         let mut keys =
-            [Schedule::docs(), PolicyKeys::docs(), signals, NetworkKeys::docs()].concat();
+            [Schedule::docs(), PolicyKeys::docs(), SignalKeys::docs(), NetworkKeys::docs()]
+                .concat();
+        let mut defaults = self.own_defaults();
+        for key in &mut keys {
+            key.default = defaults.remove(key.name).unwrap_or(key.default.take());
+        }
+        if matches!(self.needs.policy, PolicyType::Stochastic | PolicyType::ActionValues) {
+            keys.extend(MemoryKeys::docs());
+        }
+        if self.needs.policy == PolicyType::ActionValues {
+            keys.extend(ActionValueKeys::docs());
+        }
         keys.extend(NormalizationKeys::docs());
         if self.needs.replay() {
             keys.extend(ReplayKeys::docs());

@@ -3,8 +3,11 @@
 mod ddpg;
 mod dqn;
 mod erased;
+mod happo;
 mod kind;
 mod ppo;
+mod qmix;
+mod sac;
 
 use brink_common::keys::{InertKey, KeyDoc, KeyError, Keys, Table};
 use brink_common::{EnvSpec, Halt};
@@ -18,6 +21,8 @@ use dqn::Dqn;
 pub(crate) use erased::AnyAlgorithm;
 pub use kind::{AlgorithmKind, Needs, PolicyType};
 use ppo::Ppo;
+use qmix::{Decomposition, Qmix, Vdn};
+use sac::Sac;
 
 /// The shared keys that an algorithm that learns no values has no use for.
 pub const CRITIC_KEYS: &[&str] = &[
@@ -52,6 +57,11 @@ pub trait Algorithm: KeySet + Send + Sync + 'static {
 
     /// Describes the networks that it trains besides the actors.
     fn critics(&self, _env_spec: &EnvSpec, _learning: &Learning) -> Vec<CriticLayout> {
+        Vec::new()
+    }
+
+    /// Returns the first values of the numbers that it learns outside any network.
+    fn initial_scalars(&self, _env_spec: &EnvSpec) -> Vec<f32> {
         Vec::new()
     }
 
@@ -116,14 +126,19 @@ const CENTRALISED: Needs =
 const INDEPENDENT: Needs = Needs { signals: SignalKeys::INDEPENDENT, ..CENTRALISED };
 const GUIDED: Needs = Needs { teacher: true, ..CENTRALISED };
 const DETERMINISTIC: Needs = Needs { policy: PolicyType::Deterministic, ..CENTRALISED };
+const DECOMPOSED: Needs = Needs { policy: PolicyType::ActionValues, ..CENTRALISED };
 
-pub static BUILT_IN: [AlgorithmKind; 7] = [
+pub static BUILT_IN: [AlgorithmKind; 11] = [
     AlgorithmKind::new::<Ppo>("mr-mappo", GUIDED),
     AlgorithmKind::new::<Ppo>("mr-mappo-plus", GUIDED)
         .with_preset(include_str!("../../presets/mr-mappo-plus.toml")),
     AlgorithmKind::new::<Ppo>("mappo", CENTRALISED),
     AlgorithmKind::new::<Ppo>("ippo", INDEPENDENT),
+    AlgorithmKind::new::<Ppo>("happo", CENTRALISED).in_turn(),
     AlgorithmKind::new::<Ddpg>("maddpg", DETERMINISTIC),
     AlgorithmKind::new::<Td3>("matd3", DETERMINISTIC),
+    AlgorithmKind::new::<Sac>("masac", Needs { policy: PolicyType::Squashed, ..CENTRALISED }),
     AlgorithmKind::new::<Dqn>("iql", Needs { policy: PolicyType::ActionValues, ..INDEPENDENT }),
+    AlgorithmKind::new::<Decomposition<Vdn>>("vdn", DECOMPOSED),
+    AlgorithmKind::new::<Decomposition<Qmix>>("qmix", DECOMPOSED),
 ];

@@ -1,18 +1,20 @@
 //! Proximal policy optimisation (Schulman et al. 2017).
 //!
 //! MAPPO (Yu et al. 2022) and IPPO (de Witt et al. 2020) differ only in their reward and in what
-//! the critic sees. MR-MAPPO adds a loss that clones the master's actions.
+//! the critic sees. MR-MAPPO adds a loss that clones the master's actions, and HAPPO updates its
+//! actors in turn.
 
 use brink_common::keys::{InertKey, within};
 use brink_common::{EnvSpec, Halt, keys};
-use brink_nn::{Backend, Var};
+use brink_nn::{Array, Backend, Var};
 
+use super::happo;
 use crate::method::Learning;
 use crate::on_policy::{ActorBatch, CriticBatch, Gae, Loss, Minibatch, Minibatches, Passes};
 use crate::{Algorithm, CriticLayout, Model, Update};
 
 /// Keeps the ratio finite when the master executes an action that the policy found very unlikely.
-const MAX_LOG_RATIO: f32 = 20.0;
+pub(super) const MAX_LOG_RATIO: f32 = 20.0;
 
 keys! {
     pub(super) struct Ppo {
@@ -30,7 +32,8 @@ keys! {
         entropy_weight: f64 = 0.001, within(0.0, 1e3);
         /// Passes over an update's episodes.
         epochs: usize = 5, within(1, 1000);
-        /// Minibatches that each pass cuts the slots into; at most one a slot.
+        /// Minibatches that each pass cuts the slots into; at most one a slot, or with `memory` one
+        /// for each `sequence_length` slots of an episode.
         minibatches: usize = 4, within(1, 100_000);
         /// Episodes of an update that meet the same world, each a baseline for the others.
         episodes_per_world: usize = 1, within(1, 64);
@@ -74,17 +77,31 @@ impl Algorithm for Ppo {
         // Both losses see the same minibatches. Neither depends on the other's network, so each
         // runs all its epochs in one go, with its weights in the cache throughout.
         let minibatches = Minibatches::new(update, self.passes(), &mut model.steps);
-        let actor_loss = |group: usize, minibatch: &Minibatch<'_, B>, outputs| {
-            let advantages = minibatch.gather(&advantages[group]).into();
+        let actor_loss = |group: usize,
+                          minibatch: &Minibatch<'_, B>,
+                          outputs,
+                          advantages: &Array<B>| {
+            let advantages = minibatch.gather(advantages).into();
             self.actor_loss(&actor_batches[group], minibatch, outputs, advantages, cloning_weight)
+        };
+        let actors = &mut model.actors;
+        let train_actors = || match update.learning.kind.updates_in_turn {
+            true => {
+                let turns = happo::Turns::new(update, &minibatches, &actor_batches);
+                turns.minimise(actors, &advantages, actor_adam, actor_loss)
+            }
+            false => {
+                minibatches.minimise(actors, &actor_batches, actor_adam, |group, it, outputs| {
+                    actor_loss(group, it, outputs, &advantages[group])
+                })
+            }
         };
         let critic_loss = |index: usize, minibatch: &Minibatch<'_, B>, values| {
             self.critic_loss(&critic_batches[index], minibatch, values)
         };
-        let (actor_metrics, critic_metrics) = update.backend.join(
-            || minibatches.minimise(&mut model.actors, &actor_batches, actor_adam, actor_loss),
-            || minibatches.minimise(&mut model.critics, &critic_batches, critic_adam, critic_loss),
-        );
+        let (actor_metrics, critic_metrics) = update.backend.join(train_actors, || {
+            minibatches.minimise(&mut model.critics, &critic_batches, critic_adam, critic_loss)
+        });
         let explained_variance = CriticBatch::explained_variance(&critic_batches);
         Ok([actor_metrics?, critic_metrics?, vec![explained_variance]].concat())
     }

@@ -5,16 +5,18 @@
 
 mod actions;
 mod sampler;
+mod squashed;
 
 use std::cell::OnceCell;
 
 use brink_common::random::Rng;
 use brink_nn::{Array, Backend, Var};
 
-use crate::{ActorLayout, HeadColumns};
+use crate::{ActorLayout, HeadColumns, OutputForm};
 pub(crate) use actions::encode;
 pub use actions::{Actions, HeadActions};
 pub use sampler::Sampler;
+pub use squashed::SoftSample;
 
 /// The constant ½·ln 2π in a Gaussian's log-density.
 const HALF_LN_2PI: f32 = 0.918_938_5;
@@ -31,6 +33,7 @@ enum HeadDistribution<'n, B: Backend> {
     /// A deterministic policy has no `log_std`.
     Gaussian {
         mean: Var<'n, B>,
+        before_tanh: Var<'n, B>,
         log_std: Option<Var<'n, B>>,
     },
     Categorical(Categorical<'n, B>),
@@ -53,6 +56,18 @@ impl<'n, B: Backend> Categorical<'n, B> {
         self.log_probs.get_or_init(|| self.logits.log_softmax())
     }
 
+    /// Returns each choice's term of the entropy.
+    fn entropy_terms(&self) -> Var<'n, B> {
+        -(self.log_probs().exp() * self.log_probs())
+    }
+
+    /// Returns a one-hot sample that has the gradient of the Gumbel-softmax (Jang et al. 2017).
+    fn straight_through_sample(&self, backend: &B, temperature: f32, rng: &mut Rng) -> Var<'n, B> {
+        let logits = self.perturbed_logits(backend, rng);
+        let one_hot = logits.detach().argmax_one_hot();
+        (temperature.recip() * logits).log_softmax().exp().straight_through(one_hot)
+    }
+
     /// Adds Gumbel noise, after which the largest logit is a sample.
     fn perturbed_logits(&self, backend: &B, rng: &mut Rng) -> Var<'n, B> {
         // Single precision would round some draws to 0 or 1, where a Gumbel is infinite.
@@ -67,13 +82,19 @@ impl<'n, B: Backend> ActionDistribution<'n, B> {
         let heads = layout.head_columns();
         let output_widths = heads.iter().map(|columns| columns.output.len());
         let log_std_widths = heads.iter().map(|columns| columns.log_std.len());
-        let widths: Vec<_> = output_widths.chain(log_std_widths).filter(|&it| it > 0).collect();
-        let mut parts = outputs.split(&widths);
+        let is_dueling = layout.form == OutputForm::Dueling;
+        let widths = output_widths.chain(log_std_widths).chain([usize::from(is_dueling)]);
+        let mut parts = outputs.split(&widths.filter(|&width| width > 0).collect::<Vec<_>>());
+        if let Some(state_values) = parts.pop_if(|_| is_dueling) {
+            let mean_advantages = (heads[0].output.len() as f32).recip() * parts[0].row_sums();
+            parts[0] = &parts[0] + (state_values - mean_advantages);
+        }
         let mut log_stds = parts.split_off(heads.len()).into_iter();
         let distribution = |(columns, outputs): (&HeadColumns, Var<'n, B>)| {
             if columns.head.is_continuous() {
                 return HeadDistribution::Gaussian {
                     mean: outputs.tanh(),
+                    before_tanh: outputs,
                     log_std: log_stds.next(),
                 };
             }
@@ -89,7 +110,7 @@ impl<'n, B: Backend> ActionDistribution<'n, B> {
     /// Returns log π(a | o), over the heads that each action uses.
     pub fn log_prob(&self, actions: &Actions<B>) -> Var<'n, B> {
         self.sum_over_heads(actions, |head, action| match head {
-            HeadDistribution::Gaussian { mean, log_std } => {
+            HeadDistribution::Gaussian { mean, log_std, .. } => {
                 let log_std = learned(log_std);
                 let z = (mean - action) * (-log_std.clone()).exp();
                 z.square().affine(-0.5, -HALF_LN_2PI) - log_std
@@ -104,9 +125,7 @@ impl<'n, B: Backend> ActionDistribution<'n, B> {
             HeadDistribution::Gaussian { log_std, .. } => {
                 learned(log_std).affine(1.0, HALF_LN_2PI + 0.5)
             }
-            HeadDistribution::Categorical(categorical) => {
-                -(categorical.log_probs().exp() * categorical.log_probs())
-            }
+            HeadDistribution::Categorical(categorical) => categorical.entropy_terms(),
         })
     }
 
@@ -154,14 +173,12 @@ impl<'n, B: Backend> ActionDistribution<'n, B> {
     }
 
     /// Returns a deterministic policy's actions such that a gradient passes through them. A choice
-    /// is a straight-through Gumbel-softmax sample (Jang et al. 2017).
+    /// is a straight-through sample.
     pub fn rsample(&self, backend: &B, temperature: f32, rng: &mut Rng) -> Var<'n, B> {
         let actions = self.heads.iter().map(|head| match head {
             HeadDistribution::Gaussian { mean, .. } => mean.clone(),
             HeadDistribution::Categorical(categorical) => {
-                let logits = categorical.perturbed_logits(backend, rng);
-                let one_hot = logits.detach().argmax_one_hot();
-                (temperature.recip() * logits).log_softmax().exp().straight_through(one_hot)
+                categorical.straight_through_sample(backend, temperature, rng)
             }
         });
         Var::concat(&actions.collect::<Vec<_>>())

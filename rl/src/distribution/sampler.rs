@@ -9,11 +9,12 @@ use brink_common::random::Rng;
 use brink_common::{EnvSpec, Trajectory};
 use brink_nn::{Backend, Native, Weights, exp_all, tanh_all};
 
+use super::squashed::squashed_std;
 use super::{ActionDistribution, FORBIDDEN_LOGIT};
 use crate::method::Exploration;
 use crate::normalization::InputEncoder;
 use crate::on_policy::Decisions;
-use crate::{ActorLayout, HeadColumns, InputRescaling, Policy};
+use crate::{ActorLayout, HeadColumns, InputRescaling, OutputForm, Policy};
 
 /// Runs a policy on a slot's active agents, which alone make up the batch. An episode's actions
 /// therefore never depend on what else is being played.
@@ -36,7 +37,11 @@ struct GroupSampler<'a> {
     /// The group's active agents in this slot.
     agents: Vec<usize>,
     rescaled: Vec<f32>,
+    /// A recurrent network's rows begin with its state.
     inputs: Vec<f32>,
+    /// `[the group's agents, state]`: what a recurrent network remembers of the episode so far.
+    states: Vec<f32>,
+    next_states: Vec<f32>,
     /// The network's row for each of `agents`, masked, with each head's largest logit shifted to 0.
     outputs: Vec<f32>,
     /// These are the tanh and exp of all `outputs`. One vector loop each is cheaper than picking
@@ -52,6 +57,12 @@ enum HeadRow<'a> {
     Gaussian {
         means: &'a [f32],
         stds: &'a [f32],
+    },
+    /// The spreads are the tanh of the outputs for log σ.
+    Squashed {
+        means: &'a [f32],
+        before_tanh: &'a [f32],
+        spreads: &'a [f32],
     },
     /// The weights are the probabilities times some constant.
     Categorical {
@@ -76,6 +87,8 @@ impl<'a> Sampler<'a> {
             agents: Vec::new(),
             rescaled: Vec::new(),
             inputs: Vec::new(),
+            states: vec![0.0; env_spec.groups[index].agents * layout.architecture.state_size()],
+            next_states: Vec::new(),
             outputs: Vec::new(),
             tanh_outputs: Vec::new(),
             exp_outputs: Vec::new(),
@@ -84,7 +97,18 @@ impl<'a> Sampler<'a> {
         Self { env_spec, groups: policy.layout.actors.iter().enumerate().map(group).collect() }
     }
 
-    /// Computes the active agents' distributions. `masks` is from [`EnvSpec::observe_masks`].
+    /// Makes a recurrent policy forget the last episode.
+    pub fn reset(&mut self) {
+        self.groups.iter_mut().for_each(|group| group.states.fill(0.0));
+    }
+
+    /// Returns `[agents, state]`, what a group's recurrent networks remember.
+    pub fn states_mut(&mut self, group: usize) -> &mut [f32] {
+        &mut self.groups[group].states
+    }
+
+    /// Computes the active agents' distributions, and advances their recurrent states. `masks` is
+    /// from [`EnvSpec::observe_masks`].
     pub fn forward(&mut self, observations: &[f32], active: &[bool], masks: &[bool]) {
         self.groups.iter_mut().for_each(|group| group.forward(observations, active, masks));
     }
@@ -92,7 +116,9 @@ impl<'a> Sampler<'a> {
     /// Writes each active agent's likeliest action.
     pub fn mode(&self, actions: &mut [f32]) {
         self.write_heads(actions, |_, head, action| match head {
-            HeadRow::Gaussian { means, .. } => action.copy_from_slice(means),
+            HeadRow::Gaussian { means, .. } | HeadRow::Squashed { means, .. } => {
+                action.copy_from_slice(means)
+            }
             HeadRow::Categorical { logits, .. } => action[0] = argmax(logits) as f32,
         });
     }
@@ -105,6 +131,9 @@ impl<'a> Sampler<'a> {
                     *value = mean + std * rng.normal() as f32;
                 }
             }
+            HeadRow::Squashed { before_tanh, spreads, .. } => {
+                sample_squashed(before_tanh, spreads, 1.0, rng, action);
+            }
             HeadRow::Categorical { weights, .. } => {
                 action[0] = sample_choice(weights, rng.unit() as f32) as f32;
             }
@@ -114,16 +143,19 @@ impl<'a> Sampler<'a> {
     /// Writes each active agent's action for a policy that learns from replay.
     pub fn explore(&self, exploration: Exploration, rng: &mut Rng, actions: &mut [f32]) {
         let Exploration { noise, epsilon, samples } = exploration;
-        self.write_heads(actions, |group, head, action| match head {
-            HeadRow::Gaussian { means, .. } => {
+        self.write_heads(actions, |group, head, action| match (head, noise) {
+            (HeadRow::Gaussian { .. } | HeadRow::Squashed { .. }, None) => {
+                action.fill_with(|| rng.between([-1.0, 1.0]) as f32);
+            }
+            (HeadRow::Gaussian { means, .. }, Some(std)) => {
                 for (value, mean) in action.iter_mut().zip(means) {
-                    *value = match noise {
-                        Some(std) => mean + (std * rng.normal()) as f32,
-                        None => rng.between([-1.0, 1.0]) as f32,
-                    };
+                    *value = mean + (std * rng.normal()) as f32;
                 }
             }
-            HeadRow::Categorical { logits, weights } => {
+            (HeadRow::Squashed { before_tanh, spreads, .. }, Some(scale)) => {
+                sample_squashed(before_tanh, spreads, scale, rng, action);
+            }
+            (HeadRow::Categorical { logits, weights }, _) => {
                 let choice = if rng.unit() < epsilon {
                     let mut allowed = (0..logits.len()).filter(|&it| group.allows(logits[it]));
                     allowed.nth(rng.below(allowed.clone().count().max(1))).unwrap_or(0)
@@ -144,7 +176,7 @@ impl<'a> Sampler<'a> {
                 let range = agent * group.action_stride..(agent + 1) * group.action_stride;
                 let teacher_action = &mut teacher_actions[range.clone()];
                 let is_forbidden = |columns: &HeadColumns| match group.head(row, columns) {
-                    HeadRow::Gaussian { .. } => false,
+                    HeadRow::Gaussian { .. } | HeadRow::Squashed { .. } => false,
                     HeadRow::Categorical { logits, .. } => {
                         let logit = logits.get(teacher_action[columns.action.start] as usize);
                         columns.head.is_used(teacher_action)
@@ -208,7 +240,8 @@ impl<'a> Sampler<'a> {
 
 impl GroupSampler<'_> {
     fn forward(&mut self, observations: &[f32], active: &[bool], masks: &[bool]) {
-        let input_width = self.layout.architecture.inputs;
+        let state_size = self.layout.architecture.state_size();
+        let input_width = state_size + self.layout.architecture.inputs;
         let output_width = self.layout.architecture.width();
         let present = self.members.start..self.members.end.min(active.len());
         self.agents.clear();
@@ -225,19 +258,14 @@ impl GroupSampler<'_> {
                 self.rescaled.extend(features.iter().zip(self.rescalings).map(rescale));
                 features = &self.rescaled;
             }
-            self.encoder.encode(features, agent - self.members.start, input);
-        }
-
-        self.outputs.resize(self.agents.len() * output_width, 0.0);
-        if self.layout.networks == 1 {
-            self.weights.predict(0, &self.inputs, &mut self.outputs);
-        } else {
-            let rows = self.inputs.chunks(input_width).zip(self.outputs.chunks_mut(output_width));
-            for (&agent, (inputs, outputs)) in self.agents.iter().zip(rows) {
-                let network = self.layout.network_of(agent - self.members.start);
-                self.weights.predict(network, inputs, outputs);
+            let member = agent - self.members.start;
+            let (state, input) = input.split_at_mut(state_size);
+            if state_size > 0 {
+                state.copy_from_slice(&self.states[member * state_size..][..state_size]);
             }
+            self.encoder.encode(features, member, input);
         }
+        self.run_networks();
 
         for columns in self.heads.iter().filter(|columns| !columns.head.is_continuous()) {
             for (row, &agent) in self.outputs.chunks_exact_mut(output_width).zip(&self.agents) {
@@ -257,6 +285,31 @@ impl GroupSampler<'_> {
         exp_all(&mut self.exp_outputs);
     }
 
+    /// Turns `inputs` into `outputs`, and keeps the agents' next states.
+    fn run_networks(&mut self) {
+        let architecture = &self.layout.architecture;
+        let state_size = architecture.state_size();
+        let input_width = state_size + architecture.inputs;
+        let output_width = architecture.width();
+        self.outputs.resize(self.agents.len() * output_width, 0.0);
+        let batch_size = if self.layout.networks == 1 { self.agents.len().max(1) } else { 1 };
+        let inputs = self.inputs.chunks(batch_size * input_width);
+        let outputs = self.outputs.chunks_mut(batch_size * output_width);
+        for ((agents, inputs), outputs) in self.agents.chunks(batch_size).zip(inputs).zip(outputs) {
+            let network = self.layout.network_of(agents[0] - self.members.start);
+            if !architecture.is_recurrent {
+                self.weights.predict(network, inputs, outputs);
+                continue;
+            }
+            self.next_states.resize(agents.len() * state_size, 0.0);
+            self.weights.advance(network, inputs, outputs, &mut self.next_states);
+            for (agent, state) in agents.iter().zip(self.next_states.chunks_exact(state_size)) {
+                let start = (agent - self.members.start) * state_size;
+                self.states[start..][..state_size].copy_from_slice(state);
+            }
+        }
+    }
+
     fn allows(&self, logit: f32) -> bool {
         self.mask_stride.is_none() || logit > 0.5 * FORBIDDEN_LOGIT
     }
@@ -266,6 +319,11 @@ impl GroupSampler<'_> {
         let start = row * self.layout.architecture.width();
         let in_row = |range: &Range<usize>| start + range.start..start + range.end;
         match columns.head.is_continuous() {
+            true if self.layout.form == OutputForm::Squashed => HeadRow::Squashed {
+                means: &self.tanh_outputs[in_row(&columns.output)],
+                before_tanh: &self.outputs[in_row(&columns.output)],
+                spreads: &self.tanh_outputs[in_row(&columns.log_std)],
+            },
             true => HeadRow::Gaussian {
                 means: &self.tanh_outputs[in_row(&columns.output)],
                 stds: &self.exp_outputs[in_row(&columns.log_std)],
@@ -275,6 +333,19 @@ impl GroupSampler<'_> {
                 weights: &self.exp_outputs[in_row(&columns.output)],
             },
         }
+    }
+}
+
+/// `scale` is a factor on the policy's own σ.
+fn sample_squashed(
+    before_tanh: &[f32],
+    spreads: &[f32],
+    scale: f64,
+    rng: &mut Rng,
+    action: &mut [f32],
+) {
+    for (value, (centre, &spread)) in action.iter_mut().zip(before_tanh.iter().zip(spreads)) {
+        *value = libm::tanhf(centre + squashed_std(spread) * (scale * rng.normal()) as f32);
     }
 }
 

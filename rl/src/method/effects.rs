@@ -11,8 +11,10 @@ impl Learning {
         let guidance = self.guidance.as_ref().map(|guidance| &guidance.keys);
         let fades = guidance
             .is_some_and(|keys| keys.guidance_probability > 0.0 && keys.guidance_share > Some(0.0));
-        let explores = (self.replay.as_ref())
-            .is_some_and(|keys| keys.warmup_share > 0.0 || keys.exploration_share > 0.0);
+        let has_schedule = self.kind.reads("exploration_share");
+        let explores = self.replay.as_ref().is_some_and(|keys| {
+            keys.warmup_share > 0.0 || (has_schedule && keys.exploration_share > 0.0)
+        });
         let fading = "the master fades over a share of the budget (`guidance_share`)";
         let exploring = "exploration follows the budget (`warmup_share`, `exploration_share`)";
         let own = self.algorithm.dependence_on_budget();
@@ -47,6 +49,13 @@ impl Learning {
             &["agent_id"],
             "actor",
             "when each agent has its own actor",
+        ));
+        let is_memoryless = !self.memory.is_recurrent();
+        inert.extend(InertKey::when(
+            is_memoryless,
+            &["sequence_length"],
+            "memory",
+            "without memory",
         ));
         if let Some(guidance) = &self.guidance {
             let reason = "when the master is never asked";

@@ -69,7 +69,7 @@ impl From<Nonlinearity> for Activation {
 }
 
 keys! {
-    /// The networks and their optimiser. IQL's "actor" is its Q-network.
+    /// The networks and their optimiser. A value-based method's "actor" is its Q-network.
     pub struct NetworkKeys {
         /// "shared": one actor for all agents; "per-agent": one each. IPPO's critics follow it.
         actor: ParameterSharing = ParameterSharing::Shared, any;
@@ -108,6 +108,42 @@ impl NetworkKeys {
             epsilon: self.adam_epsilon,
             max_gradient_norm: self.max_gradient_norm,
         }
+    }
+}
+
+choices! {
+    pub enum Memory {
+        None = "none",
+        Gru = "gru",
+    }
+}
+
+keys! {
+    /// What the networks remember of an episode's earlier slots.
+    pub struct MemoryKeys {
+        /// "gru" makes the last hidden layer a GRU, in the actor and in PPO's critic.
+        memory: Memory = Memory::None, any, added;
+        /// With memory, the slots of an episode that a gradient flows back through.
+        sequence_length: usize = 32, within(2, 100_000), added;
+    }
+}
+
+impl MemoryKeys {
+    pub fn is_recurrent(&self) -> bool {
+        self.memory == Memory::Gru
+    }
+
+    /// Returns the length of the windows that episodes are cut into for training.
+    pub fn window_slots(&self) -> usize {
+        if self.is_recurrent() { self.sequence_length } else { 1 }
+    }
+}
+
+keys! {
+    /// The head of a network whose outputs are the values of actions.
+    pub struct ActionValueKeys {
+        /// Whether Q is learned as the state's value plus each action's advantage.
+        dueling: bool = false, any, added;
     }
 }
 

@@ -15,14 +15,18 @@ use brink_common::{EnvSpec, ScenarioKind};
 
 use crate::algorithm::AnyAlgorithm;
 use crate::constraints::{ConstraintKeys, Constraints};
-use crate::{ActorLayout, AlgorithmKind, PolicyLayout, PolicyType};
+use crate::{ActorLayout, AlgorithmKind, OutputForm, PolicyLayout, PolicyType};
 pub use criterion::{Criterion, Score};
+pub use keys::{ActionValueKeys, Memory, MemoryKeys};
 pub use keys::{NetworkKeys, Nonlinearity, NormalizationKeys, ParameterSharing};
 pub use keys::{PolicyKeys, PolicySelection, Schedule};
 pub use kind::MethodKind;
 pub use master::{GuidanceKeys, GuidanceSchedule, MasterRole};
 pub use replay::{Exploration, ReplayKeys};
 pub use signals::{CriticInput, Reward, SignalKeys};
+
+/// The default of `batch_slots` with memory.
+const RECURRENT_BATCH_SLOTS: usize = 256;
 
 #[derive(Clone)]
 pub enum Method {
@@ -40,6 +44,8 @@ pub struct Learning {
     pub policies: PolicyKeys,
     pub signals: SignalKeys,
     pub networks: NetworkKeys,
+    pub memory: MemoryKeys,
+    pub action_values: ActionValueKeys,
     pub normalization: NormalizationKeys,
     /// An algorithm that learns from replay has none.
     pub constraints: Constraints,
@@ -64,10 +70,14 @@ impl Learning {
         !self.constraints.list.is_empty() && episode.is_multiple_of(interval as u64)
     }
 
-    /// Returns how a training episode explores, unless it samples a stochastic policy.
+    /// Returns how a training episode explores, if the algorithm learns from replay.
     pub fn exploration(&self, episode: u64) -> Option<Exploration> {
-        let samples = self.kind.needs.policy != PolicyType::ActionValues;
-        Some(self.replay.as_ref()?.exploration(&self.schedule, episode, samples))
+        let policy = self.kind.needs.policy;
+        let samples = policy != PolicyType::ActionValues;
+        let exploration = self.replay.as_ref()?.exploration(&self.schedule, episode, samples);
+        let is_warm_up = exploration.noise.is_none();
+        let is_on_its_own = policy == PolicyType::Squashed && !is_warm_up;
+        Some(if is_on_its_own { Exploration::BY_THE_POLICY } else { exploration })
     }
 
     /// Returns the discount γ of the values that it learns.
@@ -95,8 +105,13 @@ impl Learning {
             if keys.agent_id && networks < group.agents {
                 actor = actor.with_identities(group.agents);
             }
-            let is_stochastic = self.kind.needs.policy == PolicyType::Stochastic;
-            if is_stochastic { actor } else { actor.without_log_std() }
+            actor.architecture.is_recurrent = self.memory.is_recurrent();
+            match self.kind.needs.policy {
+                PolicyType::Stochastic => actor,
+                PolicyType::Squashed => actor.with_form(OutputForm::Squashed),
+                _ if self.action_values.dueling => actor.with_form(OutputForm::Dueling),
+                _ => actor.without_log_std(),
+            }
         });
         PolicyLayout { actors: actors.collect(), stance: self.signals.observation_stance }
     }
@@ -123,6 +138,8 @@ impl Learning {
             algorithm: (kind.read)(table)?,
             guidance: guidance.transpose()?,
             signals: kind.needs.signals.with(table)?,
+            memory: read_own(table)?,
+            action_values: read_own(table)?,
             normalization: read_own(table)?,
             constraints: match kind.needs.replay() {
                 true => Constraints::default(),
@@ -140,6 +157,8 @@ impl Learning {
             self.policies.table(),
             self.signals.table(),
             self.networks.table(),
+            self.memory.table(),
+            self.action_values.table(),
             self.normalization.table(),
             self.constraints.keys.table(),
         ];
@@ -194,7 +213,8 @@ impl Method {
             MethodKind::Fixed(index) => return Ok(Self::Fixed(index)),
             MethodKind::Learned(algorithm) => algorithm,
         };
-        let mut table = preset;
+        let mut table = algorithm.own_defaults();
+        table.extend(preset.into_iter().filter(|(key, _)| algorithm.reads(key)));
         if given.contains_key("guidance_episodes") {
             table.remove("guidance_share");
             if given.contains_key("guidance_share") {
@@ -209,7 +229,22 @@ impl Method {
         if has_limits {
             table.entry("final_learning_rate_share".to_string()).or_insert(0.into());
         }
-        Ok(Self::Learned(Box::new(Learning::read(algorithm, &table, scenario_kind)?)))
+        // A window's slots are much alike, so a batch needs more of them to be as varied.
+        if read_own(&table).is_ok_and(|keys: MemoryKeys| keys.is_recurrent()) {
+            table.entry("batch_slots".to_string()).or_insert(RECURRENT_BATCH_SLOTS.into());
+        }
+        let learning = Learning::read(algorithm, &table, scenario_kind)?;
+        let has_one_actor =
+            learning.networks.actor == ParameterSharing::Shared && env_spec.groups.len() == 1;
+        if algorithm.updates_in_turn && has_one_actor && env_spec.agents() > 1 {
+            let reason = format!(
+                "cannot be \"shared\" for {}, which updates one actor after another: with a single \
+                 actor, use mappo",
+                algorithm.name
+            );
+            return Err(KeyError::new("actor", reason).related_to(&["algorithm"]));
+        }
+        Ok(Self::Learned(Box::new(learning)))
     }
 
     /// Returns every key that has an effect on it, with defaults filled in.

@@ -19,7 +19,8 @@ keys! {
         replay_episodes: u64 = 1000, within(1, 100_000);
         /// Gradient steps in each update.
         steps_per_update: u64 = 8, within(1, 1_000_000);
-        /// Slots that each step draws from the buffer, with all their agents.
+        /// Slots that each step draws from the buffer, with all their agents. With `memory`
+        /// the default is 256.
         batch_slots: usize = 64, within(1, 1_000_000);
         /// τ: the share of the way that a target network moves toward its own in one move.
         target_rate: f64 = 0.01, within(1e-9, 1.0);
@@ -43,6 +44,11 @@ pub struct Exploration {
     pub epsilon: f64,
     /// Whether it otherwise samples the softmax of its outputs, or takes the largest.
     pub samples: bool,
+}
+
+impl Exploration {
+    /// A squashed policy scales the noise by its own σ, so this is a plain sample of it.
+    pub const BY_THE_POLICY: Self = Self { noise: Some(1.0), epsilon: 0.0, samples: true };
 }
 
 impl ReplayKeys {

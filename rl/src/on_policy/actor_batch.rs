@@ -2,7 +2,7 @@
 
 use brink_nn::{Array, Backend, Var};
 
-use super::{Batch, CriticBatch, Decision, Decisions, Minibatch, RowsBySlot};
+use super::{Batch, CriticBatch, Decision, Decisions, History, Minibatch, RowsBySlot};
 use crate::distribution::{ActionDistribution, Actions};
 use crate::{ActorLayout, Update};
 
@@ -120,5 +120,9 @@ impl<B: Backend> Batch<B> for ActorBatch<'_, B> {
 
     fn rows(&self) -> &RowsBySlot {
         &self.rows
+    }
+
+    fn histories(&self) -> Vec<History> {
+        self.decisions.histories(self.layout)
     }
 }

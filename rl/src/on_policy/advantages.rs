@@ -3,9 +3,10 @@
 use brink_common::EnvSpec;
 use brink_nn::{Array, Backend, Ensemble};
 
+use super::histories::Unrolled;
 use super::leave_one_out::subtract_baseline;
 use super::sequences::{Sequences, is_central};
-use super::{Batch, RowsBySlot};
+use super::{Batch, History, RowsBySlot};
 use crate::method::Learning;
 use crate::{CriticLayout, Update, stack_name};
 
@@ -26,6 +27,8 @@ pub struct CriticBatch<B: Backend> {
     pub(super) sequences: Sequences,
     inputs: Array<B>,
     rows: RowsBySlot,
+    /// Only recurrent critics have these.
+    histories: Vec<History>,
     /// The values before the update.
     pub old_values: Array<B>,
     /// The λ-returns, which the critics are to predict.
@@ -45,7 +48,9 @@ impl Gae {
         let critic = |group| CriticLayout {
             name: stack_name("critic", group),
             inputs: Sequences::new(env_spec, learning, group, &actors[group], &[]).width(),
+            outputs: 1,
             networks: if is_central { 1 } else { actors[group].networks },
+            is_recurrent: learning.memory.is_recurrent(),
         };
         (0..if is_central { 1 } else { actors.len() }).map(critic).collect()
     }
@@ -68,7 +73,16 @@ impl<B: Backend> CriticBatch<B> {
             Steps::new(update, group, &sequences, critics.networks(), gae.gamma);
         let inputs = sequences.inputs(trajectories, update.statistics.state.as_ref(), encoder);
         let inputs = backend.upload(inputs, sequences.width());
-        let values = critics.predict(&inputs).reshape(length);
+        let mut histories = Vec::new();
+        let values = if critics.architecture().is_recurrent {
+            histories = sequences.histories(trajectories, critics.networks());
+            Unrolled::new(backend, critics, &inputs, &histories).outputs(sequences.row_count())
+        } else {
+            critics.predict(&inputs)
+        };
+        let values = values.reshape(length);
+        // The view after a life has a value, but no target to train on.
+        histories.iter_mut().for_each(|history| history.steps.truncate(history.steps.len() - 1));
 
         // δₜ = rₜ + γ·V(sₜ₊₁) − V(sₜ), and Âₜ = Σ (γλ)ˡ·δₜ₊ₗ (eq. 16).
         let next_values = Array::concat([&values.columns(1..length), &values.columns(0..1)]);
@@ -89,6 +103,7 @@ impl<B: Backend> CriticBatch<B> {
             sequences,
             inputs,
             rows,
+            histories,
             old_values: values.reshape(1),
             targets: targets.reshape(1),
             advantages: (centred / &variance.sqrt().affine(1.0, epsilon)).reshape(1),
@@ -111,6 +126,10 @@ impl<B: Backend> Batch<B> for CriticBatch<B> {
 
     fn rows(&self) -> &RowsBySlot {
         &self.rows
+    }
+
+    fn histories(&self) -> Vec<History> {
+        self.histories.clone()
     }
 }
 
@@ -140,10 +159,7 @@ impl<B: Backend> Steps<B> {
             for slot in 0..trajectory.slots {
                 let reward_of = update.learning.signals.reward.in_slot(trajectory, slot);
                 for (member, agent) in sequences.agents_in(trajectory).enumerate() {
-                    let life = match sequences.members {
-                        Some(_) => trajectory.life(agent),
-                        None => trajectory.team_life(),
-                    };
+                    let life = sequences.life(trajectory, agent);
                     if !life.slots.contains(&slot) {
                         continue;
                     }

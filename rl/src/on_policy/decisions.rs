@@ -7,7 +7,7 @@ use brink_common::{EnvSpec, Guidance, Trajectory};
 use brink_nn::Backend;
 use rayon::prelude::*;
 
-use super::RowsBySlot;
+use super::{History, HistoryStep, RowsBySlot};
 use crate::distribution::{Actions, HeadActions, encode};
 use crate::{ActorLayout, HeadColumns};
 
@@ -160,6 +160,22 @@ impl<'a> Decisions<'a> {
             first_row += episode.positions.len();
         }
         by_slot
+    }
+
+    pub(super) fn histories(&self, layout: &ActorLayout) -> Vec<History> {
+        let blank = |index: usize| History {
+            network: layout.network_of(index % self.members.len()),
+            episode: index / self.members.len(),
+            steps: Vec::new(),
+        };
+        let mut histories: Vec<_> =
+            (0..self.episodes.len() * self.members.len()).map(blank).collect();
+        for (decision, row) in self.iter().zip(1..) {
+            let member = decision.agent() - self.members.start;
+            let history = &mut histories[decision.episode() * self.members.len() + member];
+            history.steps.push(HistoryStep { slot: decision.slot(), row });
+        }
+        histories
     }
 }
 

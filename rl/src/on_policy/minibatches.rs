@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use brink_common::Halt;
 use brink_common::random::Rng;
-use brink_common::{Halt, Stop};
 use brink_nn::{Adam, AdamStep, Array, Backend, Ensemble, Network, Shard, Var, gradient};
 
+use super::minibatch_rows::{Partition, first_windows};
+use super::{Batch, TrainingRows};
 use crate::Update;
 
 /// How an update goes through its episodes.
@@ -14,26 +16,6 @@ pub struct Passes {
     pub epochs: usize,
     /// The number of minibatches in each epoch.
     pub minibatches: usize,
-}
-
-/// The rows that one stack of networks trains on.
-pub trait Batch<B: Backend>: Sync {
-    fn inputs(&self) -> &Array<B>;
-
-    fn rows(&self) -> &RowsBySlot;
-}
-
-/// Says which rows of a batch each network trains on in each slot of an update.
-pub struct RowsBySlot {
-    networks: Vec<NetworkRows>,
-}
-
-#[derive(Clone)]
-struct NetworkRows {
-    /// The rows are in order of slot.
-    rows: Vec<u32>,
-    /// Slot `s` has the rows from `bounds[s]` up to `bounds[s + 1]`.
-    bounds: Vec<usize>,
 }
 
 /// Some rows of a batch, partitioned in equal blocks among the networks that are computed together.
@@ -53,49 +35,28 @@ pub struct Loss<B: Backend> {
     metrics: Option<Array<B>>,
 }
 
-/// An update's slots, shuffled once for each epoch and cut into minibatches.
-pub struct Minibatches<'a, B> {
-    backend: &'a B,
-    stop: &'a Stop,
+/// An update's windows of slots, shuffled once for each epoch and cut into minibatches.
+pub struct Minibatches<'a, B: Backend> {
+    update: &'a Update<'a, B>,
     shuffle: Shuffle,
     steps_before: u64,
+    /// This is the update's stream, past the draws of the shuffle.
+    pub rng: Rng,
 }
 
 struct Shuffle {
-    /// This holds one permutation of the slots after another.
+    /// This holds one permutation of the windows after another.
     orders: Vec<u32>,
-    slots: usize,
+    windows: usize,
     passes: Passes,
 }
 
-/// The row indices and weights of an epoch's minibatches, one after another.
-struct Epoch<B: Backend> {
-    indices: B::Indices,
-    weights: Array<B>,
-    minibatches: Vec<Range<usize>>,
-}
-
-impl RowsBySlot {
-    pub fn new(networks: usize) -> Self {
-        Self { networks: vec![NetworkRows { rows: Vec::new(), bounds: vec![0] }; networks] }
+impl<'a, B: Backend> Minibatch<'a, B> {
+    fn new(partition: &'a Partition<B>, part: Range<usize>, wants_metrics: bool) -> Self {
+        let weights = partition.weights.rows(part.clone());
+        Self { indices: &partition.indices, part, weights, wants_metrics }
     }
 
-    pub fn add(&mut self, network: usize, row: usize) {
-        self.networks[network].rows.push(row as u32);
-    }
-
-    pub fn end_slot(&mut self) {
-        self.networks.iter_mut().for_each(|network| network.bounds.push(network.rows.len()));
-    }
-}
-
-impl NetworkRows {
-    fn in_slot(&self, slot: u32) -> &[u32] {
-        &self.rows[self.bounds[slot as usize]..self.bounds[slot as usize + 1]]
-    }
-}
-
-impl<B: Backend> Minibatch<'_, B> {
     /// Takes its rows from an array that has a row for each of the batch's.
     pub fn gather(&self, array: &Array<B>) -> Array<B> {
         array.gather(self.indices, self.part.clone())
@@ -116,32 +77,30 @@ impl<B: Backend> Minibatch<'_, B> {
 }
 
 impl Shuffle {
-    fn new(passes: Passes, slots: usize, rng: &mut Rng) -> Self {
-        let mut orders: Vec<u32> = (0..passes.epochs).flat_map(|_| 0..slots as u32).collect();
-        orders.chunks_mut(slots).for_each(|order| rng.shuffle(order));
-        Self {
-            orders,
-            slots,
-            passes: Passes { minibatches: passes.minibatches.min(slots), ..passes },
-        }
+    fn new(passes: Passes, windows: usize, rng: &mut Rng) -> Self {
+        let mut orders: Vec<u32> = (0..passes.epochs).flat_map(|_| 0..windows as u32).collect();
+        orders.chunks_mut(windows).for_each(|order| rng.shuffle(order));
+        let minibatches = passes.minibatches.min(windows);
+        Self { orders, windows, passes: Passes { minibatches, ..passes } }
     }
 
-    /// Iterates over the slots of each minibatch of an epoch.
+    /// Iterates over the windows of each minibatch of an epoch.
     fn minibatches(&self, epoch: usize) -> impl Iterator<Item = &[u32]> {
-        let order = &self.orders[epoch * self.slots..][..self.slots];
-        let bound = |index: usize| index * self.slots / self.passes.minibatches;
+        let order = &self.orders[epoch * self.windows..][..self.windows];
+        let bound = |index: usize| index * self.windows / self.passes.minibatches;
         (0..self.passes.minibatches).map(move |index| &order[bound(index)..bound(index + 1)])
     }
 }
 
 impl<'a, B: Backend> Minibatches<'a, B> {
     /// Draws the minibatches from [`Update::rng`], and adds their number to `steps`.
-    pub fn new(update: &Update<'a, B>, passes: Passes, steps: &mut u64) -> Self {
-        let slots = update.trajectories.iter().map(|trajectory| trajectory.slots).sum();
-        let shuffle = Shuffle::new(passes, slots, &mut update.rng());
+    pub fn new(update: &'a Update<'a, B>, passes: Passes, steps: &mut u64) -> Self {
+        let windows = first_windows(update)[update.trajectories.len()];
+        let mut rng = update.rng();
+        let shuffle = Shuffle::new(passes, windows, &mut rng);
         let steps_before = *steps;
         *steps += (shuffle.passes.epochs * shuffle.passes.minibatches) as u64;
-        Self { backend: update.backend, stop: update.stop, shuffle, steps_before }
+        Self { update, shuffle, steps_before, rng }
     }
 
     /// Trains each stack on its batch, with one Adam step for each minibatch, and returns the means
@@ -157,33 +116,43 @@ impl<'a, B: Backend> Minibatches<'a, B> {
         loss_fn: impl Fn(usize, &Minibatch<'_, B>, Var<'static, B>) -> Loss<B> + Sync,
     ) -> Result<Vec<f64>, Halt> {
         let networks: usize = stacks.iter().map(Ensemble::networks).sum();
-        let Passes { epochs, minibatches } = self.shuffle.passes;
-        let numbers = (self.steps_before + 1..).take(epochs * minibatches);
-        let steps: Vec<_> = numbers.map(|number| adam.step(number)).collect();
+        let steps = self.adam_steps(adam);
+        let training_rows = |(stack, batch)| TrainingRows::new(self.update, stack, batch);
+        let rows: Vec<_> = stacks.iter().zip(batches).map(training_rows).collect();
         let mut jobs = Vec::new();
         for (index, stack) in stacks.iter_mut().enumerate() {
-            let rows: usize = batches[index].rows().networks.iter().map(|it| it.rows.len()).sum();
-            let size = shards_per_job(stack, rows.div_ceil(minibatches * stack.networks()));
+            let blocks = self.shuffle.passes.minibatches * stack.networks();
+            let size = shards_per_job(stack, rows[index].count().div_ceil(blocks));
             jobs.extend(stack.shards.chunks_mut(size).map(|shards| (index, shards)));
         }
-        let totals = self.backend.map(jobs, |(index, shards)| {
-            self.train(shards, &batches[index], &steps, |it, outputs| loss_fn(index, it, outputs))
+        let totals = self.update.backend.map(jobs, |(index, shards)| {
+            self.train(shards, &rows[index], &steps, |it, outputs| loss_fn(index, it, outputs))
         });
-        let count = (minibatches * networks) as f64;
+        Ok(self.mean_metrics(totals.into_iter().collect::<Result<_, _>>()?, networks))
+    }
+
+    pub(crate) fn adam_steps(&self, adam: Adam) -> Vec<AdamStep> {
+        let Passes { epochs, minibatches } = self.shuffle.passes;
+        let numbers = (self.steps_before + 1..).take(epochs * minibatches);
+        numbers.map(|number| adam.step(number)).collect()
+    }
+
+    /// Averages what [`Self::train`] returned for so many networks in all.
+    pub(crate) fn mean_metrics(&self, totals: Vec<Vec<f32>>, networks: usize) -> Vec<f64> {
+        let count = (self.shuffle.passes.minibatches * networks) as f64;
         let mut means = Vec::new();
         for totals in totals {
-            let totals = totals?;
             means.resize(totals.len(), 0.0);
             means.iter_mut().zip(totals).for_each(|(mean, sum)| *mean += f64::from(sum) / count);
         }
-        Ok(means)
+        means
     }
 
     /// Returns the sums of the metrics over the last epoch's minibatches and the shards' networks.
-    fn train(
+    pub(crate) fn train(
         &self,
         shards: &mut [Shard<B>],
-        batch: &impl Batch<B>,
+        rows: &TrainingRows<'_, B>,
         steps: &[AdamStep],
         loss_fn: impl Fn(&Minibatch<'_, B>, Var<'static, B>) -> Loss<B> + Sync,
     ) -> Result<Vec<f32>, Halt> {
@@ -192,23 +161,24 @@ impl<'a, B: Backend> Minibatches<'a, B> {
         let mut totals: Option<Array<B>> = None;
         for epoch in 0..self.shuffle.passes.epochs {
             // The host prepares one epoch at a time, while a GPU is still computing the last.
-            let Epoch { indices, weights, minibatches } =
-                self.partition(epoch, &batch.rows().networks[members.clone()]);
+            let partition = rows.partition(members.clone(), self.shuffle.minibatches(epoch));
             let wants_metrics = epoch + 1 == self.shuffle.passes.epochs;
-            for (whole, step) in minibatches.into_iter().zip(&mut steps) {
-                if self.stop.is_overdue() {
+            for (whole, step) in partition.minibatches.iter().zip(&mut steps) {
+                if self.update.stop.is_overdue() {
                     return Err(Halt::Stopped);
                 }
-                let within = |rows: Range<usize>| whole.start + rows.start..whole.start + rows.end;
-                let inputs_of = |rows| batch.inputs().gather(&indices, within(rows));
-                let gradient_of = |rows, outputs| {
-                    let part = within(rows);
-                    let weights = weights.rows(part.clone());
-                    let minibatch = Minibatch { indices: &indices, part, weights, wants_metrics };
-                    gradient(outputs, &minibatch.weights, |outputs| {
+                let within = |part: Range<usize>| whole.start + part.start..whole.start + part.end;
+                let inputs_of = |sequences| rows.inputs(&partition, within(sequences));
+                let gradient_of = |sequences, outputs: Array<B>| {
+                    let part = rows.rows_of(within(sequences));
+                    let minibatch = Minibatch::new(&partition, part, wants_metrics);
+                    let columns = outputs.column_count();
+                    let outputs = outputs.reshape(columns / rows.length);
+                    let (grad_output, metrics) = gradient(outputs, &minibatch.weights, |outputs| {
                         let Loss { losses, metrics } = loss_fn(&minibatch, outputs);
                         (losses, metrics)
-                    })
+                    });
+                    (grad_output.reshape(columns), metrics)
                 };
                 let metrics = descend(shards, whole.len(), inputs_of, gradient_of, step);
                 let terms = totals.into_iter().chain(metrics.into_iter().flatten());
@@ -218,29 +188,23 @@ impl<'a, B: Backend> Minibatches<'a, B> {
         Ok(totals.map(|totals| totals.download()).unwrap_or_default())
     }
 
-    fn partition(&self, epoch: usize, networks: &[NetworkRows]) -> Epoch<B> {
-        let unpadded = networks.iter().map(|network| network.rows.len()).sum();
-        let mut indices = Vec::with_capacity(unpadded);
-        let mut weights = Vec::with_capacity(unpadded);
-        let mut minibatches = Vec::new();
-        for slots in self.shuffle.minibatches(epoch) {
-            let count = |it: &NetworkRows| slots.iter().map(|&slot| it.in_slot(slot).len()).sum();
-            let block_rows = networks.iter().map(count).fold(1, usize::max);
-            let start = indices.len();
-            for network in networks {
-                let first = indices.len();
-                slots.iter().for_each(|&slot| indices.extend(network.in_slot(slot)));
-                weights.resize(indices.len(), 1.0 / (indices.len() - first).max(1) as f32);
-                indices.resize(first + block_rows, 0);
-                weights.resize(first + block_rows, 0.0);
-            }
-            minibatches.push(start..indices.len());
-        }
-        Epoch {
-            indices: self.backend.upload_indices(indices),
-            weights: self.backend.upload(weights, 1),
-            minibatches,
-        }
+    /// Runs a shard of one network on all its rows. `column` makes a value for each from the outputs,
+    /// and each is returned after its row of the batch.
+    pub(crate) fn evaluate(
+        &self,
+        shard: &Shard<B>,
+        rows: &TrainingRows<'_, B>,
+        column: impl Fn(&Minibatch<'_, B>, Var<'static, B>) -> Array<B>,
+    ) -> Vec<(usize, f32)> {
+        let all_windows = Vec::from_iter(0..self.shuffle.windows as u32);
+        let partition = rows.partition(shard.members.clone(), [&all_windows[..]].into_iter());
+        let sequences = partition.minibatches[0].clone();
+        let outputs = shard.network.predict(&rows.inputs(&partition, sequences.clone()));
+        let width = outputs.column_count() / rows.length;
+        let minibatch = Minibatch::new(&partition, rows.rows_of(sequences), false);
+        let values = column(&minibatch, outputs.reshape(width).into()).download();
+        let pairs = rows.of_network(shard.members.start).zip(values);
+        pairs.filter_map(|(row, value)| Some((row?, value))).collect()
     }
 }
 

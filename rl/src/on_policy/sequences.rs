@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use brink_common::{EnvSpec, Trajectory};
+use brink_common::{EnvSpec, Life, Trajectory};
 use rayon::prelude::*;
 
 use super::decisions::MIN_ROWS_PER_JOB;
+use super::{History, HistoryStep};
 use crate::ActorLayout;
 use crate::method::{CriticInput, Learning, Reward, SignalKeys};
 use crate::normalization::{InputEncoder, Normalizer};
@@ -64,6 +65,25 @@ impl Sequences {
     /// Returns the agents that have a sequence in an episode. A central critic's is agent 0's.
     pub fn agents_in(&self, trajectory: &Trajectory) -> Range<usize> {
         self.members.as_ref().map_or(0..1, |it| it.start..it.end.min(trajectory.agents))
+    }
+
+    /// Returns the part of an episode that an agent's critic values.
+    pub fn life(&self, trajectory: &Trajectory, agent: usize) -> Life {
+        if self.members.is_some() { trajectory.life(agent) } else { trajectory.team_life() }
+    }
+
+    /// Lists the rows of each life, and last the view after it, from which it is bootstrapped.
+    pub fn histories(&self, trajectories: &[Trajectory], networks: usize) -> Vec<History> {
+        let mut histories = Vec::new();
+        for (episode, trajectory) in trajectories.iter().enumerate() {
+            for (member, agent) in self.agents_in(trajectory).enumerate() {
+                let slots = self.life(trajectory, agent).slots;
+                let step = |slot| HistoryStep { slot, row: self.row(episode, slot, agent) };
+                let steps = (slots.start..=slots.end).map(step).collect();
+                histories.push(History { network: member % networks, episode, steps });
+            }
+        }
+        histories
     }
 
     /// Returns `[rows, width]`, what the critics see.

@@ -16,22 +16,30 @@ pub struct Transition<'a> {
     /// The trajectory's index in the buffer, where the oldest is 0.
     pub episode: usize,
     pub slot: usize,
+    /// Transitions that were drawn together, as consecutive slots, share this number.
+    pub window: usize,
 }
 
 impl<'a> Transition<'a> {
-    /// Draws uniformly over all slots, with replacement. No episode is longer than `max_slots`.
+    /// Cuts every episode into windows of `window_slots`, and draws those uniformly and with
+    /// replacement until they hold `count` slots. No episode is longer than `max_slots`.
     pub fn sample(
         trajectories: &'a [Trajectory],
         max_slots: usize,
+        window_slots: usize,
         count: usize,
         rng: &mut Rng,
     ) -> Vec<Self> {
-        let draw = || {
+        let mut transitions = Vec::with_capacity(count);
+        while transitions.len() < count {
             let episode = rng.below(trajectories.len());
-            Self { trajectory: &trajectories[episode], episode, slot: rng.below(max_slots) }
-        };
-        let exists = |it: &Self| it.slot < it.trajectory.slots;
-        std::iter::repeat_with(draw).filter(exists).take(count).collect()
+            let trajectory = &trajectories[episode];
+            let first = rng.below(max_slots.div_ceil(window_slots)) * window_slots;
+            let window = transitions.len();
+            let slots = first..trajectory.slots.min(first + window_slots);
+            transitions.extend(slots.map(|slot| Self { trajectory, episode, slot, window }));
+        }
+        transitions
     }
 
     #[must_use]
@@ -56,7 +64,9 @@ pub struct ReplayBatch<'a, B: Backend> {
 impl<'a, B: Backend> ReplayBatch<'a, B> {
     pub(super) fn sample(update: &'a Update<'a, B>, keys: &'a ReplayKeys, rng: &mut Rng) -> Self {
         let max_slots = update.job.env_spec.slots;
-        let transitions = Transition::sample(update.trajectories, max_slots, keys.batch_slots, rng);
+        let window_slots = update.learning.memory.window_slots();
+        let transitions =
+            Transition::sample(update.trajectories, max_slots, window_slots, keys.batch_slots, rng);
         Self { update, keys, transitions }
     }
 
@@ -97,7 +107,7 @@ impl<'a, B: Backend> ReplayBatch<'a, B> {
                 members.clone().map(move |agent| transition.is_active(agent).then(|| id(agent)))
             });
             let count = self.transitions.len() * members.len();
-            let width = actor.architecture.outputs;
+            let width = actor.action_outputs();
             let actions = replay_rows.gather(Field::Action, count, ids, width);
             groups.push(actions.reshape(members.len() * width));
         }
@@ -114,11 +124,14 @@ mod tests {
     #[test]
     fn slots_are_drawn_evenly_from_episodes_of_any_length() {
         let trajectories = [5, 3].map(|slots| Trajectory { slots, ..Trajectory::default() });
-        let mut counts = HashMap::new();
-        for transition in Transition::sample(&trajectories, 5, 8000, &mut Rng::new(&[5])) {
-            *counts.entry((transition.episode, transition.slot)).or_insert(0) += 1;
+        for window_slots in [1, 2, 8] {
+            let rng = &mut Rng::new(&[5]);
+            let mut counts = HashMap::new();
+            for transition in Transition::sample(&trajectories, 5, window_slots, 8000, rng) {
+                *counts.entry((transition.episode, transition.slot)).or_insert(0) += 1;
+            }
+            assert_eq!(counts.len(), 8);
+            assert!(counts.values().all(|count| (900..1100).contains(count)), "{counts:?}");
         }
-        assert_eq!(counts.len(), 8);
-        assert!(counts.values().all(|count| (900..1100).contains(count)), "{counts:?}");
     }
 }

@@ -3,8 +3,9 @@
 use brink_common::EnvSpec;
 use brink_nn::{Array, Backend, Var};
 
-use super::{ReplayBatch, Transition};
+use super::{ReplayBatch, Transition, minimise_td_error};
 use crate::method::{Learning, Reward};
+use crate::{CriticLayout, Model, Update};
 
 /// A block of rows for each critic, with a row for each of a batch's transitions. One critic values
 /// the team's reward, or else each agent has one for its own.
@@ -24,8 +25,22 @@ struct CriticRow<'a> {
 }
 
 /// Counts the critics that the key `reward` calls for.
-pub fn critic_count(env_spec: &EnvSpec, learning: &Learning) -> usize {
+fn critic_count(env_spec: &EnvSpec, learning: &Learning) -> usize {
     if learning.signals.reward == Reward::Team { 1 } else { env_spec.agents() }
+}
+
+/// Describes a stack of critics that see the state and every agent's encoded action.
+pub fn joint_critic(name: &str, env_spec: &EnvSpec, learning: &Learning) -> CriticLayout {
+    let actors = learning.policy_layout(env_spec).actors;
+    let groups = env_spec.groups.iter().zip(&actors);
+    let actions: usize = groups.map(|(group, actor)| group.agents * actor.action_outputs()).sum();
+    CriticLayout {
+        name: name.to_string(),
+        inputs: env_spec.state + actions,
+        outputs: 1,
+        networks: critic_count(env_spec, learning),
+        is_recurrent: false,
+    }
 }
 
 impl<'a, B: Backend> CriticRows<'a, B> {
@@ -69,6 +84,43 @@ impl<'a, B: Backend> CriticRows<'a, B> {
         self.column(|row| row.discount)
     }
 
+    /// Returns the critics' inputs for the actions that were executed in `states`.
+    pub fn executed_inputs(&self, states: &Array<B>) -> Array<B> {
+        self.repeat(Array::concat([states, &self.batch.joint_actions()]).into()).into_value()
+    }
+
+    /// Takes one step of every stack of critics toward `targets`, and returns the first's metrics.
+    pub fn train(&self, model: &mut Model<B>, inputs: &Array<B>, targets: &Array<B>) -> Array<B> {
+        let Update { backend, learning, .. } = self.batch.update;
+        let keys = &learning.networks;
+        let step = keys.adam(keys.critic_learning_rate).step(model.steps);
+        let weights = self.weights();
+        let mut metrics = backend.map(model.critics.iter_mut().collect(), |critic| {
+            let metrics = minimise_td_error(*backend, critic.forward(inputs), targets, &weights);
+            critic.step(step);
+            metrics
+        });
+        metrics.swap_remove(0) * (self.critics() as f32).recip()
+    }
+
+    /// Returns the least of the target critics' values. `parts` are the states, and then each group's
+    /// joint action.
+    pub fn least_target_values(&self, model: &Model<B>, parts: &[Var<'_, B>]) -> Array<B> {
+        let inputs = self.repeat(Var::concat(parts));
+        let values = model.target_critics.iter().map(|critic| critic.predict(inputs.value()));
+        values.reduce(|least, values| least.min(&values)).expect("there is a critic")
+    }
+
+    /// Turns `[transitions, agents]` into a column, as the agents' rewards are: each critic has its
+    /// agent's number, or the team's critic has their mean.
+    pub fn like_rewards(&self, by_agent: &Array<B>) -> Array<B> {
+        let agents = by_agent.column_count();
+        if self.critics() == 1 {
+            return by_agent.row_sums() * (agents as f32).recip();
+        }
+        Array::concat_rows((0..agents).map(|agent| by_agent.columns(agent..agent + 1)).collect())
+    }
+
     /// Takes inputs that hold new actions after the state, and gives each critic those of the agents
     /// that it serves, beside the other agents' `executed` actions.
     pub fn with_own_actions<'n>(&self, inputs: Var<'n, B>, executed: Array<B>) -> Var<'n, B> {
@@ -80,7 +132,7 @@ impl<'a, B: Backend> CriticRows<'a, B> {
         let mut is_own = vec![0.0; self.critics() * columns];
         let mut start = update.job.env_spec.state;
         for (row, &group) in is_own.chunks_exact_mut(columns).zip(&self.groups) {
-            let width = update.layout.actors[group].architecture.outputs;
+            let width = update.layout.actors[group].action_outputs();
             row[start..start + width].fill(1.0);
             start += width;
         }

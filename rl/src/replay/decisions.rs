@@ -1,11 +1,14 @@
 //! One group's decisions in a batch from replay, as rows for the group's networks.
 
-use brink_nn::{Array, Backend, Var};
+use std::collections::BTreeMap;
 
-use super::ReplayBatch;
+use brink_nn::{Array, Backend, Ensemble, Var};
+
 use super::rows::{Field, RowId};
+use super::{ReplayBatch, Transition};
 use crate::distribution::{ActionDistribution, Actions, HeadActions};
 use crate::method::ReplayKeys;
+use crate::packing::{PackedSequences, Sequence, sequence_inputs};
 use crate::{ActorLayout, HeadColumns};
 
 /// A row for each of a group's active agents in each transition, in equal blocks for the group's
@@ -66,13 +69,16 @@ impl<'a, B: Backend> ReplayDecisions<'a, B> {
         self.count * self.layout.architecture.outputs
     }
 
-    /// Returns the networks' inputs. Those of a row that pads mean nothing.
-    pub fn observations(&self) -> Array<B> {
-        let update = self.batch.update;
-        let observations = self.gather(Field::Observation, self.layout.observation_width());
-        let first_agent = update.job.env_spec.members(self.group).start;
-        let members = self.rows.iter().map(|row| row.map_or(0, |row| row.id.agent - first_agent));
-        update.encoder(self.group).encode_all(update.backend, observations, members)
+    /// Runs the group's networks as one node of a loss. The outputs of a row that pads mean nothing.
+    pub fn forward<'n>(&self, networks: &'n mut Ensemble<B>) -> Var<'n, B> {
+        let (inputs, sources) = self.inputs(networks);
+        self.pick_outputs(networks.forward(inputs), sources)
+    }
+
+    /// Does the same as [`Self::forward`], without a gradient.
+    pub fn predict(&self, networks: &Ensemble<B>) -> Array<B> {
+        let (inputs, sources) = self.inputs(networks);
+        self.pick_outputs(networks.predict(&inputs).into(), sources).into_value()
     }
 
     /// Returns the distribution that the networks' outputs describe, under the action masks.
@@ -84,7 +90,7 @@ impl<'a, B: Backend> ReplayDecisions<'a, B> {
 
     /// Returns the actions that were executed, with continuous ones clamped to [−1, 1].
     pub fn actions(&self) -> Actions<B> {
-        let encoded = self.gather(Field::Action, self.layout.architecture.outputs);
+        let encoded = self.gather(Field::Action, self.layout.action_outputs());
         let stride = self.batch.update.job.env_spec.action();
         let head = |HeadColumns { head, output, .. }: HeadColumns| {
             let is_used = |id: RowId<'a>| {
@@ -152,6 +158,69 @@ impl<'a, B: Backend> ReplayDecisions<'a, B> {
             discounts: backend.upload(discounts, 1),
             decisions: Self { rows, ..*self },
         }
+    }
+
+    /// Returns the networks' inputs and, if those are sequences, the step that each row is.
+    fn inputs(&self, networks: &Ensemble<B>) -> (Array<B>, Option<Vec<Option<u32>>>) {
+        if !networks.architecture().is_recurrent {
+            return (self.encode(self.rows.iter().map(|row| row.map(|row| row.id))), None);
+        }
+        // An agent's rows in one window are consecutive decisions of its own.
+        let mut rows_by_sequence = BTreeMap::<_, Vec<_>>::new();
+        for (index, row) in self.rows.iter().enumerate() {
+            if let Some(Row { id, .. }) = *row {
+                rows_by_sequence
+                    .entry((id.transition.window, id.agent))
+                    .or_default()
+                    .push((index, id));
+            }
+        }
+        let first_agent = self.batch.update.job.env_spec.members(self.group).start;
+        let mut sequences = Vec::new();
+        let mut prefixes = Vec::new();
+        for rows in rows_by_sequence.values() {
+            let RowId { transition, agent } = rows[0].1;
+            let network = self.layout.network_of(agent - first_agent);
+            let earlier = (0..transition.slot).map(|slot| Transition { slot, ..transition });
+            let earlier = earlier.filter(|transition| transition.is_active(agent));
+            let steps = earlier.map(|transition| RowId { transition, agent }).collect();
+            prefixes.push(Sequence { network, steps });
+            sequences.push(Sequence { network, steps: rows.iter().map(|&(_, id)| id).collect() });
+        }
+
+        // Each sequence begins in the state that these weights reach over the decisions before it.
+        let backend = self.batch.update.backend;
+        let prefixes = PackedSequences::new(self.layout.networks, &prefixes);
+        let states = prefixes.states(backend, networks, self.encode(prefixes.rows.iter().copied()));
+        let sequences = PackedSequences::new(self.layout.networks, &sequences);
+        let mut sources = vec![None; self.rows.len()];
+        for (sequence, rows) in rows_by_sequence.values().enumerate() {
+            for (step, &(index, _)) in rows.iter().enumerate() {
+                sources[index] = Some(sequences.row(sequence, step));
+            }
+        }
+        let steps = self.encode(sequences.rows.iter().copied());
+        (sequence_inputs(&prefixes.final_states(backend, states), steps), Some(sources))
+    }
+
+    fn pick_outputs<'n>(
+        &self,
+        outputs: Var<'n, B>,
+        sources: Option<Vec<Option<u32>>>,
+    ) -> Var<'n, B> {
+        let Some(sources) = sources else { return outputs };
+        let by_step = outputs.reshape(self.layout.architecture.width());
+        by_step.gather_distinct(self.batch.update.backend, &sources)
+    }
+
+    fn encode(&self, ids: impl ExactSizeIterator<Item = Option<RowId<'a>>> + Clone) -> Array<B> {
+        let update = self.batch.update;
+        let width = self.layout.observation_width();
+        let observations =
+            update.replay_rows.gather(Field::Observation, ids.len(), ids.clone(), width);
+        let first_agent = update.job.env_spec.members(self.group).start;
+        let members = ids.map(|id| id.map_or(0, |id| id.agent - first_agent));
+        update.encoder(self.group).encode_all(update.backend, observations, members)
     }
 
     fn gather(&self, field: Field, width: usize) -> Array<B> {

@@ -14,7 +14,7 @@ use brink_nn::{Array, Backend, Var};
 use crate::{Model, Update};
 pub use batch::{ReplayBatch, Transition};
 pub use buffer::ReplayBuffer;
-pub use critic_rows::{CriticRows, critic_count};
+pub use critic_rows::{CriticRows, joint_critic};
 pub use decisions::{ReplayDecisions, Successors};
 pub(crate) use rows::ReplayRows;
 pub use rows::RowId;

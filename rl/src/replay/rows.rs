@@ -67,8 +67,7 @@ impl<B: Backend> ReplayRows<B> {
     /// Reads every row from the trajectories.
     pub fn new(backend: &B, job: &Job, layout: &PolicyLayout) -> Self {
         let env_spec = job.env_spec.clone();
-        let outputs =
-            layout.actors.iter().map(|actor| actor.architecture.outputs).fold(0, usize::max);
+        let outputs = layout.actors.iter().map(|actor| actor.action_outputs()).fold(0, usize::max);
         Self {
             backend: backend.clone(),
             heads: layout.actors.iter().map(|actor| actor.head_columns()).collect(),
@@ -137,7 +136,8 @@ impl<B: Backend> ReplayRows<B> {
             // No action follows the view after the last slot.
             let slots = trajectory.slots + usize::from(field != Field::Action);
             (0..per_episode).map(move |row| {
-                let transition = Transition { trajectory, episode, slot: row / per_slot };
+                let transition =
+                    Transition { trajectory, episode, slot: row / per_slot, window: 0 };
                 let agent = row % per_slot;
                 let exists = transition.slot < slots && agent < trajectory.agents;
                 exists.then_some(RowId { transition, agent })

@@ -164,13 +164,16 @@ impl Case {
         &self,
         state: &StateDict,
         name: &str,
-        inputs: usize,
+        [inputs, outputs]: [usize; 2],
         networks: usize,
     ) -> Networks<f64> {
         let keys = &self.learning().networks;
         let hidden = keys.critic_hidden.clone();
         let activation = keys.activation.into();
-        let architecture = Architecture { inputs, hidden, activation, outputs: 1, constants: 0 };
+        let is_recurrent =
+            self.learning().memory.is_recurrent() && self.learning().replay.is_none();
+        let architecture =
+            Architecture { inputs, hidden, activation, outputs, constants: 0, is_recurrent };
         Networks::new(&state.tensors.weights(name, &architecture, networks).unwrap())
     }
 

@@ -5,8 +5,10 @@ mod case;
 mod normalization;
 mod off_policy;
 mod ppo;
+mod sac;
 mod sampling;
 mod scalar;
 mod textbook;
 #[cfg(feature = "torch")]
 mod torch;
+mod value_based;

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use brink_common::random::Rng;
-use brink_common::{Stop, Trajectory, seeding};
-use brink_nn::Weights;
+use brink_common::{Life, Stop, Trajectory, seeding};
+use brink_nn::{Architecture, Weights};
+use brink_rl::method::Reward;
 use brink_rl::replay::Transition;
 use brink_rl::{Device, HeadColumns, Policy, StateDict};
 use serde_json::json;
@@ -12,6 +13,7 @@ use serde_json::json;
 use crate::case::{self, Case, SLOTS, devices};
 use crate::scalar::{Scalar, mean, sum};
 use crate::textbook::{At, Networks, constants};
+use crate::value_based::mixer_sizes;
 
 const BATCH_SLOTS: usize = 16;
 
@@ -21,11 +23,12 @@ pub fn cases() -> Vec<Case> {
         "steps_per_update": 1, "batch_slots": BATCH_SLOTS, "episodes_per_update": 3, "gamma": 0.8,
         "actor_learning_rate": 0, "critic_learning_rate": 0, "reward_scale": 2, "warmup_share": 0,
         "output_penalty": 0.3, "temperature": 0.7, "actor_delay": 1, "target_noise": 0.6,
+        "initial_temperature": 0.4, "temperature_learning_rate": 0.1,
     });
     let mut cases = Vec::new();
     for actor in [json!({"actor": "shared"}), json!({"actor": "per-agent"})] {
         for env_spec in [case::continuous(), case::mixed_groups()] {
-            for method in [json!({"algorithm": "maddpg"}), json!({"algorithm": "matd3"})] {
+            for method in ["maddpg", "matd3", "masac"].map(|name| json!({"algorithm": name})) {
                 let case = Case::new(&env_spec, &[&common, &actor, &method]);
                 if actor["actor"] == "shared" {
                     cases.push(case.with(&json!({"reward": "own"})));
@@ -33,13 +36,18 @@ pub fn cases() -> Vec<Case> {
                 cases.push(case);
             }
         }
+        let gru = json!({"memory": "gru", "sequence_length": 3, "actor_hidden": [2]});
+        let value_based = [
+            [json!({"algorithm": "iql"}), json!({})],
+            [json!({"algorithm": "iql", "double_q": false, "reward": "team"}), json!({})],
+            [json!({"algorithm": "iql", "dueling": true}), gru.clone()],
+            [json!({"algorithm": "vdn", "dueling": true, "double_q": false}), json!({})],
+            [json!({"algorithm": "qmix", "mixing_width": 2}), json!({})],
+            [json!({"algorithm": "qmix", "mixing_width": 2}), gru],
+        ];
         for env_spec in [case::discrete(), case::discrete_groups()] {
-            for method in [json!({"double_q": true}), json!({"double_q": false, "reward": "team"})]
-            {
-                cases.push(Case::new(
-                    &env_spec,
-                    &[&common, &actor, &json!({"algorithm": "iql"}), &method],
-                ));
+            for [method, memory] in &value_based {
+                cases.push(Case::new(&env_spec, &[&common, &actor, method, memory]));
             }
         }
     }
@@ -47,28 +55,31 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// One step of a case, and what every device made of it.
-struct Step<'a> {
-    case: &'a Case,
-    before: StateDict,
-    after: Vec<StateDict>,
+pub struct Step<'a> {
+    pub case: &'a Case,
+    pub before: StateDict,
+    pub after: Vec<StateDict>,
     td_losses: Vec<f64>,
-    transitions: Vec<Transition<'a>>,
+    pub transitions: Vec<Transition<'a>>,
 }
 
+/// One critic's transition: its index in the batch, and the agent whose critic it is.
+pub type Term = (usize, usize);
+
 /// Standard draws, by the transition's index, the agent and the head's first output.
-type Noise = HashMap<[usize; 3], Vec<f64>>;
+pub type Noise = HashMap<[usize; 3], Vec<f64>>;
 
 fn critic_names(case: &Case) -> &'static [&'static str] {
     match case.learning().kind.name {
         "maddpg" => &["critic"],
-        "matd3" => &["critic", "twin"],
+        "matd3" | "masac" => &["critic", "twin"],
         _ => &[],
     }
 }
 
 /// Each agent has a critic if it earns its own reward.
-fn critic_count(case: &Case) -> usize {
-    if case.job.spec.settings["method.reward"] == "own" { case.job.env_spec.agents() } else { 1 }
+pub fn critic_count(case: &Case) -> usize {
+    if case.learning().signals.reward == Reward::Own { case.job.env_spec.agents() } else { 1 }
 }
 
 fn critic_inputs(case: &Case) -> usize {
@@ -84,44 +95,88 @@ fn initial_state(case: &Case) -> StateDict {
     let mut state = case.untrained();
     let mut rng = Rng::new(&[2]);
     let layout = case.learning().policy_layout(&case.job.env_spec);
-    let mut draw = |architecture, networks| {
+    let mut draw = |architecture: &Architecture, networks| {
         Weights::orthogonal(architecture, networks, 1.0, 0.0, || rng.normal() as f32)
     };
     for (group, actor) in layout.actors.iter().enumerate() {
         let name = brink_rl::stack_name("actor", group) + ".target";
         state.tensors.insert_weights(&name, &draw(&actor.architecture, actor.networks));
     }
-    let critic = brink_nn::Architecture {
+    let critic = Architecture {
         inputs: critic_inputs(case),
         outputs: 1,
         ..layout.actors[0].architecture.clone()
     };
+    if let Some(sizes) = mixer_sizes(case) {
+        let [inputs, outputs] = sizes;
+        let hidden = case.learning().networks.critic_hidden.clone();
+        let mixer = Architecture { inputs, hidden, outputs, is_recurrent: false, ..critic.clone() };
+        state.tensors.insert_weights("mixer.target", &draw(&mixer, 1));
+    }
+    if case.learning().kind.name == "masac" {
+        // Each head gets another temperature, so that none can stand in for another.
+        let heads = case.job.env_spec.heads().count();
+        let log_temperatures = (0..heads).map(|head| -0.5 - 0.3 * head as f32).collect();
+        state.tensors.insert("scalars".to_string(), vec![heads], log_temperatures);
+    }
     for name in critic_names(case) {
         state.tensors.insert_weights(&format!("{name}.target"), &draw(&critic, critic_count(case)));
     }
     state
 }
 
-fn one_hot<S: Scalar>(index: usize, length: usize) -> Vec<S> {
+pub fn one_hot<S: Scalar>(index: usize, length: usize) -> Vec<S> {
     (0..length).map(|other| f64::from(other == index).into()).collect()
+}
+
+/// Encodes one head of the action that was executed.
+pub fn executed<S: Scalar>(at: &At<'_>, head: &HeadColumns) -> Vec<S> {
+    let own = &at.action()[head.action.clone()];
+    match head.head.is_continuous() {
+        true => constants(&Vec::from_iter(own.iter().map(|x| x.clamp(-1.0, 1.0)))),
+        false => one_hot(own[0] as usize, head.output.len()),
+    }
+}
+
+/// Has the value of a one-hot sample, and the slope of the Gumbel-softmax. It takes the logits, and
+/// the same as constants.
+pub fn straight_through<S: Scalar>(
+    at: &At<'_>,
+    head: &HeadColumns,
+    logits: [Vec<S>; 2],
+    gumbels: &[f64],
+    temperature: f64,
+) -> Vec<S> {
+    let [soft, fixed] = logits.map(|logits| {
+        let perturbed =
+            logits.into_iter().zip(gumbels).map(|(x, &it)| (x + it.into()) / temperature.into());
+        at.softmax(head, &perturbed.collect::<Vec<_>>())
+    });
+    let hard = one_hot::<S>(at.best(head, &fixed), fixed.len());
+    hard.into_iter().zip(soft).zip(fixed).map(|((hard, soft), fixed)| hard + soft - fixed).collect()
 }
 
 impl<'a> Step<'a> {
     /// Lists every agent in a transition, `shift` slots later.
-    fn agents(&self, index: usize, shift: usize) -> Vec<At<'a>> {
+    pub fn agents(&self, index: usize, shift: usize) -> Vec<At<'a>> {
         let Transition { trajectory, slot, .. } = self.transitions[index];
         let agents = 0..self.case.job.env_spec.agents();
         agents.map(|agent| self.case.at(trajectory, slot + shift, agent)).collect()
     }
 
-    fn decisions(&self, group: usize, shift: usize) -> Vec<(usize, At<'a>)> {
-        let all = (0..BATCH_SLOTS)
+    pub fn decisions(&self, group: usize, shift: usize) -> Vec<(usize, At<'a>)> {
+        let all = (0..self.transitions.len())
             .flat_map(|index| self.agents(index, shift).into_iter().map(move |at| (index, at)));
         all.filter(|(_, at)| at.group == group && at.is_active()).collect()
     }
 
     /// Repeats a step's draws. They go by group, head and network, with padding for short blocks.
-    fn noise(&self, shift: usize, is_drawn: impl Fn(&HeadColumns) -> bool, rng: &mut Rng) -> Noise {
+    pub fn noise(
+        &self,
+        shift: usize,
+        is_drawn: impl Fn(&HeadColumns) -> bool,
+        rng: &mut Rng,
+    ) -> Noise {
         let mut noise = Noise::new();
         let layout = self.case.learning().policy_layout(&self.case.job.env_spec);
         for (group, actor) in layout.actors.iter().enumerate() {
@@ -151,7 +206,7 @@ impl<'a> Step<'a> {
     }
 
     /// Returns Q(s, a), where `act` gives each head of each active agent's encoded action.
-    fn q_value<S: Scalar>(
+    pub fn q_value<S: Scalar>(
         critic: &Networks<S>,
         owner: usize,
         agents: &[At<'_>],
@@ -170,11 +225,11 @@ impl<'a> Step<'a> {
         critic.outputs(owner, &inputs).remove(0)
     }
 
-    fn critic(&self, state: &StateDict, name: &str) -> Networks<f64> {
-        self.case.critics(state, name, critic_inputs(self.case), critic_count(self.case))
+    pub fn critic(&self, state: &StateDict, name: &str) -> Networks<f64> {
+        self.case.critics(state, name, [critic_inputs(self.case), 1], critic_count(self.case))
     }
 
-    fn assert_td_loss(&self, wanted: f64) {
+    pub fn assert_td_loss(&self, wanted: f64) {
         for found in &self.td_losses {
             assert!(
                 (found / wanted - 1.0).abs() < 1e-4,
@@ -184,29 +239,83 @@ impl<'a> Step<'a> {
         }
     }
 
-    fn check_ddpg<S: Scalar>(&self, rng: &mut Rng) {
+    fn life(&self, (index, owner): Term) -> Life {
+        let trajectory = self.transitions[index].trajectory;
+        if critic_count(self.case) == 1 { trajectory.team_life() } else { trajectory.life(owner) }
+    }
+
+    /// Each critic has a term for each transition in the life that it values.
+    pub fn terms(&self) -> Vec<Term> {
+        let owners = |index| (0..critic_count(self.case)).map(move |owner| (index, owner));
+        let is_alive = |&(index, owner): &Term| {
+            let Transition { trajectory, slot, .. } = self.transitions[index];
+            owner < trajectory.agents && self.life((index, owner)).slots.contains(&slot)
+        };
+        (0..self.transitions.len()).flat_map(owners).filter(is_alive).collect()
+    }
+
+    pub fn td_target(&self, term @ (index, owner): Term, next_value: f64) -> f64 {
+        let life = self.life(term);
+        let is_terminal = life.terminated && self.transitions[index].slot + 1 == life.slots.end;
+        2.0 * self.agents(index, 0)[owner].reward()
+            + if is_terminal { 0.0 } else { 0.8 * next_value }
+    }
+
+    /// Checks the gradient of every stack of critics, and returns them as constants.
+    pub fn check_critics<S: Scalar>(&self, next_value: impl Fn(Term) -> f64) -> Vec<Networks<S>> {
         let Self { case, before, after, .. } = self;
+        let now: Vec<_> = (0..BATCH_SLOTS).map(|index| self.agents(index, 0)).collect();
+        let terms = self.terms();
+        let targets: Vec<_> = terms.iter().map(|&it| self.td_target(it, next_value(it))).collect();
+        let td_loss = |critic: &Networks<S>| {
+            sum(terms.iter().zip(&targets).map(|(&(index, owner), &target)| {
+                (Self::q_value(critic, owner, &now[index], executed) - target.into()).square()
+            })) / S::from(BATCH_SLOTS as f64)
+        };
+        let mut critics = Vec::new();
+        for name in critic_names(case) {
+            let found: Vec<_> =
+                after.iter().map(|state| self.critic(state, &format!("{name}.adam_m"))).collect();
+            let critic = self.critic(before, name);
+            critic.assert_gradient(&found, &format!("the {name} of {}", case.name), td_loss);
+            critics.push(critic.constant());
+        }
+        self.assert_td_loss(td_loss(&critics[0]).value() / critic_count(case) as f64);
+        critics
+    }
+
+    /// Checks each group's gradient of a loss of all groups' actors.
+    pub fn check_actors<S: Scalar>(&self, loss: impl Fn(&[Networks<S>]) -> S) {
+        let Self { case, before, after, .. } = self;
+        for group in 0..case.job.env_spec.groups.len() {
+            let found: Vec<_> = after.iter().map(|it| case.actors(it, group, ".adam_m")).collect();
+            let what = format!("the actor of {}", case.name);
+            case.actors(before, group, "").assert_gradient(&found, &what, |own| {
+                let mut actors = self.actors("");
+                actors[group] = own.clone();
+                loss(&actors)
+            });
+        }
+    }
+
+    /// Returns every group's actors before the step, or with a `suffix` what lies beside them.
+    pub fn actors<S: Scalar>(&self, suffix: &str) -> Vec<Networks<S>> {
+        let groups = 0..self.case.job.env_spec.groups.len();
+        groups.map(|group| self.case.actors(&self.before, group, suffix).constant()).collect()
+    }
+
+    fn check_ddpg<S: Scalar>(&self, rng: &mut Rng) {
+        let Self { case, before, .. } = self;
         let names = critic_names(case);
         let smoothing = self.noise(1, |_| names.len() == 2, rng);
         let gumbels = self.noise(0, |head| !head.head.is_continuous(), rng);
         let now: Vec<_> = (0..BATCH_SLOTS).map(|index| self.agents(index, 0)).collect();
 
         let critics = critic_count(case);
-        let life = |index: usize, owner: usize| {
-            let trajectory = self.transitions[index].trajectory;
-            if critics == 1 { trajectory.team_life() } else { trajectory.life(owner) }
-        };
-        // Each critic has a term for each transition in the life that it values.
-        let pairs =
-            (0..BATCH_SLOTS).flat_map(|index| (0..critics).map(move |owner| (index, owner)));
-        let is_alive = |&(index, owner): &(usize, usize)| {
-            let Transition { trajectory, slot, .. } = self.transitions[index];
-            owner < trajectory.agents && life(index, owner).slots.contains(&slot)
-        };
-        let terms: Vec<_> = pairs.filter(is_alive).collect();
+        let terms = self.terms();
         let batch_size = S::from(BATCH_SLOTS as f64);
 
-        let target = |&(index, owner): &(usize, usize)| {
+        let next_value = |(index, owner): Term| {
             let act = |at: &At<'_>, head: &HeadColumns| {
                 let outputs = at.outputs(&case.actors(before, at.group, ".target"));
                 let noise = smoothing
@@ -234,39 +343,11 @@ impl<'a> Step<'a> {
                     act,
                 )
             };
-            let next_value = names.iter().map(value).fold(f64::MAX, f64::min);
-            let life = life(index, owner);
-            let is_terminal = life.terminated && self.transitions[index].slot + 1 == life.slots.end;
-            2.0 * now[index][owner].reward() + if is_terminal { 0.0 } else { 0.8 * next_value }
+            names.iter().map(value).fold(f64::MAX, f64::min)
         };
-        let targets: Vec<f64> = terms.iter().map(target).collect();
-        let executed = |at: &At<'_>, head: &HeadColumns| {
-            let own = &at.action()[head.action.clone()];
-            match head.head.is_continuous() {
-                true => constants(&Vec::from_iter(own.iter().map(|x| x.clamp(-1.0, 1.0)))),
-                false => one_hot(own[0] as usize, head.output.len()),
-            }
-        };
-        let td_loss = |critic: &Networks<S>| {
-            sum(terms.iter().zip(&targets).map(|(&(index, owner), &target)| {
-                (Self::q_value(critic, owner, &now[index], executed) - target.into()).square()
-            })) / batch_size.clone()
-        };
-        for name in names {
-            let found: Vec<_> =
-                after.iter().map(|state| self.critic(state, &format!("{name}.adam_m"))).collect();
-            self.critic(before, name).assert_gradient(
-                &found,
-                &format!("the {name} of {}", case.name),
-                td_loss,
-            );
-        }
-        let critic = self.critic(before, "critic").constant::<S>();
-        self.assert_td_loss(td_loss(&critic).value() / critics as f64);
+        let critic = self.check_critics::<S>(next_value).swap_remove(0);
 
-        let groups = 0..case.job.env_spec.groups.len();
-        let start: Vec<Networks<S>> =
-            groups.clone().map(|it| case.actors(before, it, "").constant()).collect();
+        let start = self.actors::<S>("");
         let actor_loss = |actors: &[Networks<S>]| {
             let q_values = terms.iter().map(|&(index, owner)| {
                 Self::q_value(&critic, owner, &now[index], |at, head| {
@@ -279,91 +360,14 @@ impl<'a> Step<'a> {
                     let Some(gumbels) = gumbels.get(&[index, at.agent, head.output.start]) else {
                         return own(actors).into_iter().map(S::tanh).collect();
                     };
-                    let relaxed = |actors| {
-                        let logits = own(actors)
-                            .into_iter()
-                            .zip(gumbels)
-                            .map(|(x, &gumbel)| (x + gumbel.into()) / 0.7.into());
-                        at.softmax(head, &logits.collect::<Vec<_>>())
-                    };
-                    // Straight through, it has the value of the one-hot and the slope of the softmax.
-                    let fixed = relaxed(&start);
-                    let hard = one_hot::<S>(at.best(head, &fixed), fixed.len());
-                    hard.into_iter()
-                        .zip(relaxed(actors))
-                        .zip(fixed)
-                        .map(|((hard, soft), fixed)| hard + soft - fixed)
-                        .collect()
+                    straight_through(at, head, [own(actors), own(&start)], gumbels, 0.7)
                 })
             });
             let active = now.iter().flatten().filter(|at| at.is_active());
             mean(active.flat_map(|at| at.outputs(&actors[at.group])).map(S::square)) * 0.3.into()
                 - sum(q_values) / batch_size.clone()
         };
-        for group in groups {
-            let found: Vec<_> =
-                after.iter().map(|state| case.actors(state, group, ".adam_m")).collect();
-            case.actors(before, group, "").assert_gradient(
-                &found,
-                &format!("the actor of {}", case.name),
-                |own| {
-                    let mut actors = start.clone();
-                    actors[group] = own.clone();
-                    actor_loss(&actors)
-                },
-            );
-        }
-    }
-
-    fn check_dqn<S: Scalar>(&self) {
-        let Self { case, before, after, .. } = self;
-        let is_double = case.job.spec.settings["method.double_q"] == true;
-        let mut losses = Vec::new();
-        for group in 0..case.job.env_spec.groups.len() {
-            let online = case.actors(before, group, "");
-            let target = case.actors(before, group, ".target");
-            let target_of = |(_, at): &(usize, At<'_>)| {
-                let life = at.trajectory.life(at.agent);
-                let is_next =
-                    |slot: &usize| *slot == life.slots.end || at.in_slot(*slot).is_active();
-                let next = at.in_slot((at.slot + 1..=SLOTS).find(is_next).unwrap());
-                let best = next.best(
-                    &next.heads()[0],
-                    &next.outputs(if is_double { &online } else { &target }),
-                );
-                let is_terminal = life.terminated && next.slot == life.slots.end;
-                let next_value = if is_terminal { 0.0 } else { next.outputs(&target)[best] };
-                (at.slot..next.slot)
-                    .rfold(next_value, |value, slot| 2.0 * at.in_slot(slot).reward() + 0.8 * value)
-            };
-            let decisions = self.decisions(group, 0);
-            let targets: Vec<_> = decisions.iter().map(target_of).collect();
-            let loss = |networks: &Networks<S>| {
-                mean(decisions.iter().zip(&targets).map(|((_, at), &target)| {
-                    let outputs = at.outputs(networks);
-                    let heads = at
-                        .heads()
-                        .into_iter()
-                        .enumerate()
-                        .filter(|(_, it)| it.head.is_used(at.action()));
-                    let q_value = sum(heads.map(|(index, head)| {
-                        let values = &outputs[head.output.clone()];
-                        let chosen = values[at.action()[head.action.start] as usize].clone();
-                        if index == 0 {
-                            chosen
-                        } else {
-                            chosen - values[at.best(&head, values)].clone()
-                        }
-                    }));
-                    (q_value - target.into()).square()
-                }))
-            };
-            let found: Vec<_> =
-                after.iter().map(|state| case.actors(state, group, ".adam_m")).collect();
-            online.assert_gradient(&found, &case.name, loss);
-            losses.push(loss(&online.constant()).value());
-        }
-        self.assert_td_loss(mean(losses));
+        self.check_actors(actor_loss);
     }
 }
 
@@ -373,9 +377,15 @@ pub fn check_gradients<S: Scalar>(case: &Case) {
     let outcomes = devices().into_iter().map(|device| case.update(device, &before, &trajectories));
     let (after, td_losses) = outcomes.map(|(state, metrics)| (state, metrics[0])).unzip();
     let rng = &mut seeding::update(case.job.spec.seed, 0);
-    let transitions = Transition::sample(&trajectories, SLOTS, BATCH_SLOTS, rng);
+    let window_slots = case.learning().memory.window_slots();
+    let transitions = Transition::sample(&trajectories, SLOTS, window_slots, BATCH_SLOTS, rng);
     let step = Step { case, before, after, td_losses, transitions };
-    if critic_names(case).is_empty() { step.check_dqn::<S>() } else { step.check_ddpg::<S>(rng) }
+    match case.learning().kind.name {
+        "iql" => step.check_dqn::<S>(),
+        "vdn" | "qmix" => step.check_decomposition::<S>(),
+        "masac" => step.check_sac::<S>(rng),
+        _ => step.check_ddpg::<S>(rng),
+    }
 }
 
 #[test]
@@ -393,7 +403,7 @@ fn the_actor_waits_for_the_warm_up_and_then_for_every_third_step_as_the_targets_
     let trajectories = case.trajectories();
     let mut trainer = Device::Cpu.trainer(&case.job, &initial_state(&case)).unwrap();
     let stacks = |state: StateDict| {
-        let twin = |name| case.critics(&state, name, critic_inputs(&case), 1);
+        let twin = |name| case.critics(&state, name, [critic_inputs(&case), 1], 1);
         let actors = |suffix| case.actors(&state, 0, suffix);
         [actors(""), actors(".target"), twin("twin"), twin("twin.target")].map(|it| it.parameters)
     };
@@ -419,9 +429,16 @@ fn a_model_that_is_loaded_anew_for_each_update_learns_the_same_as_the_buffer_tur
         "warmup_share": 0, "normalize_observations": true, "normalize_values": true,
         "agent_id": true,
     });
-    for (algorithm, env_spec) in [("matd3", case::mixed_groups()), ("iql", case::discrete_groups())]
-    {
-        let case = Case::new(&env_spec, &[&keys, &json!({"algorithm": algorithm})]);
+    for (method, env_spec) in [
+        (json!({"algorithm": "matd3"}), case::mixed_groups()),
+        (json!({"algorithm": "masac"}), case::mixed_groups()),
+        (json!({"algorithm": "iql"}), case::discrete_groups()),
+        (
+            json!({"algorithm": "qmix", "memory": "gru", "sequence_length": 2}),
+            case::discrete_groups(),
+        ),
+    ] {
+        let case = Case::new(&env_spec, &[&keys, &method]);
         // A short episode comes to overwrite a long one, and no two are alike.
         let mut all: Vec<Trajectory> = case.trajectories().into_iter().cycle().take(21).collect();
         for (trajectory, shift) in all.iter_mut().zip(0..) {
@@ -438,10 +455,7 @@ fn a_model_that_is_loaded_anew_for_each_update_learns_the_same_as_the_buffer_tur
                         .update(update as u64, &all[end - CAPACITY..end], &Stop::default())
                         .unwrap();
                 }
-                assert!(
-                    running.state_dict() == loaded.state_dict(),
-                    "{algorithm}, update {update}"
-                );
+                assert!(running.state_dict() == loaded.state_dict(), "{method}, update {update}");
             }
         }
     }

@@ -1,14 +1,14 @@
 //! The PPO family's gradients and metrics.
 
-use brink_common::Trajectory;
 use brink_common::random::Rng;
+use brink_common::{Trajectory, seeding};
 use brink_rl::method::{CriticInput, Reward};
 use brink_rl::{Device, StateDict, stack_name};
 use serde_json::json;
 
 use crate::case::{self, Case, devices};
 use crate::scalar::{Scalar, mean, sum};
-use crate::textbook::{At, Networks, constants};
+use crate::textbook::{At, Networks, Seen};
 
 pub fn cases() -> Vec<Case> {
     // These are large enough for every term to show in the gradient.
@@ -26,11 +26,22 @@ pub fn cases() -> Vec<Case> {
         json!({"algorithm": "mappo", "reward": "own"}),
         json!({"algorithm": "ippo", "value_clip": 0.02}),
         json!({"algorithm": "ippo", "reward": "team"}),
+        json!({"algorithm": "mr-mappo", "memory": "gru", "actor_hidden": [2, 2], "critic_hidden": [2]}),
+        json!({"algorithm": "ippo", "memory": "gru", "sequence_length": 2, "actor_hidden": [2], "critic_hidden": [2]}),
+        json!({"algorithm": "happo", "actor_learning_rate": 0.05}),
+        json!({
+            "algorithm": "happo", "actor_learning_rate": 0.05, "memory": "gru",
+            "actor_hidden": [2], "critic_hidden": [2],
+        }),
     ];
     let mut cases = Vec::new();
     for method in &methods {
         for actor in ["shared", "per-agent"] {
             for env_spec in [case::continuous(), case::mixed_groups()] {
+                if method["algorithm"] == "happo" && actor == "shared" && env_spec.groups.len() == 1
+                {
+                    continue;
+                }
                 cases.push(Case::new(&env_spec, &[&common, method, &json!({"actor": actor})]));
             }
         }
@@ -77,7 +88,7 @@ struct Step {
     slot: usize,
     agent: usize,
     member: usize,
-    inputs: Vec<f32>,
+    seen: Seen,
     old_value: f64,
     target: f64,
     advantage: f64,
@@ -90,8 +101,11 @@ struct Critics<'a> {
 }
 
 impl Critics<'_> {
-    fn inputs(&self, at: &At<'_>) -> Vec<f32> {
-        [at.state(), if self.is_central { &[] } else { at.observation() }].concat()
+    /// A critic sees every slot of the life that begins in the slot `first`, idle ones too.
+    fn seen(&self, at: &At<'_>, first: usize) -> Seen {
+        at.seen(first..at.slot, |at| {
+            [at.state(), if self.is_central { &[] } else { at.observation() }].concat()
+        })
     }
 
     fn read(&self, state: &StateDict, suffix: &str) -> Networks<f64> {
@@ -100,7 +114,7 @@ impl Critics<'_> {
         let inputs =
             case.job.state_width() + if is_central { 0 } else { actors.architecture.inputs };
         let networks = if is_central { 1 } else { actors.networks };
-        case.critics(state, &(stack_name("critic", group) + suffix), inputs, networks)
+        case.critics(state, &(stack_name("critic", group) + suffix), [inputs, 1], networks)
     }
 
     /// Estimates the advantages with the untrained critics.
@@ -115,8 +129,9 @@ impl Critics<'_> {
             for agent in members.filter(|&agent| agent < trajectory.agents) {
                 let life =
                     if self.is_central { trajectory.team_life() } else { trajectory.life(agent) };
+                let first = life.slots.start;
                 let value =
-                    |at: &At<'_>| critics.outputs(at.member, &constants(&self.inputs(at)))[0];
+                    |at: &At<'_>| critics.outputs_after(at.member, &self.seen(at, first))[0];
                 let last = case.at(trajectory, life.slots.end, agent);
                 let mut next_value = if life.terminated { 0.0 } else { value(&last) };
                 let mut advantage = 0.0;
@@ -127,14 +142,14 @@ impl Critics<'_> {
                     advantage = delta + gamma * case.number("gae_lambda") * advantage;
                     next_value = old_value;
                     let target = advantage + old_value;
-                    let inputs = self.inputs(&at);
+                    let seen = self.seen(&at, first);
                     let member = at.member;
                     steps.push(Step {
                         episode,
                         slot,
                         agent,
                         member,
-                        inputs,
+                        seen,
                         old_value,
                         target,
                         advantage,
@@ -170,13 +185,46 @@ fn sum_of_means<S: Scalar>(networks: usize, terms: Vec<(usize, S)>) -> S {
     }))
 }
 
-/// Checks the second step of an update, since values are never clipped in the first.
+/// Returns HAPPO's factor on a decision's advantage: the product of the ratios, under their `updated`
+/// weights, of the agents in the same slot whose networks had their turn before its own.
+fn factor_of_earlier_turns(case: &Case, updated: &StateDict, at: &At<'_>, windows: usize) -> f64 {
+    let actors = case.learning().policy_layout(&case.job.env_spec).actors;
+    let networks_of = |group: usize| (0..actors[group].networks).map(move |it| (group, it));
+    let mut order: Vec<_> = (0..actors.len()).flat_map(networks_of).collect();
+    let rng = &mut seeding::update(case.job.spec.seed, 0);
+    rng.shuffle(&mut vec![0; windows]);
+    rng.shuffle(&mut order);
+    let turn_of = |at: &At<'_>| {
+        order.iter().position(|&it| it == (at.group, at.member % actors[at.group].networks))
+    };
+    let agents = (0..at.trajectory.agents).map(|agent| case.at(at.trajectory, at.slot, agent));
+    let log_ratios = agents.filter(|it| it.is_active() && turn_of(it) < turn_of(at)).map(|it| {
+        let outputs = it.outputs(&case.actors(updated, it.group, ""));
+        it.evaluate(&outputs, it.action()).log_prob - f64::from(it.trajectory.log_probs[it.index()])
+    });
+    Scalar::exp(sum(log_ratios).clamp(-20.0, 20.0))
+}
+
+/// Checks the second step of an update, since values are never clipped in the first. For HAPPO it
+/// checks the first, since a network's steps there follow all those of the networks before it.
 pub fn check_gradients<S: Scalar>(case: &Case) {
     let trajectories = trajectories(case);
-    let (after_one_step, _) = case.update(Device::Cpu, &case.untrained(), &trajectories);
-    let two_epochs = case.with(&json!({"epochs": 2}));
-    let outcomes =
-        devices().into_iter().map(|it| two_epochs.update(it, &case.untrained(), &trajectories));
+    let untrained = case.untrained();
+    let is_happo = case.learning().kind.name == "happo";
+    let before_step = match is_happo {
+        true => untrained.clone(),
+        false => case.update(Device::Cpu, &untrained, &trajectories).0,
+    };
+    // Windows begin in the states that the networks reached before the update.
+    let at_step = |read: &dyn Fn(&StateDict) -> Networks<f64>| {
+        let mut networks = read(&before_step);
+        networks.earlier_parameters = read(&untrained).parameters;
+        networks
+    };
+    let whole = case.with(&json!({"epochs": if is_happo { 1 } else { 2 }}));
+    let outcomes = devices().into_iter().map(|it| whole.update(it, &untrained, &trajectories));
+    let window_slots = case.learning().memory.window_slots();
+    let windows = trajectories.iter().map(|it| it.slots.div_ceil(window_slots)).sum();
     let (states, metrics): (Vec<_>, Vec<_>) = outcomes.unzip();
     let signals = &case.learning().signals;
     let is_central = signals.reward == Reward::Team && signals.critic_input == CriticInput::State;
@@ -190,10 +238,10 @@ pub fn check_gradients<S: Scalar>(case: &Case) {
         let limit = case.number("value_clip");
         let found: Vec<_> = states.iter().map(|state| critics.read(state, ".adam_m")).collect();
         let what = format!("the critic of {}", case.name);
-        critics.read(&after_one_step, "").assert_gradient::<S>(&found, &what, |critics| {
+        at_step(&|state| critics.read(state, "")).assert_gradient::<S>(&found, &what, |critics| {
             let mut is_clip_tried = limit == 0.0;
             let losses = steps.iter().map(|step| {
-                let value = critics.outputs(step.member, &constants(&step.inputs)).remove(0);
+                let value = critics.outputs_after(step.member, &step.seen).remove(0);
                 let loss = (value.clone() - step.target.into()).square();
                 let held = value.clipped(step.old_value - limit, step.old_value + limit);
                 let held_loss = (held - step.target.into()).square();
@@ -209,7 +257,8 @@ pub fn check_gradients<S: Scalar>(case: &Case) {
         let advantage_of = |(episode, at): &(usize, At<'_>)| {
             let agent = if is_central { 0 } else { at.agent };
             let is_own = |it: &&Step| [it.episode, it.slot, it.agent] == [*episode, at.slot, agent];
-            steps.iter().find(is_own).unwrap().advantage
+            let factor = is_happo.then(|| factor_of_earlier_turns(case, &states[0], at, windows));
+            steps.iter().find(is_own).unwrap().advantage * factor.unwrap_or(1.0)
         };
         let advantages: Vec<_> = decisions.iter().map(advantage_of).collect();
         // These are the policy loss, the cloning loss and the entropy.
@@ -231,7 +280,7 @@ pub fn check_gradients<S: Scalar>(case: &Case) {
             }
             terms.map(|terms| sum_of_means(actors.count(), terms))
         };
-        let actors = case.actors(&after_one_step, group, "");
+        let actors = at_step(&|state| case.actors(state, group, ""));
         let found: Vec<_> =
             states.iter().map(|state| case.actors(state, group, ".adam_m")).collect();
         actors.assert_gradient::<S>(&found, &format!("the actor of {}", case.name), |actors| {

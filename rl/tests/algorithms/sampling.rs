@@ -5,13 +5,12 @@ use brink_common::random::Rng;
 use brink_rl::Policy;
 use brink_rl::distribution::Sampler;
 use brink_rl::method::Exploration;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::case::{self, Case};
 
-fn setup(actor: &str) -> (Case, Policy) {
-    let case =
-        Case::new(&case::mixed_groups(), &[&json!({"algorithm": "mr-mappo", "actor": actor})]);
+fn setup(method: &Value) -> (Case, Policy) {
+    let case = Case::new(&case::mixed_groups(), &[&json!({"algorithm": "mr-mappo"}), method]);
     let layout = case.learning().policy_layout(&case.job.env_spec);
     let policy = Policy::read(&layout, &case.untrained().tensors, "actor").unwrap();
     (case, policy)
@@ -31,9 +30,13 @@ fn forward(sampler: &mut Sampler<'_>, trajectory: &Trajectory, slot: usize) {
 
 #[test]
 fn an_episodes_log_probs_are_the_textbooks() {
-    for (case, policy) in ["shared", "per-agent"].map(setup) {
+    let methods = ["none", "gru"].map(|memory| {
+        ["shared", "per-agent"].map(|actor| json!({"actor": actor, "memory": memory}))
+    });
+    for (case, policy) in methods.as_flattened().iter().map(setup) {
         let mut sampler = Sampler::new(&policy, &case.job.env_spec);
         for trajectory in case.trajectories() {
+            sampler.reset();
             for slot in 0..trajectory.slots {
                 forward(&mut sampler, &trajectory, slot);
                 sampler.record();
@@ -54,7 +57,7 @@ fn an_episodes_log_probs_are_the_textbooks() {
 
 #[test]
 fn no_way_of_choosing_makes_a_forbidden_choice_and_every_allowed_one_is_explored() {
-    let (case, policy) = setup("shared");
+    let (case, policy) = setup(&json!({}));
     let env_spec = &case.job.env_spec;
     let mut sampler = Sampler::new(&policy, env_spec);
     let trajectory = &case.trajectories()[0];
@@ -95,4 +98,25 @@ fn no_way_of_choosing_makes_a_forbidden_choice_and_every_allowed_one_is_explored
         }
     }
     assert!(forbidden_choices > 0);
+}
+
+#[test]
+fn a_squashed_policy_adds_its_own_noise_before_tanh() {
+    let (case, policy) = setup(&json!({"algorithm": "masac"}));
+    let env_spec = &case.job.env_spec;
+    let mut trajectory = case.trajectories().swap_remove(0);
+    trajectory.active.fill(true);
+    let mut sampler = Sampler::new(&policy, env_spec);
+    forward(&mut sampler, &trajectory, 0);
+    let mut actions = vec![0.0; env_spec.agents() * env_spec.action()];
+    let exploration = case.learning().exploration(2999).unwrap();
+    sampler.explore(exploration, &mut Rng::new(&[1]), &mut actions);
+
+    let outputs = case.at(&trajectory, 0, 0).outputs(&case.actors(&case.untrained(), 0, ""));
+    let mut rng = Rng::new(&[1]);
+    for (index, &found) in actions[..2].iter().enumerate() {
+        let std = libm::exp(3.5 * libm::tanh(outputs[2 + index]) - 1.5);
+        let wanted = libm::tanh(outputs[index] + std * rng.normal());
+        assert!((f64::from(found) - wanted).abs() < 1e-5, "{found}, not {wanted}");
+    }
 }

@@ -15,22 +15,29 @@ pub struct Networks<S> {
     architecture: Architecture,
     tensors: Vec<TensorSpec>,
     pub parameters: Vec<S>,
+    /// These give the state in which a window begins, through which no gradient flows.
+    pub earlier_parameters: Vec<f64>,
+}
+
+/// What a network has seen up to some slot, that slot included.
+pub struct Seen {
+    /// These are the inputs before the slot's window.
+    earlier: Vec<Vec<f32>>,
+    window: Vec<Vec<f32>>,
 }
 
 impl Networks<f64> {
     pub fn new(weights: &Weights) -> Self {
         let all = (0..weights.networks()).flat_map(|network| weights.parameters(network));
         let architecture = weights.architecture().clone();
-        Self {
-            tensors: architecture.tensors(),
-            architecture,
-            parameters: all.map(|&it| it.into()).collect(),
-        }
+        let parameters: Vec<f64> = all.map(|&it| it.into()).collect();
+        let earlier_parameters = parameters.clone();
+        Self { tensors: architecture.tensors(), architecture, parameters, earlier_parameters }
     }
 
     pub fn with<S: Scalar>(&self, parameters: &[S]) -> Networks<S> {
-        let Self { architecture, tensors, .. } = self.clone();
-        Networks { architecture, tensors, parameters: parameters.to_vec() }
+        let Self { architecture, tensors, earlier_parameters, .. } = self.clone();
+        Networks { architecture, tensors, parameters: parameters.to_vec(), earlier_parameters }
     }
 
     pub fn constant<S: Scalar>(&self) -> Networks<S> {
@@ -65,26 +72,77 @@ impl<S: Scalar> Networks<S> {
         self.parameters.len() / self.architecture.parameters()
     }
 
-    /// Runs the network of a group's agent of this index.
+    /// Returns the networks as they were read, before any parameter was moved to find a slope.
+    pub fn unmoved(&self) -> Networks<f64> {
+        let Self { architecture, tensors, earlier_parameters, .. } = self.clone();
+        Networks {
+            architecture,
+            tensors,
+            parameters: earlier_parameters.clone(),
+            earlier_parameters,
+        }
+    }
+
+    /// Runs the feed-forward network of a group's agent of this index.
     pub fn outputs(&self, member: usize, inputs: &[S]) -> Vec<S> {
-        let own = &self.parameters[member % self.count() * self.architecture.parameters()..];
+        self.step(&self.parameters, member, inputs, &mut Vec::new())
+    }
+
+    /// Runs any network of a group's agent through what it has seen, and returns its last outputs.
+    pub fn outputs_after(&self, member: usize, seen: &Seen) -> Vec<S> {
+        let mut state = vec![0.0; self.architecture.state_size()];
+        for inputs in &seen.earlier {
+            self.step(&self.earlier_parameters, member, &constants(inputs), &mut state);
+        }
+        let mut state = constants(&state);
+        let step = |_, inputs: &Vec<f32>| {
+            self.step(&self.parameters, member, &constants(inputs), &mut state)
+        };
+        seen.window.iter().fold(Vec::new(), step)
+    }
+
+    fn step<T: Scalar>(
+        &self,
+        all: &[T],
+        member: usize,
+        inputs: &[T],
+        state: &mut Vec<T>,
+    ) -> Vec<T> {
+        let own = &all[member % self.count() * self.architecture.parameters()..];
         let mut tensors = self.tensors.iter().map(|tensor| &own[tensor.range.clone()]);
-        let dot = |weights: &mut dyn Iterator<Item = &S>, units: &[S]| {
+        let dot = |weights: &mut dyn Iterator<Item = &T>, units: &[T]| {
             sum(weights.zip(units).map(|(weight, unit)| weight.clone() * unit.clone()))
         };
-        let mut units = inputs.to_vec();
-        for &width in &self.architecture.hidden {
+        let mut next_layer = |units: &[T]| {
             let weights = tensors.next().unwrap();
             let biases = tensors.next().unwrap();
-            let unit = |index: usize| {
-                let total = dot(&mut weights[index..].iter().step_by(width), &units)
-                    + biases[index].clone();
-                match self.architecture.activation {
-                    Activation::Tanh => total.tanh(),
-                    Activation::Relu => total.larger(0.0.into()),
-                }
+            let column = |index: usize| weights[index..].iter().step_by(biases.len());
+            Vec::from_iter(
+                (0..biases.len()).map(|it| dot(&mut column(it), units) + biases[it].clone()),
+            )
+        };
+        let mut units = inputs.to_vec();
+        for _ in 0..self.architecture.dense_layers() {
+            let activate = |total: T| match self.architecture.activation {
+                Activation::Tanh => total.tanh(),
+                Activation::Relu => total.larger(0.0.into()),
             };
-            units = (0..width).map(unit).collect();
+            units = next_layer(&units).into_iter().map(activate).collect();
+        }
+        if self.architecture.is_recurrent {
+            let size = state.len();
+            let x = next_layer(&units);
+            let h = next_layer(state);
+            let one = || T::from(1.0);
+            let gate =
+                |at: usize| one() / (one() + (T::from(0.0) - x[at].clone() - h[at].clone()).exp());
+            let unit = |at: usize| {
+                let candidate =
+                    (x[2 * size + at].clone() + gate(at) * h[2 * size + at].clone()).tanh();
+                (one() - gate(size + at)) * candidate + gate(size + at) * state[at].clone()
+            };
+            units = (0..size).map(unit).collect();
+            state.clone_from(&units);
         }
         let rows = tensors.next().unwrap().chunks(units.len()).zip(tensors.next().unwrap());
         let outputs = rows.map(|(row, bias)| dot(&mut row.iter(), &units) + bias.clone());
@@ -201,7 +259,23 @@ impl<'a> At<'a> {
     }
 
     pub fn outputs<S: Scalar>(&self, actors: &Networks<S>) -> Vec<S> {
-        actors.outputs(self.member, &constants(self.observation()))
+        let decisions = (0..self.slot).filter(|&slot| self.in_slot(slot).is_active());
+        actors.outputs_after(self.member, &self.seen(decisions, |at| at.observation().to_vec()))
+    }
+
+    /// Collects a network's inputs in this slot and, if it has memory, in these slots before it.
+    pub fn seen(
+        &self,
+        before: impl Iterator<Item = usize>,
+        inputs: impl Fn(&Self) -> Vec<f32>,
+    ) -> Seen {
+        let memory = &self.case.learning().memory;
+        let first = self.slot - self.slot % memory.window_slots();
+        let slots = before.filter(|_| memory.is_recurrent()).chain([self.slot]);
+        let (earlier, window): (Vec<_>, Vec<_>) = slots.partition(|&slot| slot < first);
+        let all_inputs =
+            |slots: Vec<usize>| slots.into_iter().map(|it| inputs(&self.in_slot(it))).collect();
+        Seen { earlier: all_inputs(earlier), window: all_inputs(window) }
     }
 
     pub fn evaluate<S: Scalar>(&self, outputs: &[S], action: &[f32]) -> Evaluation<S> {

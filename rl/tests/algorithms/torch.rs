@@ -87,7 +87,8 @@ fn report(family: &str) {
 fn an_update_of_twenty_steps_agrees_with_native() {
     let outcome = |case: &Case, device| {
         let (state, metrics) = case.update(device, &case.untrained(), &ppo::trajectories(case));
-        assert_eq!(state.steps, 20);
+        // With memory, three episodes may have fewer windows than there are minibatches.
+        assert!(state.steps == 20 || (state.steps == 15 && case.learning().memory.is_recurrent()));
         let groups = 0..case.job.env_spec.groups.len();
         let stacks = groups
             .flat_map(|it| ["", ".adam_m", ".adam_v"].map(|part| case.actors(&state, it, part)));
@@ -147,8 +148,10 @@ fn rows_uploaded(torch: Torch, method: &Value) -> usize {
 #[test]
 fn an_off_policy_update_uploads_only_its_new_episode_and_waits_once() {
     for torch in Torch::all().unwrap() {
-        for (algorithm, rows_per_slot) in
-            [("maddpg", AGENTS + 1), ("matd3", AGENTS + 1), ("iql", AGENTS)]
+        for (algorithm, rows_per_slot) in ["maddpg", "matd3", "masac", "vdn", "qmix"]
+            .map(|name| (name, AGENTS + 1))
+            .into_iter()
+            .chain([("iql", AGENTS)])
         {
             let method = json!({"algorithm": algorithm, "steps_per_update": 6, "warmup_share": 0});
             assert_eq!(rows_uploaded(torch, &method), (SLOTS + 1) * rows_per_slot, "{method}");

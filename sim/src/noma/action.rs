@@ -1,5 +1,6 @@
 //! A device's action: where to compute, then its CPU speed and its transmit power. With partial
-//! offloading a fourth number is the share of the task to send.
+//! offloading a fourth number is the share of the task to send. With `action_levels`, each of those
+//! numbers is the index of a level, and the levels are evenly spaced over its whole range.
 
 use super::keys::{NomaKeys, OffloadHead, Offloading};
 use super::model::Model;
@@ -26,6 +27,11 @@ impl NomaKeys {
     pub fn action_size(&self) -> usize {
         if self.offloading == Offloading::Partial { 4 } else { 3 }
     }
+
+    /// Returns the number of steps between the grid's levels, if actions lie on one.
+    fn grid_steps(&self) -> Option<f32> {
+        self.action_levels.checked_sub(1).map(|steps| steps as f32)
+    }
 }
 
 impl Intent {
@@ -35,7 +41,11 @@ impl Intent {
             OffloadHead::Gaussian => (action[0] >= 0.0).then_some(0),
             OffloadHead::Categorical => (action[0] as usize).min(keys.servers).checked_sub(1),
         };
-        Self::with_server(server, action)
+        let intent = Self::with_server(server, action);
+        let Some(steps) = keys.grid_steps() else { return intent };
+        let number = |index: f32| 2.0 * index.trunc().clamp(0.0, steps) / steps - 1.0;
+        let share = action.get(3).copied().map_or(1.0, number);
+        Self { server, cpu: number(intent.cpu), power: number(intent.power), share }
     }
 
     /// Decodes a point whose coordinates are all in [-1, 1]. The upper half of its first axis is cut
@@ -52,6 +62,7 @@ impl Intent {
         Self { server, cpu: action[1], power: action[2], share }
     }
 
+    /// On a grid it writes the nearest levels.
     #[inline]
     pub fn write(self, keys: &NomaKeys, action: &mut [f32]) {
         let offload = match keys.offload_head {
@@ -61,6 +72,11 @@ impl Intent {
         action[..3].copy_from_slice(&[offload, self.cpu, self.power]);
         if let Some(share) = action.get_mut(3) {
             *share = self.share;
+        }
+        if let Some(steps) = keys.grid_steps() {
+            for number in &mut action[1..keys.action_size()] {
+                *number = (0.5 * (number.clamp(-1.0, 1.0) + 1.0) * steps).round();
+            }
         }
     }
 }
@@ -75,11 +91,19 @@ pub fn heads(keys: &NomaKeys) -> Vec<Head> {
     let local = Some(Condition { column: 0, is_zero: true });
     let offloading = Some(Condition { column: 0, is_zero: false });
     let choice = Head { distribution, used_when: None };
-    match keys.offloading {
-        Offloading::Binary => vec![choice, gaussian(1, local), gaussian(1, offloading)],
+    let heads = match keys.offloading {
+        Offloading::Binary => [gaussian(1, local), gaussian(1, offloading)],
         // The CPU runs whatever part stays on the device.
-        Offloading::Partial => vec![choice, gaussian(1, None), gaussian(2, offloading)],
-    }
+        Offloading::Partial => [gaussian(1, None), gaussian(2, offloading)],
+    };
+    let on_grid = |head: Head| match keys.action_levels {
+        0 => vec![head],
+        choices => {
+            let level = Head { distribution: Distribution::Categorical { choices }, ..head };
+            vec![level; head.distribution.action_width()]
+        }
+    };
+    std::iter::once(choice).chain(heads.into_iter().flat_map(on_grid)).collect()
 }
 
 pub fn outputs(model: &Model) -> Vec<Output> {

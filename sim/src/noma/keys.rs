@@ -128,6 +128,8 @@ keys! {
         demand_broadcast: bool = false, any;
         /// "gaussian" offloads on a number's sign; "categorical" chooses local or a server.
         offload_head: OffloadHead = OffloadHead::Gaussian, any;
+        /// Evenly spaced levels that speed, power and share are chosen from; 0 leaves them continuous.
+        action_levels: usize = 0, within(0, 256), added;
         /// What a central critic sees: "all" observations, or their means, "pooled".
         critic_state: CriticState = CriticState::All, any;
         /// Edge servers, each with its own band, CPU and cache; several stand on a ring.
@@ -205,7 +207,11 @@ impl NomaKeys {
         let mut keys = Self::read(table)?;
         keys.adjust_defaults();
         check_decision_count(keys.slots, "devices", keys.devices.most)?;
-        if keys.servers > 1 {
+        if keys.action_levels == 1 {
+            let reason = "must be at least 2 for a grid, or 0 for continuous actions";
+            return Err(KeyError::new("action_levels", reason));
+        }
+        if keys.servers > 1 || keys.action_levels > 0 {
             keys.offload_head = OffloadHead::Categorical;
         }
         keys.outage_model().check()?;

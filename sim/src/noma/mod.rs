@@ -90,6 +90,7 @@ impl Scenario for Noma {
             "observation",
             "demand_broadcast",
             "offload_head",
+            "action_levels",
             "critic_state",
             "objective",
             "marginal_delay_in_reward",

@@ -29,11 +29,12 @@ fn pays(architecture: &Architecture, rows: usize) -> bool {
 
 impl Torch {
     /// Lets [`Weights::predict`] use this device where that pays, and returns whether it will.
-    /// That takes a GPU and a single network: an agent's own network sees one row at a time.
+    /// That takes a GPU and one feed-forward network: an agent's own sees one row at a time.
     pub fn offload_predictions(self, weights: &mut Weights) -> bool {
         let Device::Cuda(gpu) = self.device else { return false };
         let architecture = weights.architecture();
         let suits_gpu = weights.networks() == 1
+            && !architecture.is_recurrent
             && pays(architecture, BLOCK_ROWS)
             && source::has_native_bits(architecture);
         let kernel = suits_gpu.then(|| Kernel::for_network(gpu, architecture)).flatten();
