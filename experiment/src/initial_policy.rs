@@ -77,8 +77,10 @@ impl InitialPolicy {
                 return Err("it has another `activation`: leave that key out".to_string());
             }
             if own.architecture.is_recurrent != wanted.architecture.is_recurrent {
-                let memory = if own.architecture.is_recurrent { "gru" } else { "none" };
-                return Err(format!("its `memory` is {memory:?}, which the method must have too"));
+                return Err(match learning.kind.needs.allows_memory() {
+                    true => "it has another `memory`: leave that key out".to_string(),
+                    false => format!("it has memory, which {} cannot train", learning.kind.name),
+                });
             }
             if own.is_normalized != wanted.is_normalized {
                 return Err("it has another `normalize_observations`: leave that key out".into());

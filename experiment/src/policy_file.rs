@@ -5,7 +5,7 @@ use std::path::Path;
 use brink_common::legend::Legend;
 use brink_common::{BadInput, RunSpec, Stance};
 use brink_rl::tensors::{Format, ReadError, Tensors};
-use brink_rl::{ActorLayout, InputRescaling, Job, Policy, PolicyLayout};
+use brink_rl::{ActorLayout, InputRescaling, Job, OutputForm, Policy, PolicyLayout};
 use brink_sim::data::{Content, Timeline};
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +66,9 @@ impl PolicyFile {
             groups.map(|(layout, legend)| GroupHeader { layout, legend }).collect();
         let GroupHeader { layout: actor, legend } = later_groups.remove(0);
         let agent_names = job.scenario.agent_names();
-        let has_additions = actor.is_masked || actor.is_normalized || actor.identities > 0;
+        let has_new_network = actor.architecture.is_recurrent || actor.form != OutputForm::Plain;
+        let has_additions =
+            has_new_network || actor.is_masked || actor.is_normalized || actor.identities > 0;
         let is_plain = !has_additions && later_groups.is_empty() && agent_names.is_empty();
         let layout = FirstLayout { actor, stance };
         let header =

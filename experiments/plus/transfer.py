@@ -4,7 +4,6 @@ import csv
 import json
 import statistics
 import subprocess
-from itertools import product
 from pathlib import Path
 
 from scipy import stats
@@ -46,13 +45,13 @@ def main() -> None:
         cells = [interval([figures[name] for figures in seeds]) for name in names]
         print(f"| {method} |", " | ".join(cells), "|")
 
-    print("\n| devices | trained on | cost | over the specialist's, % |")
-    for devices, method in product(range(20, 61, 10), ["12 to 60", "20 to 60"]):
-        policies = rows("plus-generalist", method)
+    print("\n| devices | cost | over the specialist's, % |")
+    for devices in (20, 30, 60):
+        policies = rows("plus-generalist", "12 to 60")
         general = [played(row, f"devices={devices}")["cost"] for row in policies]
         special = [float(row["cost"]) for row in rows("plus-sweeps", "mr-mappo-plus", devices)]
         excess = [100 * (ours / theirs - 1) for ours, theirs in zip(general, special, strict=True)]
-        print(f"| {devices} | {method} | {interval(general)} | {interval(excess)} |")
+        print(f"| {devices} | {interval(general)} | {interval(excess)} |")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,9 @@ class Memory:
     def is_recurrent(self) -> bool:
         return any(self._sizes)
 
+    def blank(self) -> "Memory":
+        return Memory(self._path, self._sizes)
+
     def reset(self) -> None:
         self._states = {}
 

@@ -51,6 +51,12 @@ class Policy:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._path,)
 
+    def __copy__(self) -> "Policy":
+        """Shares the weights that were loaded, and has a memory of its own."""
+        other = object.__new__(type(self))
+        other.__dict__ = self.__dict__ | {"_memory": self._memory.blank()}
+        return other
+
     @property
     def seed(self) -> int:
         return self._policy.seed

@@ -96,10 +96,10 @@ def test_unlike_agents_learn_and_export_their_own_actions(algorithm: str) -> Non
     env = Fleet()
     env.reset(0)
     actions = policy.on(env)(dict.fromkeys(env.agents, np.ones(1)))
-    feeds = {"observation": np.ones((2, 1), np.float32)}
+    feeds = {"observation": np.ones((2, 1), np.float32), "agent": np.array([0, 1])}
     assert exported(results, "--group=user").run(None, feeds)[0].tolist() == [6, -1]
     assert [actions["user_0"], actions["user_1"]] == [6, -1]
-    speeds = exported(results, "--group=uav").run(None, feeds)[0]
+    speeds = exported(results, "--group=uav").run(None, {"observation": feeds["observation"]})[0]
     assert speeds[0] == pytest.approx(actions["UAV-0"][0], rel=1e-5)
     assert policy.act(feeds["observation"], group="user").tolist() == [[1], [1]]
     with pytest.raises(ValueError, match="`group` must be one of"):

@@ -247,6 +247,8 @@ impl ActorLayout {
         let Architecture { outputs, constants, .. } = self.architecture;
         let mut widths = self.heads.iter().map(|head| head.distribution.output_width());
         if self.networks == 0
+            || self.heads.is_empty()
+            || (self.form == OutputForm::Dueling && self.heads.iter().any(Head::is_continuous))
             || !self.architecture.is_valid()
             || self.identity_width() >= self.architecture.inputs
             || widths.any(|width| !(1..=outputs).contains(&width))

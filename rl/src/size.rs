@@ -16,6 +16,9 @@ const MAX_ACTIVATIONS: f64 = (1u64 << 33) as f64;
 const MAX_ROW_VISITS: f64 = (1u64 << 30) as f64;
 const MAX_PARAMETERS: f64 = (1u64 << 27) as f64;
 
+/// A mixer's outputs outnumber its units, and its loss holds about so many arrays of their size.
+const OUTPUT_COPIES: usize = 8;
+
 /// One measure of a job's size, with its limit.
 struct SizeCheck {
     size: f64,
@@ -29,6 +32,16 @@ struct SizeCheck {
 
 fn parameter_count(stacks: &[Stack]) -> f64 {
     stacks.iter().map(|stack| stack.architecture.parameters() as f64 * stack.networks as f64).sum()
+}
+
+/// Counts the slots that a recurrent network is run through in a step from replay, to reach the
+/// states in which its windows begin.
+fn earlier_slots(learning: &Learning, episode_slots: usize) -> f64 {
+    let Some(keys) = learning.replay.as_ref().filter(|_| learning.memory.is_recurrent()) else {
+        return 0.0;
+    };
+    let window_slots = learning.memory.window_slots().min(episode_slots);
+    (keys.batch_slots.div_ceil(window_slots) * (episode_slots - window_slots)) as f64
 }
 
 impl Job {
@@ -53,7 +66,9 @@ impl Job {
                 Some(keys) => {
                     let slot_cost = 10.0 * (actor_size * env_spec.agents() as f64 + critic_size);
                     let steps = (schedule.updates() * keys.steps_per_update) as f64;
-                    steps * (slot_cost * keys.batch_slots as f64 + adam_step_cost)
+                    let slots =
+                        keys.batch_slots as f64 + 0.5 * earlier_slots(learning, env_spec.slots);
+                    steps * (slot_cost * slots + adam_step_cost)
                 }
             };
             update_cost + COST_PER_DECISION * training_decisions
@@ -126,7 +141,9 @@ impl Job {
             None => {
                 let Passes { epochs, minibatches } = learning.algorithm.passes();
                 let rows = episodes_per_update * (env_spec.slots * agents) as f64;
-                let activations = hidden_units as f64 * rows / minibatches as f64;
+                let windows = env_spec.slots.div_ceil(learning.memory.window_slots()) as f64;
+                let minibatches = (minibatches as f64).min(episodes_per_update * windows);
+                let activations = hidden_units as f64 * rows / minibatches;
                 let row_visits = rows * epochs as f64;
                 checks.push(activations_check(activations, "episodes_per_update"));
                 checks.push(row_visits_check(row_visits, "epochs", "episodes_per_update"));
@@ -150,14 +167,27 @@ impl Job {
                     related_key: "episodes",
                 });
                 let critic_units = networks.critic_hidden.iter().sum::<usize>();
-                let per_critic =
-                    critics.iter().map(|it| it.networks * (it.architecture.inputs + critic_units));
+                let per_critic = critics.iter().map(|Stack { networks, architecture, .. }| {
+                    networks
+                        * (architecture.inputs
+                            + critic_units
+                            + OUTPUT_COPIES * architecture.outputs)
+                });
                 let per_slot =
                     agents * (env_spec.observation() + hidden_units) + per_critic.sum::<usize>();
                 let activations = per_slot as f64 * keys.batch_slots as f64;
                 let row_visits = (keys.batch_slots * agents) as f64 * keys.steps_per_update as f64;
                 checks.push(activations_check(activations, "batch_slots"));
                 checks.push(row_visits_check(row_visits, "steps_per_update", "batch_slots"));
+                let earlier_rows = earlier_slots(learning, env_spec.slots) * agents as f64;
+                let earlier_visits = earlier_rows * keys.steps_per_update as f64;
+                for (size, limit, unit) in [
+                    (earlier_rows * hidden_units as f64, MAX_ACTIVATIONS, "activations a step"),
+                    (earlier_visits, MAX_ROW_VISITS, "rows an update"),
+                ] {
+                    let related_key = "sequence_length";
+                    checks.push(SizeCheck { size, limit, unit, key: "batch_slots", related_key });
+                }
             }
         }
         checks

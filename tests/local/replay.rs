@@ -143,12 +143,19 @@ fn a_run_that_turns_to_nan_stops_with_its_cause() {
 #[test]
 fn what_a_method_cannot_use_is_refused() {
     for (kind, algorithm, keys, reason) in [
-        ("noma", "iql", "scenario.action_levels = 0", "needs discrete actions, and the noma"),
+        ("noma", "iql", "scenario.action_levels = 0", "set `scenario.action_levels` to 2 or more"),
         ("noma", "qmix", "scenario.action_levels = 1", "must be at least 2 for a grid"),
         ("noma", "vdn", "reward = 'own'", "reward` has no effect on vdn"),
         ("noma", "masac", "memory = 'gru'", "memory` has no effect on masac"),
         ("noma", "masac", "action_noise = [1, 1]", "action_noise` has no effect on masac"),
         ("noma", "iql", "sequence_length = 5", "sequence_length` has no effect without memory"),
+        (
+            "noma",
+            "iql",
+            "memory = 'gru'\nsequence_length = 2\nscenario.slots = 5000\nepisodes = 9\nactor_hidden = [128]",
+            "activations a step",
+        ),
+        ("noma", "qmix", "mixing_width = 1024\nbatch_slots = 40000", "activations a minibatch"),
         ("noma", "happo", "actor = 'shared'", "updates one actor after another"),
         ("noma", "maddpg", "actor_delay = 2", "actor_delay` has no effect on maddpg"),
         ("noma", "maddpg", "temperature = 2", "temperature` has no effect on maddpg"),

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use brink_common::BadInput;
 use brink_common::keys::Value;
+use brink_rl::algorithm::BUILT_IN;
 
 use super::{Block, Draft, SourcedValue};
-use crate::{InitialPolicy, find_in_ancestors, short_key};
+use crate::{ALGORITHM_KEY, InitialPolicy, find_in_ancestors, short_key};
 
 /// The policies of an experiment's file, by name.
 pub type InitialPolicies = BTreeMap<String, Arc<InitialPolicy>>;
@@ -37,15 +38,20 @@ impl Block {
     ) -> Option<&'a InitialPolicy> {
         let SourcedValue { value, origin } = self.keys.get(InitialPolicy::KEY)?.clone();
         let policy = policies.get(value.as_str()?)?;
-        for key in NETWORK_KEYS.into_iter().chain(INPUT_KEYS) {
+        let name = self.keys.get(ALGORITHM_KEY).and_then(|given| given.value.as_str());
+        let built_in = BUILT_IN.iter().find(|algorithm| Some(algorithm.name) == name);
+        // Actors that take turns each start as a copy of a shared one.
+        let keeps_own_actors = built_in.is_some_and(|algorithm| algorithm.updates_in_turn);
+        let is_adopted = |key: &&str| !(keeps_own_actors && *key == "method.actor");
+        for key in NETWORK_KEYS.into_iter().chain(INPUT_KEYS).filter(is_adopted) {
             let trained = policy.file.trained.settings.get(key).cloned();
             let value = trained.or(INPUT_KEYS.contains(&key).then_some(Value::Bool(false)))?;
             self.keys
                 .entry(key.to_string())
                 .or_insert(SourcedValue { value, origin: origin.clone() });
         }
-        // Not every algorithm has this key, so it is set only where the policy needs it.
-        if policy.file.policy.layout.actors[0].architecture.is_recurrent {
+        let allows_memory = built_in.is_none_or(|algorithm| algorithm.needs.allows_memory());
+        if allows_memory && policy.file.policy.layout.actors[0].architecture.is_recurrent {
             let memory = SourcedValue { value: "gru".into(), origin };
             self.keys.entry("method.memory".to_string()).or_insert(memory);
         }

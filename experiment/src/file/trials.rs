@@ -47,6 +47,10 @@ impl SearchSpace<'_> {
         ranges.retain(|key, _| {
             self.has_key(key) && !self.set_keys.contains(key) && !follows_policy(key)
         });
+        if self.job.learning().is_some_and(|learning| learning.memory.is_recurrent()) {
+            // The built-in sizes of a batch would be only a window or two.
+            ranges.remove("batch_slots");
+        }
         ranges
     }
 

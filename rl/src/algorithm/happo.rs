@@ -2,11 +2,13 @@
 //!
 //! The actors take turns in a random order. Each weighs its advantages by the product of the
 //! probability ratios of those before it, so it improves on their new policies and not their old.
+//!
+//! That product has a mean of 1 in expectation. On the very samples that the ratios were raised on,
+//! it grows exponentially with the number of agents, so it is divided by its mean.
 
 use brink_common::Halt;
 use brink_nn::{Adam, Array, Backend, Ensemble, Var};
 
-use super::ppo::MAX_LOG_RATIO;
 use crate::Update;
 use crate::on_policy::{ActorBatch, Decision, Loss, Minibatch, Minibatches, TrainingRows};
 
@@ -41,12 +43,15 @@ impl<'a, B: Backend> Turns<'a, B> {
         let rows: Vec<_> = actors.iter().zip(batches).map(training_rows).collect();
 
         // Slots are numbered through all episodes, and every agent's ratio in one counts for the rest.
-        let max_slots = update.job.env_spec.slots;
-        let slot_of = |it: Decision<'_>| (it.episode() * max_slots + it.slot()) as u32;
+        let mut first_slots = vec![0];
+        for (episode, trajectory) in update.trajectories.iter().enumerate() {
+            first_slots.push(first_slots[episode] + trajectory.slots);
+        }
+        let slot_of = |it: Decision<'_>| (first_slots[it.episode()] + it.slot()) as u32;
         let slots: Vec<_> = batches.iter().map(|it| it.decisions().column(slot_of)).collect();
         let slot_indices: Vec<_> =
             slots.iter().map(|it| backend.upload_indices(it.clone())).collect();
-        let mut log_factors = vec![0.0; update.trajectories.len() * max_slots];
+        let mut log_factors = vec![0.0; first_slots[update.trajectories.len()]];
 
         let networks_of = |group: usize| (0..actors[group].networks()).map(move |it| (group, it));
         let mut order: Vec<_> = (0..actors.len()).flat_map(networks_of).collect();
@@ -54,9 +59,11 @@ impl<'a, B: Backend> Turns<'a, B> {
         let mut totals = Vec::new();
         for &(group, network) in &order {
             let batch = &batches[group];
-            let factors =
-                backend.upload(log_factors.clone(), 1).clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO);
-            let factors = factors.exp().gather(&slot_indices[group], 0..slots[group].len());
+            // The exponentials of a log-softmax have a sum of 1, and cannot overflow.
+            let slot_count = log_factors.len();
+            let shares = backend.upload(log_factors.clone(), slot_count).log_softmax().exp();
+            let factors = (shares * slot_count as f32).reshape(1);
+            let factors = factors.gather(&slot_indices[group], 0..slots[group].len());
             let weighted = factors * &advantages[group];
             let shard = &mut actors[group].shards[network..=network];
             totals.push(minibatches.train(shard, &rows[group], &steps, |minibatch, outputs| {

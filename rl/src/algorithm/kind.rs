@@ -41,6 +41,11 @@ impl Needs {
     pub fn replay(&self) -> bool {
         self.policy != PolicyType::Stochastic
     }
+
+    /// Returns whether its networks may be recurrent.
+    pub fn allows_memory(&self) -> bool {
+        matches!(self.policy, PolicyType::Stochastic | PolicyType::ActionValues)
+    }
 }
 
 type ReadAlgorithm = fn(&Table) -> Result<Arc<dyn AnyAlgorithm>, KeyError>;
@@ -55,7 +60,7 @@ pub struct AlgorithmKind {
     pub preset: &'static str,
     pub metrics: &'static [&'static str],
     /// Whether its actors are updated one after another, so that each agent has its own by default.
-    pub(crate) updates_in_turn: bool,
+    pub updates_in_turn: bool,
     pub(crate) read: ReadAlgorithm,
     own_keys: fn() -> Vec<KeyDoc>,
     unused_keys: &'static [&'static str],
@@ -110,9 +115,11 @@ impl AlgorithmKind {
         }
         let needs_discrete = self.needs.policy == PolicyType::ActionValues;
         (needs_discrete && env_spec.heads().any(Head::is_continuous)).then(|| {
+            let has_grid = (kind.keys)().iter().any(|key| key.name == "action_levels");
+            let grid = if has_grid { "set `scenario.action_levels` to 2 or more, or " } else { "" };
             format!(
-                "needs discrete actions, and the {name} scenario's are continuous: use masac, \
-                 maddpg or matd3"
+                "needs discrete actions, and the {name} scenario's are continuous: {grid}use \
+                 masac, maddpg or matd3"
             )
         })
     }
@@ -141,7 +148,7 @@ impl AlgorithmKind {
         for key in &mut keys {
             key.default = defaults.remove(key.name).unwrap_or(key.default.take());
         }
-        if matches!(self.needs.policy, PolicyType::Stochastic | PolicyType::ActionValues) {
+        if self.needs.allows_memory() {
             keys.extend(MemoryKeys::docs());
         }
         if self.needs.policy == PolicyType::ActionValues {

@@ -14,7 +14,7 @@ use crate::on_policy::{ActorBatch, CriticBatch, Gae, Loss, Minibatch, Minibatche
 use crate::{Algorithm, CriticLayout, Model, Update};
 
 /// Keeps the ratio finite when the master executes an action that the policy found very unlikely.
-pub(super) const MAX_LOG_RATIO: f32 = 20.0;
+const MAX_LOG_RATIO: f32 = 20.0;
 
 keys! {
     pub(super) struct Ppo {

@@ -73,7 +73,9 @@ impl Mixer for Vdn {
 }
 
 /// The mix is a network with one hidden layer of ELUs. The network of the state is its hypernetwork:
-/// it gives the weights, whose absolute values are taken, and the biases.
+/// it gives the weights, whose absolute values are taken, and the biases. The weights are offset by 1,
+/// so that it starts near VDN. Near 0, it can mute an agent whose utility is still wrong, which then
+/// gets no gradient to mend it.
 impl Mixer for Qmix {
     fn double_q(&self) -> bool {
         self.double_q
@@ -93,10 +95,11 @@ impl Mixer for Qmix {
         let width = self.mixing_width;
         let parts = outputs.split(&[width * agents, width, width, 1]);
         let [weights, biases, output_weights, output_bias] = &parts[..] else { unreachable!() };
-        let products = weights.abs() * Var::concat(&vec![utilities; width]);
+        let products = weights.affine(1.0, 1.0).abs() * Var::concat(&vec![utilities; width]);
         let means = (agents as f32).recip() * products.reshape(agents).row_sums().reshape(width);
         let units = (means + biases).elu();
-        (width as f32).recip() * (output_weights.abs() * units).row_sums() + output_bias
+        (width as f32).recip() * (output_weights.affine(1.0, 1.0).abs() * units).row_sums()
+            + output_bias
     }
 }
 

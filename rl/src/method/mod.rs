@@ -238,8 +238,8 @@ impl Method {
             learning.networks.actor == ParameterSharing::Shared && env_spec.groups.len() == 1;
         if algorithm.updates_in_turn && has_one_actor && env_spec.agents() > 1 {
             let reason = format!(
-                "cannot be \"shared\" for {}, which updates one actor after another: with a single \
-                 actor, use mappo",
+                "cannot be \"shared\" for {}, which updates one actor after another: set it to \
+                 \"per-agent\", or use mappo",
                 algorithm.name
             );
             return Err(KeyError::new("actor", reason).related_to(&["algorithm"]));

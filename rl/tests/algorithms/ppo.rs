@@ -186,8 +186,16 @@ fn sum_of_means<S: Scalar>(networks: usize, terms: Vec<(usize, S)>) -> S {
 }
 
 /// Returns HAPPO's factor on a decision's advantage: the product of the ratios, under their `updated`
-/// weights, of the agents in the same slot whose networks had their turn before its own.
-fn factor_of_earlier_turns(case: &Case, updated: &StateDict, at: &At<'_>, windows: usize) -> f64 {
+/// weights, of the agents in the same slot whose networks had their turn before its own, over
+/// that product's mean in all slots.
+fn factor_of_earlier_turns(
+    case: &Case,
+    updated: &StateDict,
+    at: &At<'_>,
+    trajectories: &[Trajectory],
+) -> f64 {
+    let window_slots = case.learning().memory.window_slots();
+    let windows = trajectories.iter().map(|it| it.slots.div_ceil(window_slots)).sum();
     let actors = case.learning().policy_layout(&case.job.env_spec).actors;
     let networks_of = |group: usize| (0..actors[group].networks).map(move |it| (group, it));
     let mut order: Vec<_> = (0..actors.len()).flat_map(networks_of).collect();
@@ -197,12 +205,17 @@ fn factor_of_earlier_turns(case: &Case, updated: &StateDict, at: &At<'_>, window
     let turn_of = |at: &At<'_>| {
         order.iter().position(|&it| it == (at.group, at.member % actors[at.group].networks))
     };
-    let agents = (0..at.trajectory.agents).map(|agent| case.at(at.trajectory, at.slot, agent));
-    let log_ratios = agents.filter(|it| it.is_active() && turn_of(it) < turn_of(at)).map(|it| {
-        let outputs = it.outputs(&case.actors(updated, it.group, ""));
-        it.evaluate(&outputs, it.action()).log_prob - f64::from(it.trajectory.log_probs[it.index()])
-    });
-    Scalar::exp(sum(log_ratios).clamp(-20.0, 20.0))
+    let product = |trajectory: &Trajectory, slot| {
+        let agents = (0..trajectory.agents).map(|agent| case.at(trajectory, slot, agent));
+        let earlier = agents.filter(|it| it.is_active() && turn_of(it) < turn_of(at));
+        Scalar::exp(sum(earlier.map(|it| {
+            let outputs = it.outputs(&case.actors(updated, it.group, ""));
+            it.evaluate(&outputs, it.action()).log_prob
+                - f64::from(trajectory.log_probs[it.index()])
+        })))
+    };
+    let all = trajectories.iter().flat_map(|it| (0..it.slots).map(move |slot| product(it, slot)));
+    product(at.trajectory, at.slot) / mean(all)
 }
 
 /// Checks the second step of an update, since values are never clipped in the first. For HAPPO it
@@ -223,8 +236,6 @@ pub fn check_gradients<S: Scalar>(case: &Case) {
     };
     let whole = case.with(&json!({"epochs": if is_happo { 1 } else { 2 }}));
     let outcomes = devices().into_iter().map(|it| whole.update(it, &untrained, &trajectories));
-    let window_slots = case.learning().memory.window_slots();
-    let windows = trajectories.iter().map(|it| it.slots.div_ceil(window_slots)).sum();
     let (states, metrics): (Vec<_>, Vec<_>) = outcomes.unzip();
     let signals = &case.learning().signals;
     let is_central = signals.reward == Reward::Team && signals.critic_input == CriticInput::State;
@@ -257,7 +268,8 @@ pub fn check_gradients<S: Scalar>(case: &Case) {
         let advantage_of = |(episode, at): &(usize, At<'_>)| {
             let agent = if is_central { 0 } else { at.agent };
             let is_own = |it: &&Step| [it.episode, it.slot, it.agent] == [*episode, at.slot, agent];
-            let factor = is_happo.then(|| factor_of_earlier_turns(case, &states[0], at, windows));
+            let factor =
+                is_happo.then(|| factor_of_earlier_turns(case, &states[0], at, &trajectories));
             steps.iter().find(is_own).unwrap().advantage * factor.unwrap_or(1.0)
         };
         let advantages: Vec<_> = decisions.iter().map(advantage_of).collect();

@@ -91,12 +91,12 @@ impl Step<'_> {
         let utilities: Vec<S> = utilities.map(|utility| utility.unwrap_or(0.0.into())).collect();
         let width = self.case.number("mixing_width") as usize;
         let (weights, rest) = outputs.split_at(width * agents.len());
-        let abs = |x: &S| x.clone().larger(S::from(0.0) - x.clone());
+        let weight_of = |x: &S| (x.clone() + 1.0.into()).larger(S::from(-1.0) - x.clone());
         let terms = weights.chunks(agents.len()).enumerate().map(|(unit, weights)| {
-            let products = weights.iter().zip(&utilities).map(|(w, q)| abs(w) * q.clone());
+            let products = weights.iter().zip(&utilities).map(|(w, q)| weight_of(w) * q.clone());
             let total = mean(products) + rest[unit].clone();
             let elu = if total.value() > 0.0 { total } else { total.exp() - 1.0.into() };
-            abs(&rest[width + unit]) * elu
+            weight_of(&rest[width + unit]) * elu
         });
         mean(terms) + rest[2 * width].clone()
     }

@@ -28,6 +28,11 @@ impl NomaKeys {
         if self.offloading == Offloading::Partial { 4 } else { 3 }
     }
 
+    /// Returns the flags in a device's action mask: those of the servers, and then of the levels.
+    pub fn mask_size(&self) -> usize {
+        1 + self.servers + (self.action_size() - 1) * self.action_levels
+    }
+
     /// Returns the number of steps between the grid's levels, if actions lie on one.
     fn grid_steps(&self) -> Option<f32> {
         self.action_levels.checked_sub(1).map(|steps| steps as f32)
@@ -43,7 +48,7 @@ impl Intent {
         };
         let intent = Self::with_server(server, action);
         let Some(steps) = keys.grid_steps() else { return intent };
-        let number = |index: f32| 2.0 * index.trunc().clamp(0.0, steps) / steps - 1.0;
+        let number = |index: f32| level_value(index.trunc(), steps);
         let share = action.get(3).copied().map_or(1.0, number);
         Self { server, cpu: number(intent.cpu), power: number(intent.power), share }
     }
@@ -62,6 +67,14 @@ impl Intent {
         Self { server, cpu: action[1], power: action[2], share }
     }
 
+    /// Moves its numbers to the nearest levels, so that a search prices what it would play.
+    #[inline]
+    pub fn on_grid(self, keys: &NomaKeys) -> Self {
+        let Some(steps) = keys.grid_steps() else { return self };
+        let snap = |number| level_value(nearest_level(number, steps), steps);
+        Self { cpu: snap(self.cpu), power: snap(self.power), share: snap(self.share), ..self }
+    }
+
     /// On a grid it writes the nearest levels.
     #[inline]
     pub fn write(self, keys: &NomaKeys, action: &mut [f32]) {
@@ -75,10 +88,19 @@ impl Intent {
         }
         if let Some(steps) = keys.grid_steps() {
             for number in &mut action[1..keys.action_size()] {
-                *number = (0.5 * (number.clamp(-1.0, 1.0) + 1.0) * steps).round();
+                *number = nearest_level(*number, steps);
             }
         }
     }
+}
+
+/// Returns the number in [-1, 1] that a level stands for.
+fn level_value(index: f32, steps: f32) -> f32 {
+    2.0 * index.clamp(0.0, steps) / steps - 1.0
+}
+
+fn nearest_level(number: f32, steps: f32) -> f32 {
+    (0.5 * (number.clamp(-1.0, 1.0) + 1.0) * steps).round()
 }
 
 pub fn heads(keys: &NomaKeys) -> Vec<Head> {

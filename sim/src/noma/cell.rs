@@ -129,7 +129,7 @@ impl Environment for Cell {
     }
 
     fn action_masks(&self, masks: &mut [bool]) {
-        self.world.outages.write_action_masks(masks, 1 + self.model.keys.servers);
+        self.world.outages.write_action_masks(masks, self.model.keys.mask_size());
     }
 
     fn step(

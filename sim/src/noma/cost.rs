@@ -140,7 +140,7 @@ impl CostCalculator {
         self.decisions.clear();
         self.decisions.extend(world.active.iter().enumerate().map(|(index, active)| {
             let device = &world.devices[active.device];
-            let intent = intent_of(index, active);
+            let intent = intent_of(index, active).on_grid(&model.keys);
             let cpu_ghz = decode(intent.cpu, device.cpu_ghz);
             let share = decode(intent.share, [0.0, 1.0]);
             let work = share * device.head.work;

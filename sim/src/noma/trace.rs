@@ -1,5 +1,6 @@
 //! One slot of a trace.
 
+use super::action::Intent;
 use super::cell::Cell;
 use super::cost::{DelayEnergy, TaskOutcome};
 use super::keys::Offloading;
@@ -29,13 +30,19 @@ impl Cell {
         insert_list(record, "edge_size_mb", tasks().map(|task| task.size_mb));
         insert_list(record, "edge_work_gcycles", tasks().map(|task| task.work));
 
-        let chosen = || actions.chunks_exact(self.model.keys.action_size()).zip(devices);
+        let keys = &self.model.keys;
+        let intents = actions.chunks_exact(keys.action_size()).map(|row| Intent::read(keys, row));
+        let chosen = || intents.clone().zip(devices);
         insert_list(
             record,
             "cpu_ghz",
-            chosen().map(|(row, device)| decode(row[1], device.cpu_ghz)),
+            chosen().map(|(intent, device)| decode(intent.cpu, device.cpu_ghz)),
         );
-        insert_list(record, "power_w", chosen().map(|(row, _)| decode(row[2], self.model.power_w)));
+        insert_list(
+            record,
+            "power_w",
+            chosen().map(|(intent, _)| decode(intent.power, self.model.power_w)),
+        );
 
         let mut requests = vec![false; devices.len()];
         let mut admissions = vec![false; devices.len()];

@@ -22,12 +22,13 @@ impl Case {
     }
 }
 
-fn cases() -> [Case; 4] {
+fn cases() -> [Case; 5] {
     let outages = json!({"outage_share": 0.4, "outage_slots": 2, "slots": SLOTS});
     let case = |kind, keys, up_field| Case { kind, keys: merged(outages.clone(), keys), up_field };
     [
         case(&noma::KIND, json!({"offload_head": "categorical"}), "server_up"),
         case(&noma::KIND, json!({"servers": 3}), "server_up"),
+        case(&noma::KIND, json!({"action_levels": 3, "offloading": "partial"}), "server_up"),
         case(&ucmec::KIND, json!({}), "cpu_up"),
         case(&variant::KIND, json!({}), "cpu_up"),
     ]
