@@ -1,11 +1,9 @@
 """Training on models that are written in Python, beside what each model costs alone."""
 
 import argparse
-import csv
 import os
 import tempfile
 import time
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +14,6 @@ from cluster_rig import CORES, cluster
 from harness import ROOT, header, row
 from spread_batch import AGENTS, STEPS, SpreadBatch
 
-TARGET_RETURN = -32
 NO_EVALUATION = {"episodes": 1, "periodic_episodes": 0}
 MAPPO = {
     "algorithm": "mappo",
@@ -24,15 +21,6 @@ MAPPO = {
     "critic_hidden": [64, 64],
     "epochs": 4,
     "episodes_per_update": 128,
-}
-TUNED: dict[str, Any] = {
-    "episodes": 28_800,
-    "episodes_per_update": 64,
-    "reward": "team",
-    "actor_learning_rate": 3e-3,
-    "final_learning_rate_share": 0,
-    "entropy_weight": 0.08,
-    "gamma": 0.93,
 }
 ON_CLUSTER = """
 name = "spread"
@@ -96,29 +84,6 @@ def rates() -> None:
         row(name, rate, rate / bare)
 
 
-def learning() -> None:
-    os.sched_setaffinity(0, CORES[-1:])
-    header("seed", "final return", "CPU s", f"CPU s to {TARGET_RETURN}")
-    evaluation = {"episodes": 1024, "every_episodes": 1920, "periodic_episodes": 256}
-    for seed in (37, 42, 100):
-        with tempfile.TemporaryDirectory(dir=ROOT / "target") as out:
-            start = time.process_time()
-            run: Any = brink.train(
-                env=SpreadBatch,
-                method=MAPPO | TUNED,
-                seeds=[seed],
-                evaluation=evaluation,
-                out=out,
-                threads=1,
-                progress=False,
-            ).rows[0]
-            cpu_s = time.process_time() - start
-            with Path(out, run["policy"]).with_name("periodic.csv").open() as file:
-                lines = [it for it in csv.DictReader(file) if float(it["reward"]) >= TARGET_RETURN]
-        share = int(lines[0]["episodes"]) / TUNED["episodes"] if lines else np.inf
-        row(seed, run["reward"], cpu_s, cpu_s * share)
-
-
 def subclass() -> None:
     header("the NOMA cell", "built in, CPU s", "reward in Python", "ratio")
     for algorithm in ("mr-mappo-plus", "mappo"):
@@ -147,7 +112,7 @@ def scaling() -> None:
     row("a cluster, by actors", one, two, one / two)
 
 
-SECTIONS = {section.__name__: section for section in (rates, learning, subclass, scaling)}
+SECTIONS = {section.__name__: section for section in (rates, subclass, scaling)}
 
 
 def main() -> None:

@@ -227,3 +227,16 @@ fn remove_lists_the_runs_and_deletes_them_with_consent() {
     folder.ok("train x.toml --set method.clip=0.3");
     assert_eq!(folder.results().len(), 6);
 }
+
+#[test]
+fn a_recurrent_policy_starts_only_methods_that_can_have_memory() {
+    let source = fresh(&experiment("algorithm = 'mappo'\nepisodes = 4\nmemory = 'gru'", ""), "");
+    let policy = source.path(beside_policy(&source, "policy.safetensors"));
+    let folder = Folder::with(&format!(
+        "seeds = [1]\n[scenario]\ndevices = 3\n[evaluation]\nepisodes = 2\n\
+         [[method]]\nalgorithm = 'happo'\nepisodes = 2\ninit_from = {policy:?}"
+    ));
+    folder.refuses("train x.toml --set method.memory=none", "it has another `memory`");
+    folder.refuses("train x.toml --set method.algorithm=masac", "memory, which masac cannot train");
+    folder.ok("train x.toml");
+}
