@@ -9,15 +9,26 @@ fn mean(rows: &[CsvRow], method: &str, metric: &str) -> f64 {
 }
 
 #[test]
-fn the_quick_start_beats_the_papers_best_and_the_master_speeds_the_start() {
+fn the_quick_starts_learners_beat_the_master_without_slowing_its_tasks() {
     let folder = Folder::with(include_str!("../../experiments/quickstart.toml"));
     let table = folder.ok("train x.toml --out out/x").stdout;
     let results = folder.results();
     assert_eq!(results.len(), 27);
-    let best = results.iter().filter(|row| row["method"] == "mr-mappo-plus");
-    assert!(best.into_iter().all(|row| number(row, "cost") < 5.7), "{table}");
+    for method in ["mr-mappo-plus", "mr-mappo", "mappo"] {
+        let ratio = |metric| mean(&results, method, metric) / mean(&results, "master", metric);
+        assert!(ratio("cost") < 1.0 && ratio("latency_s") < 1.02, "{table}");
+    }
+}
+
+#[test]
+fn the_papers_settings_beat_its_best_cost_and_the_master_speeds_the_start() {
+    let folder = Folder::with(
+        "seeds = [37, 42, 100]\n[[method]]\nalgorithm = 'mr-mappo'\n[[method]]\nalgorithm = 'mappo'",
+    );
+    let table = folder.ok("train x.toml").stdout;
+    let results = folder.results();
     let mut after_300 = Vec::new();
-    for row in results.iter().filter(|row| row["method"].ends_with("mappo")) {
+    for row in &results {
         let periodic = folder
             .csv(format!("out/x/{}", row["policy"].replace("policy.safetensors", "periodic.csv")));
         assert_eq!((periodic.len(), periodic[1]["episodes"].as_str()), (11, "300"));

@@ -237,6 +237,7 @@ fn a_recurrent_policy_starts_only_methods_that_can_have_memory() {
          [[method]]\nalgorithm = 'happo'\nepisodes = 2\ninit_from = {policy:?}"
     ));
     folder.refuses("train x.toml --set method.memory=none", "it has another `memory`");
-    folder.refuses("train x.toml --set method.algorithm=masac", "memory, which masac cannot train");
     folder.ok("train x.toml");
+    folder.write("y.toml", folder.read("x.toml").replace("happo", "masac"));
+    folder.refuses("train y.toml", "memory, which masac cannot train");
 }

@@ -60,7 +60,7 @@ fn the_page_draws_every_figure_offline_and_shows_names_as_text() {
         [30; 3]
     );
     // The fixed policy is in all but the three figures of training time.
-    assert_eq!(drawings.iter().filter(|drawing| shows(drawing, "<script>")).count(), 26);
+    assert_eq!(drawings.iter().filter(|drawing| shows(drawing, "<script>")).count(), 27);
     assert!(
         drawings
             .iter()

@@ -10,7 +10,7 @@ const EXPERIMENT: &str = "seeds = [1, 1000000001]\n[scenario]\ndevices = 5\nslot
     [[method]]\nalgorithm = 'mappo'\nepisodes = 64\nactor_hidden = [8]\n\
     [[method]]\nalgorithm = 'master'\n\
     [[method]]\nname = 'off \"policy\"'\nalgorithm = 'matd3'\nepisodes = 8\n\
-    [[sweep]]\nname = 'sizes'\n'scenario.devices' = [4, 6]\n";
+    [[sweep]]\nname = 'sizes'\n'scenario.devices' = [30, 32]\n";
 
 fn trials(folder: &Folder, out: &str) -> Vec<CsvRow> {
     folder.csv(format!("{out}/results.csv"))
@@ -22,7 +22,7 @@ fn every_learned_method_gets_the_same_trials_on_seeds_of_their_own() {
     let found = folder.json("tune x.toml --trials 12 --out t --set method.gamma=0.7");
     let rows = trials(&folder, "t");
     // The sweep lacks the file's five devices, so one of its own points is tuned.
-    assert_eq!(found["methods"][0]["point"], "mappo devices=4");
+    assert_eq!(found["methods"][0]["point"], "mappo devices=30");
     let seeds = BTreeSet::from_iter(rows.iter().map(|row| &row["seed"][..]));
     assert_eq!(Vec::from_iter(seeds), ["1000000002", "1000000003", "1000000004"]);
     for (index, method) in ["mappo", "off \"policy\""].into_iter().enumerate() {
