@@ -57,6 +57,8 @@ enum Command {
     Submit(cluster::SubmitCommand),
     /// Stop a cluster's experiment at its next checkpoints
     Cancel(cluster::CancelCommand),
+    /// Stop a cluster's experiment, and delete all its files
+    Delete(cluster::DeleteCommand),
 }
 
 pub fn main(catalog: &Catalog) -> ExitCode {
@@ -91,6 +93,7 @@ pub fn run_program(
         Command::Learner(command) => command.run(catalog).map(|()| ExitCode::SUCCESS),
         Command::Actor(command) => command.run(program).map(|()| ExitCode::SUCCESS),
         Command::Submit(command) => command.run(program, output).map(|()| ExitCode::SUCCESS),
+        Command::Delete(command) => command.run(output).map(|()| ExitCode::SUCCESS),
         Command::Cancel(command) => command.run(output).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {

@@ -1,6 +1,6 @@
 //! A command's result on standard output, as text or as JSON, and its messages on standard error.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use brink_store::Store;
 use serde::Serialize;
@@ -53,4 +53,15 @@ pub fn table<'a>(
         column.set_padding((0, 2));
     }
     table.trim_fmt() + "\n"
+}
+
+/// Asks for consent, which only a person at a terminal can give.
+pub fn has_consent(question: &str) -> std::io::Result<bool> {
+    if !std::io::stdin().is_terminal() {
+        return Ok(false);
+    }
+    say!("{question} [y/N]");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

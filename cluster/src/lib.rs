@@ -1,11 +1,14 @@
 //! A cluster's learners and actors, what they tell each other through Redis, and their telemetry.
 //!
-//! Redis holds nothing that cannot be rebuilt, and every key expires. After the prefix:
+//! Redis holds nothing that cannot be rebuilt, and every key expires. Any of them may also be
+//! evicted at any time. After the prefix:
 //!
 //! ```text
 //! learners, actors (and …:expiry)   who is alive, and how busy
-//! requests, request:ID, reply:ID    `submit` and `cancel`, until a learner has stored them
+//! requests, request:ID, reply:ID    `submit`, `cancel` and `delete`, until a learner has acted
 //! experiments, experiment:NAME      the experiments, oldest first, and the version of each
+//! unfinished                        those with work left, by the time of their last turn
+//! deleted:NAME                      an experiment that the store no longer has
 //! queue:NAME, runs:NAME             the runs that are left, and the status of every run
 //! lease:NAME:RUN                    the learner that is at work on a run
 //! weights:RUN:SHA256                weights in use; each is announced on the channel `weights`

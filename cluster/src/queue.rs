@@ -98,9 +98,9 @@ impl RunStatus {
 
 impl Redis {
     /// Renews the expiry of the experiment's keys. Returns the version that they hold, or "" if
-    /// there are none.
+    /// any of them is missing.
     pub(crate) async fn touch_experiment(&self, name: &str) -> Result<String, RedisError> {
-        Ok(self.run_script::<Option<String>>(script!("touch"), name).await?.unwrap_or_default())
+        self.run_script(script!("touch"), name).await
     }
 
     /// Replaces the experiment by compare-and-swap: it does nothing, and returns false, if
@@ -122,7 +122,16 @@ impl Redis {
 
     /// Returns a summary of every experiment, oldest first.
     pub async fn summaries(&self) -> Result<Vec<ExperimentSummary>, RedisError> {
-        let summaries: Vec<String> = self.run_script(script!("summaries"), None::<u8>).await?;
+        self.summaries_in("experiments").await
+    }
+
+    /// Returns those with runs left or a table to write. The first has waited longest for a turn.
+    pub(crate) async fn unfinished_summaries(&self) -> Result<Vec<ExperimentSummary>, RedisError> {
+        self.summaries_in("unfinished").await
+    }
+
+    async fn summaries_in(&self, index: &str) -> Result<Vec<ExperimentSummary>, RedisError> {
+        let summaries: Vec<String> = self.run_script(script!("summaries"), index).await?;
         summaries.iter().map(|summary| self.decode(summary)).collect()
     }
 
@@ -137,15 +146,15 @@ impl Redis {
         Ok(runs)
     }
 
-    /// Leases the first free run of the oldest experiment that has one and is not `skipped`.
+    /// Leases the first free run of the first of `experiments` that has one.
     pub(crate) async fn acquire_lease(
         &self,
         learner: &str,
         ttl: Duration,
-        skipped: &[String],
+        experiments: &[&str],
     ) -> Result<Option<Lease>, RedisError> {
         let lease: Option<String> =
-            self.run_script(script!("lease"), (learner, millis(ttl), encode(&skipped))).await?;
+            self.run_script(script!("lease"), (learner, millis(ttl), encode(&experiments))).await?;
         lease.map(|lease| self.decode(&lease)).transpose()
     }
 

@@ -1,5 +1,5 @@
-//! The requests of `submit` and `cancel`. Redis may lose a request, so its sender repeats it until
-//! there is a reply.
+//! The requests of `submit`, `cancel` and `delete`. Redis may lose a request, so its sender repeats
+//! it until there is a reply.
 
 use std::time::Duration;
 
@@ -33,6 +33,8 @@ pub enum Command {
         rerun: Vec<String>,
     },
     Cancel(String),
+    /// The experiment must be cancelled, and its runs have stopped.
+    Delete(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,6 +7,8 @@ use crate::{Redis, RedisError};
 
 /// A learner deletes the weights that it no longer needs, so only those of one that died expire.
 const TTL_S: u64 = 120;
+/// Redis 7 gives a new ACL user no channel. Nothing in Brink reads this one, so a refusal is ignored.
+const ANNOUNCE: &str = "redis.pcall('PUBLISH', ARGV[1], ARGV[2])";
 
 impl Redis {
     /// Stores the weights, announces them as `RUN SHA256`, and deletes the run's `retired` weights.
@@ -19,7 +21,8 @@ impl Redis {
         let mut commands = self.delete_commands(run, retired);
         let bytes = policy.parameter_bytes();
         commands.set_ex(self.weights_key(run, policy.sha256()), &bytes[..], TTL_S);
-        commands.publish(self.key("weights"), format!("{run} {}", policy.sha256()));
+        let message = format!("{run} {}", policy.sha256());
+        commands.cmd("EVAL").arg((ANNOUNCE, 0, self.key("weights"), message));
         self.query(&commands, bytes.len()).await
     }
 

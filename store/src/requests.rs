@@ -49,6 +49,24 @@ impl Store {
         })
     }
 
+    /// Deletes every file of a cancelled experiment. The requests go last, so that a deletion that is
+    /// cut short can be repeated.
+    pub fn delete_cancelled(&self) -> Result<(), StoreError> {
+        let Some(request) = self.latest_request()? else { return Ok(()) };
+        if !request.cancelled {
+            let reason = format!("{} was submitted again, so it is not deleted", self.location());
+            return Err(BadInput(reason).into());
+        }
+        let mut paths = self.list("")?;
+        paths.sort_by_cached_key(|path| (path.starts_with(&format!("{FOLDER}/")), path.clone()));
+        paths.iter().try_for_each(|path| self.delete(path))?;
+        // A folder has directories as well as objects, and those are now empty.
+        if let Some(directory) = &self.directory {
+            let _ = std::fs::remove_dir_all(directory);
+        }
+        Ok(())
+    }
+
     fn add_request(
         &self,
         id: &str,

@@ -19,6 +19,7 @@ enum Fault {
     EvictLearner,
     FreezeLearner,
     EmptyRedis,
+    EvictKeys,
     CancelAndEmptyRedis,
     CutConnections,
     StallStreams,
@@ -27,7 +28,7 @@ enum Fault {
 }
 use Fault::*;
 
-const FAULTS: [Fault; 12] = [
+const FAULTS: [Fault; 13] = [
     KillActor,
     KillAllActors,
     FreezeActor,
@@ -35,6 +36,7 @@ const FAULTS: [Fault; 12] = [
     EvictLearner,
     FreezeLearner,
     EmptyRedis,
+    EvictKeys,
     CancelAndEmptyRedis,
     CutConnections,
     StallStreams,
@@ -106,6 +108,7 @@ fn survive_faults(fault_count: usize) {
                 learner.signal("CONT");
             }
             EmptyRedis => rig.restart_redis_empty(),
+            EvictKeys => rig.evict("*", Some(rng.random())),
             CancelAndEmptyRedis => {
                 assert_eq!(rig.spawn(rig.command("cancel").arg(&rig.name)).exit_code(), 0);
                 rig.restart_redis_empty();

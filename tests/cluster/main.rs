@@ -4,6 +4,7 @@
 mod chaos;
 mod data;
 mod edits;
+mod eviction;
 mod faults;
 mod refusals;
 mod replay;
@@ -12,5 +13,6 @@ mod requests;
 mod rig;
 mod scaling;
 mod security;
+mod sharing;
 mod telemetry;
 mod tuning;

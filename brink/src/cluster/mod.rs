@@ -11,7 +11,7 @@ mod tuning;
 pub use actor::ActorCommand;
 pub use flags::RedisFlags;
 pub use learner::LearnerCommand;
-pub use requests::{CancelCommand, SubmitCommand};
+pub use requests::{CancelCommand, DeleteCommand, SubmitCommand};
 pub use status::status;
 pub use tuning::TuningCluster;
 

@@ -1,4 +1,4 @@
-//! `brink submit` and `brink cancel`
+//! `brink submit`, `brink cancel` and `brink delete`
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use super::cluster_status::{ClusterStatus, ExperimentState};
 use super::flags::RedisFlags;
 use crate::Program;
 use crate::input::{ChoiceFlags, ExperimentFile, resolve};
-use crate::output::{Output, say};
+use crate::output::{Output, has_consent, say};
 
 const REPLY_POLL_INTERVAL: Duration = Duration::from_millis(50);
 const STATUS_POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -49,6 +49,17 @@ pub struct SubmitCommand {
 pub struct CancelCommand {
     /// The experiment's name
     name: String,
+    #[command(flatten)]
+    request: RequestFlags,
+}
+
+#[derive(Args)]
+pub struct DeleteCommand {
+    /// The experiment's name
+    name: String,
+    /// Delete it without asking
+    #[arg(long)]
+    yes: bool,
     #[command(flatten)]
     request: RequestFlags,
 }
@@ -106,6 +117,40 @@ impl CancelCommand {
     }
 }
 
+impl DeleteCommand {
+    pub fn run(self, output: Output) -> anyhow::Result<()> {
+        let name = &self.name;
+        let redis = self.request.redis.open()?;
+        check_name(name).map_err(|reason| BadInput(format!("an experiment's name {reason}")))?;
+        telemetry::log_only();
+        let location = block_on(1, async {
+            let listed = ClusterStatus::gather(&redis, Some(name), false).await?.experiments;
+            listed.iter().for_each(|experiment| say!("{}", experiment.text(false)));
+            if !self.yes && !has_consent(&format!("Delete {name} and all its files for good?"))? {
+                return Err(BadInput("nothing was deleted: pass --yes to go ahead".into()).into());
+            }
+            self.request.send(&redis, Command::Cancel(name.clone())).await?;
+            await_last_checkpoints(&redis, name).await;
+            self.request.send(&redis, Command::Delete(name.clone())).await
+        })?;
+        output.print(&json!({ "name": name, "output": location }), || format!("deleted {location}"))
+    }
+}
+
+/// Waits until no learner has a run of a cancelled experiment, which would write files anew.
+async fn await_last_checkpoints(redis: &Redis, name: &str) {
+    let mut error_log = ErrorLog::default();
+    loop {
+        // A learner lists a run only at the heartbeat after it has leased it.
+        tokio::time::sleep(3 * STATUS_POLL_INTERVAL).await;
+        let learners = error_log.record(redis.members::<LearnerEntry>().await).unwrap_or_default();
+        let mut runs = learners.iter().flat_map(|learner| &learner.runs);
+        if !learners.is_empty() && runs.all(|run| run.lease.experiment != name) {
+            return;
+        }
+    }
+}
+
 impl SubmitCommand {
     pub fn run(self, program: Program<'_>, output: Output) -> anyhow::Result<()> {
         let draft = self.experiment.draft()?;
@@ -152,7 +197,11 @@ pub(super) async fn follow(redis: &Redis, name: &str) -> ClusterStatus {
             Some(cluster_status) if has_ended(&cluster_status) => {
                 let detailed =
                     error_log.record(ClusterStatus::gather(redis, Some(name), true).await);
-                if let Some(cluster_status) = detailed.filter(has_ended) {
+                // The list of runs may have been evicted between the two reads.
+                let has_all_runs = |cluster_status: &ClusterStatus| {
+                    cluster_status.experiments.iter().all(|it| it.runs.len() == it.summary.total)
+                };
+                if let Some(cluster_status) = detailed.filter(has_ended).filter(has_all_runs) {
                     return cluster_status;
                 }
             }

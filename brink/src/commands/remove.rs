@@ -1,7 +1,6 @@
 //! `brink remove`, which deletes chosen runs from an experiment.
 
 use std::collections::HashSet;
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use brink_common::keys::pick;
@@ -12,7 +11,7 @@ use brink_store::Store;
 use super::status::Listing;
 use crate::fingerprint::this_build;
 use crate::local::refresh_report;
-use crate::output::{Output, say};
+use crate::output::{Output, has_consent, say};
 
 #[derive(clap::Args)]
 pub struct Remove {
@@ -99,15 +98,4 @@ impl<'a> Condition<'a> {
             key => row.method.has_value_at(row.point, key, self.value),
         }
     }
-}
-
-/// Asks for consent, which only a person at a terminal can give.
-fn has_consent(question: &str) -> std::io::Result<bool> {
-    if !std::io::stdin().is_terminal() {
-        return Ok(false);
-    }
-    say!("{question} [y/N]");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

@@ -17,6 +17,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const STORE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// A periodic sync renews Redis's keys, and corrects a Redis that came back with old data.
 const SYNC_INTERVAL: Duration = Duration::from_secs(60);
+/// Unfinished experiments are synced more often, so that one whose folder is deleted soon stops.
+const UNFINISHED_SYNC_INTERVAL: Duration = Duration::from_secs(10);
 /// The least time between two versions of `results.csv` while runs are left.
 const RESULTS_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -27,6 +29,8 @@ impl Shared {
         let mut sync_errors = ErrorLog::default();
         let mut checked_at = Instant::now();
         let mut next_sync_at = Instant::now();
+        let mut watch_errors = ErrorLog::default();
+        let mut unfinished_synced_at = Instant::now();
         loop {
             if checked_at.elapsed() >= STORE_CHECK_INTERVAL {
                 checked_at = Instant::now();
@@ -39,6 +43,11 @@ impl Shared {
                     next_sync_at =
                         Instant::now() + synced.map_or(STORE_CHECK_INTERVAL, |()| SYNC_INTERVAL);
                 }
+                let checks_all = unfinished_synced_at.elapsed() >= UNFINISHED_SYNC_INTERVAL;
+                if checks_all {
+                    unfinished_synced_at = Instant::now();
+                }
+                watch_errors.record(self.reconciler.sync_watched(checks_all));
                 // An error from Redis is ignored here, since the heartbeat reports it.
                 let redis = &self.reconciler.redis;
                 let runtime = &self.reconciler.runtime;
@@ -57,7 +66,7 @@ impl Shared {
         let mut error_log = ErrorLog::default();
         loop {
             if let Ok(summaries) =
-                self.reconciler.runtime.block_on(self.reconciler.redis.summaries())
+                self.reconciler.runtime.block_on(self.reconciler.redis.unfinished_summaries())
             {
                 error_log.record(self.write_results(summaries));
             }
@@ -83,6 +92,7 @@ impl Shared {
         let (name, past_tense) = match &command {
             Command::Submit { submission, .. } => (submission.experiment.name.clone(), "submitted"),
             Command::Cancel(name) => (name.clone(), "cancelled"),
+            Command::Delete(name) => (name.clone(), "deleted"),
         };
         self.reconciler.store_root.check_available()?;
         let store = self.reconciler.store_root.experiment(&name);
@@ -107,6 +117,7 @@ impl Shared {
                     planner.submit(&id, &submission)?
                 }
                 Command::Cancel(_) => store.cancel(&id).map(|()| Vec::new())?,
+                Command::Delete(_) => store.delete_cancelled().map(|()| Vec::new())?,
             };
             Ok(Reply::Stored { location: store.location().to_string(), notes })
         });

@@ -1,8 +1,10 @@
 //! Trains one leased run on a thread of its own, from the claim in the store to the lease's
 //! release.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use brink_common::{Progress, Stop};
 use brink_experiment::Row;
@@ -13,6 +15,7 @@ use brink_store::{Attempt, Claim, StoreError};
 
 use super::Shared;
 use super::dispatch::RunRollouts;
+use super::fair_share::turn_length;
 use super::order::RunContext;
 use super::reconciler::Snapshot;
 use crate::queue::RunUpdate;
@@ -28,11 +31,22 @@ pub struct LeasedRun {
     pub progress: Mutex<Progress>,
     /// This is set once it is known to play an environment in Python.
     pub requirement: OnceLock<EnvRequirement>,
+    /// This is set once its attempt is over, and only the lease is left to release.
+    pub has_ended: AtomicBool,
+    started_at: Instant,
+    /// A fixed policy has no checkpoints, so stopping it would lose its work.
+    has_checkpoints: AtomicBool,
+    /// This is set by the attempt's first update.
+    turn_ends_at: OnceLock<Instant>,
 }
 
 impl Observer for LeasedRun {
     fn progress(&self, progress: &Progress) {
         lock(&self.progress).clone_from(progress);
+        if progress.seconds_left.is_some() {
+            self.turn_ends_at
+                .get_or_init(|| self.started_at + turn_length(self.started_at.elapsed()));
+        }
     }
 
     fn notice(&self, message: &str) {
@@ -41,6 +55,27 @@ impl Observer for LeasedRun {
 }
 
 impl LeasedRun {
+    pub fn new(lease: Lease, threads: usize) -> Self {
+        Self {
+            lease,
+            threads,
+            stop: Stop::default(),
+            progress: Mutex::default(),
+            requirement: OnceLock::new(),
+            has_ended: AtomicBool::new(false),
+            started_at: Instant::now(),
+            has_checkpoints: AtomicBool::new(false),
+            turn_ends_at: OnceLock::new(),
+        }
+    }
+
+    /// Returns whether it has had its turn, and could stop without losing work.
+    pub fn can_yield(&self) -> bool {
+        let Progress { episodes_done, episodes, .. } = *lock(&self.progress);
+        let has_had_turn = self.turn_ends_at.get().is_some_and(|&end| Instant::now() >= end);
+        has_had_turn && self.has_checkpoints.load(Relaxed) && episodes_done < episodes
+    }
+
     pub fn log(&self, message: std::fmt::Arguments<'_>) {
         tracing::info!(experiment = self.lease.experiment, run = %self.lease.run, "{message}");
     }
@@ -72,6 +107,7 @@ impl LeasedRun {
                 });
             }
         }
+        self.has_ended.store(true, Relaxed);
         reconciler.sync(&lease.experiment)?;
         let release = reconciler.redis.release_lease(lease, &shared.learner.name, update.as_ref());
         Ok(reconciler.runtime.block_on(release)?)
@@ -147,6 +183,7 @@ impl LeasedRun {
         job: Job,
     ) -> anyhow::Result<Result<SessionOutcome, StoreError>> {
         self.log(format_args!("attempt {} begins", attempt.fence));
+        self.has_checkpoints.store(job.learning().is_some(), Relaxed);
         let run =
             Arc::new(RunContext::new(attempt.id.clone(), &job, self.requirement.get().cloned()));
         let job = Arc::new(job);

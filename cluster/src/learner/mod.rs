@@ -2,6 +2,7 @@
 
 mod background;
 mod dispatch;
+mod fair_share;
 mod grpc;
 mod leased_run;
 mod order;
@@ -197,7 +198,13 @@ impl Shared {
         let runtime = Handle::current();
         let shared = Arc::new(Self {
             bulk_redis: redis.with_new_connection(),
-            reconciler: Reconciler { store_root, redis, runtime, last_snapshot: Mutex::default() },
+            reconciler: Reconciler {
+                store_root,
+                redis,
+                runtime,
+                last_snapshot: Mutex::default(),
+                watched: Mutex::default(),
+            },
             dispatcher: Dispatcher::new(),
             wake: Notify::new(),
             redis_is_new: AtomicBool::new(false),

@@ -1,6 +1,6 @@
 //! Reconciles Redis with the store, which is the source of truth.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use brink_common::RunId;
@@ -31,6 +31,8 @@ pub struct Reconciler {
     /// The snapshot that was read last. It is cached because runs are leased an experiment at a
     /// time, and a revision may be large.
     pub last_snapshot: Mutex<Option<Arc<Snapshot>>>,
+    /// The experiments that were unfinished when Redis was last asked, or were published since.
+    pub watched: Mutex<BTreeSet<String>>,
 }
 
 /// An experiment's latest request, and the version that it makes with the latest revision.
@@ -71,7 +73,7 @@ impl Reconciler {
         loop {
             let redis_version = self.runtime.block_on(self.redis.touch_experiment(name))?;
             let head = read_head(&self.store_root.experiment(name)?)?;
-            if redis_version == head.map(|head| head.version).unwrap_or_default() {
+            if head.is_some_and(|head| head.version == redis_version) {
                 return Ok(());
             }
             let experiment_entry = self
@@ -82,9 +84,29 @@ impl Reconciler {
             self.store_root.check_available()?;
             let publish = self.redis.publish_experiment(name, &redis_version, &experiment_entry);
             if self.runtime.block_on(publish)? {
+                if !experiment_entry.version.is_empty() {
+                    lock(&self.watched).insert(name.to_string());
+                }
                 return Ok(());
             }
         }
+    }
+
+    /// Syncs each watched experiment that Redis no longer lists as unfinished, since only the store
+    /// can tell one that is over from one that was evicted. With `checks_all` it syncs the rest too.
+    pub fn sync_watched(&self, checks_all: bool) -> anyhow::Result<()> {
+        let watched = lock(&self.watched).clone();
+        let summaries = self.runtime.block_on(self.redis.unfinished_summaries())?;
+        let unfinished: BTreeSet<_> = summaries.into_iter().map(|summary| summary.name).collect();
+        lock(&self.watched).extend(unfinished.iter().cloned());
+        let sync = |name: &String| {
+            if !unfinished.contains(name) {
+                lock(&self.watched).remove(name);
+            }
+            self.sync(name).inspect_err(|_| _ = lock(&self.watched).insert(name.clone()))
+        };
+        let suspects = watched.iter().filter(|name| checks_all || !unfinished.contains(*name));
+        suspects.map(sync).fold(Ok(()), Result::and)
     }
 }
 

@@ -1,14 +1,15 @@
 //! The heartbeat, which renews the learner's entry and leases, and keeps it at its fair share of
 //! the runs. It never waits for the store.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use brink_common::{BadInput, Stop};
+use brink_common::BadInput;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
+use super::fair_share::FairShares;
 use super::leased_run::LeasedRun;
 use super::{Shared, check_store};
 use crate::{
@@ -134,16 +135,18 @@ impl Supervisor {
         for ActiveRun { leased_run, .. } in
             self.active.iter().filter(|active| !active.leased_run.stop.is_requested())
         {
-            if !redis.renew_lease(&leased_run.lease, &learner.name, learner.lease_ttl).await? {
+            let is_ours =
+                redis.renew_lease(&leased_run.lease, &learner.name, learner.lease_ttl).await?;
+            if !is_ours && !leased_run.has_ended.load(Relaxed) {
                 leased_run.log(format_args!(
-                    "stopping: it was cancelled, or another learner has taken it"
+                    "stopping: it was cancelled or deleted, or another learner has taken it"
                 ));
                 leased_run.stop.request();
             }
         }
         let learners = redis.members::<LearnerEntry>().await?;
         let total_capacity: usize = learners.iter().map(|learner| learner.run_capacity).sum();
-        let summaries = redis.summaries().await?;
+        let summaries = redis.unfinished_summaries().await?;
         shared.unserved.refresh(&shared.dispatcher, &summaries);
         self.stop_unserved_runs();
         let skipped: Vec<_> = shared.unserved.reasons().into_keys().collect();
@@ -160,12 +163,21 @@ impl Supervisor {
             .min(entry.run_capacity);
         // A learner keeps its runs if no other could take them.
         self.hand_over(if total_capacity > entry.run_capacity { share } else { usize::MAX });
+        let runs = learners.iter().flat_map(|learner| &learner.runs);
+        let leases: Vec<_> = runs.map(|run| &run.lease).collect();
+        let served = summaries.iter().filter(|summary| !skipped.contains(&summary.name));
+        let mut shares = FairShares::new(served, &leases);
+        if entry.run_capacity > 0 && leases.len() >= total_capacity {
+            self.yield_place(&shares);
+        }
         while self.active.len() < share && Instant::now() >= self.acquire_from {
-            let lease = redis.acquire_lease(&learner.name, learner.lease_ttl, &skipped).await?;
+            let lease =
+                redis.acquire_lease(&learner.name, learner.lease_ttl, &shares.order()).await?;
             let Some(lease) = lease else {
                 break;
             };
             if !self.active.iter().any(|active| active.leased_run.lease == lease) {
+                shares.record(&lease);
                 self.start(lease, learner.threads.div_ceil(share));
             }
         }
@@ -204,15 +216,23 @@ impl Supervisor {
         }
     }
 
+    /// Stops one run at a checkpoint if another experiment has a better right to its place.
+    fn yield_place(&self, shares: &FairShares<'_>) {
+        let runs = || self.active.iter().map(|active| &active.leased_run);
+        if runs().any(|run| run.stop.is_requested()) {
+            return;
+        }
+        let candidates = runs()
+            .filter(|run| run.can_yield())
+            .filter_map(|run| Some((shares.excess_of(&run.lease.experiment)?, run)));
+        if let Some((_, run)) = candidates.max_by_key(|&(excess, _)| excess) {
+            run.log(format_args!("pausing it to give another experiment a turn"));
+            run.stop.request();
+        }
+    }
+
     fn start(&mut self, lease: Lease, threads: usize) {
-        let leased_run = LeasedRun {
-            lease,
-            threads,
-            stop: Stop::default(),
-            progress: Mutex::default(),
-            requirement: OnceLock::new(),
-        };
-        let leased_run = Arc::new(leased_run);
+        let leased_run = Arc::new(LeasedRun::new(lease, threads));
         let shared = self.shared.clone();
         let (result_sender, result_receiver) = oneshot::channel();
         self.active.push(ActiveRun { leased_run: leased_run.clone(), result_receiver });

@@ -1,11 +1,14 @@
 -- Replaces an experiment, unless its version is no longer the one expected. An empty new version
 -- only removes it. Three arguments follow for each run: its id, its entry and its status.
 local name, expected, version, submitted, cancelled = unpack(ARGV, 1, 5)
-if (redis.call('HGET', key('experiment', name), 'request') or '') ~= expected then
+if version_of(name) ~= expected then
   return 0
 end
 redis.call('UNLINK', unpack(experiment_keys(name)))
+redis.call('DEL', key('deleted', name))
 if version == '' then
+  -- This tells the learners that still train its runs from those that find Redis wiped.
+  redis.call('SET', key('deleted', name), '', 'EX', KEY_TTL_S)
   return 1
 end
 local counts = { waiting = 0, finished = 0, failed = 0 }
@@ -18,9 +21,11 @@ for index = 6, #ARGV, 3 do
   end
 end
 redis.call('HSET', key('experiment', name), 'request', version, 'cancelled', cancelled,
+  'total', redis.call('HLEN', key('runs', name)), 'left', redis.call('ZCARD', key('queue', name)),
   'finished', counts.finished, 'failed', counts.failed, 'tabled', -1)
 redis.call('ZADD', key('experiments'), submitted, name)
-for _, renewed in ipairs({ key('experiments'), unpack(experiment_keys(name)) }) do
-  redis.call('EXPIRE', renewed, KEY_TTL_S)
-end
+-- A time in seconds is below any in milliseconds, so a new experiment goes before all that have had
+-- a turn. One that is submitted again keeps its place.
+redis.call('ZADD', key('unfinished'), 'NX', submitted, name)
+renew_expiry(name)
 return 1

@@ -1,21 +1,13 @@
--- Returns a summary of every experiment as JSON, oldest first.
+-- Returns a summary of each experiment as JSON, in the order of an index: `experiments` or
+-- `unfinished`. It drops from that index those that no longer belong in it.
+local index = ARGV[1]
 local summaries = {}
-for _, name in ipairs(redis.call('ZRANGE', key('experiments'), 0, -1)) do
-  local request, cancelled, finished, failed, tabled = unpack(redis.call('HMGET',
-    key('experiment', name), 'request', 'cancelled', 'finished', 'failed', 'tabled'))
-  if request then
-    summaries[#summaries + 1] = cjson.encode({
-      name = name,
-      request = request,
-      cancelled = cancelled == '1',
-      total = redis.call('HLEN', key('runs', name)),
-      left = redis.call('ZCARD', key('queue', name)),
-      finished = tonumber(finished),
-      failed = tonumber(failed),
-      results_written = tabled == finished,
-    })
+for _, name in ipairs(redis.call('ZRANGE', key(index), 0, -1)) do
+  local summary = read_experiment(name)
+  if summary and (index == 'experiments' or summary.left > 0 or not summary.results_written) then
+    summaries[#summaries + 1] = cjson.encode(summary)
   else
-    redis.call('ZREM', key('experiments'), name)
+    redis.call('ZREM', key(index), name)
   end
 end
 return summaries

@@ -130,6 +130,17 @@ impl Rig {
         self.spawn(command.current_dir(&self.folder))
     }
 
+    /// Deletes the keys that match a pattern, as a Redis short of memory would. With a `seed` it
+    /// deletes about half of them.
+    pub fn evict(&self, pattern: &str, seed: Option<u64>) {
+        let script = "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do \
+            if not ARGV[2] or redis.sha1hex(key .. ARGV[2]) < '8' then redis.call('DEL', key) end end";
+        let mut command = server("redis-cli");
+        command.args(["-e", "-s", "redis.sock", "EVAL", script, "0", pattern]);
+        command.args(seed.map(|seed| seed.to_string())).env("REDISCLI_AUTH", PASSWORD);
+        assert_eq!(self.spawn(command.current_dir(&self.folder)).exit_code(), 0);
+    }
+
     pub fn restart_redis_empty(&mut self) {
         self.redis.kill();
         self.redis = start_redis(self.folder.path());
