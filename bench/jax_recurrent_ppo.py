@@ -131,7 +131,9 @@ def main() -> None:
     times = []
     for _ in range(TIMED_UPDATES):
         start = time.process_time()
-        networks = jax.block_until_ready(compiled(networks, episodes, orders))
+        networks = compiled(networks, episodes, orders)
+        for array in jax.tree.leaves(networks):
+            array.block_until_ready()
         times.append(time.process_time() - start)
     print(json.dumps({"cpu_s": median(times)}))
 

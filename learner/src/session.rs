@@ -30,6 +30,8 @@ pub trait Observer: Sync {
     fn progress(&self, progress: &Progress);
     /// Reports how many episodes of a trained policy's final evaluation have been played.
     fn evaluated(&self, _episodes: u64) {}
+    /// Reports that a checkpoint has been written.
+    fn checkpointed(&self) {}
     /// Passes on something that the user should know, as one line.
     fn notice(&self, message: &str);
 }
@@ -186,6 +188,7 @@ impl Session<'_> {
             if is_last || is_branching || saved_at.elapsed() >= self.checkpoint_every {
                 if history.updates > saved.as_ref().map_or(0, |saved| saved.name.updates) {
                     saved = Some(self.save_checkpoint(&training, saved.as_ref())?);
+                    self.observer.checkpointed();
                 }
                 self.attempt.write_curves(&history.curve, &history.periodic)?;
                 saved_at = Instant::now();

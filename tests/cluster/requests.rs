@@ -89,6 +89,22 @@ fn a_run_whose_learner_always_dies_fails_until_it_is_submitted_again() {
 }
 
 #[test]
+fn last_attempts_run_side_by_side_once_they_have_checkpoints() {
+    let mut rig = Rig::new();
+    let _actors = rig.actors(1);
+    let mut first = rig.start("learner --runs 3 --checkpoint-every 3600");
+    rig.submit(&experiment("survivors", 0));
+    wait_until("both runs", || rig.midway().len() == 2);
+    first.kill();
+    let second = rig.start("learner --runs 3 --max-attempts 2");
+    let name = crate::rig::name_of(&second);
+    wait_until("both runs to go on", || {
+        rig.midway().iter().filter(|run| run["learner"] == name).count() == 2
+    });
+    rig.finish();
+}
+
+#[test]
 fn keys_are_prefixed_and_expire_and_weights_are_announced_and_pruned() {
     let mut rig = Rig::new();
     let _processes = [rig.start("learner"), rig.start("actor")];

@@ -12,6 +12,7 @@ use brink_experiment::python_env::EnvRequirement;
 use brink_learner::{Observer, Session, SessionOutcome};
 use brink_rl::Job;
 use brink_store::{Attempt, Claim, StoreError};
+use tokio::sync::OwnedMutexGuard;
 
 use super::Shared;
 use super::dispatch::RunRollouts;
@@ -38,6 +39,7 @@ pub struct LeasedRun {
     has_checkpoints: AtomicBool,
     /// This is set by the attempt's first update.
     turn_ends_at: OnceLock<Instant>,
+    last_attempt_guard: Mutex<Option<OwnedMutexGuard<()>>>,
 }
 
 impl Observer for LeasedRun {
@@ -47,6 +49,11 @@ impl Observer for LeasedRun {
             self.turn_ends_at
                 .get_or_init(|| self.started_at + turn_length(self.started_at.elapsed()));
         }
+    }
+
+    /// The attempt is no longer the run's last, so the others need not wait for it.
+    fn checkpointed(&self) {
+        lock(&self.last_attempt_guard).take();
     }
 
     fn notice(&self, message: &str) {
@@ -66,6 +73,7 @@ impl LeasedRun {
             started_at: Instant::now(),
             has_checkpoints: AtomicBool::new(false),
             turn_ends_at: OnceLock::new(),
+            last_attempt_guard: Mutex::default(),
         }
     }
 
@@ -128,9 +136,11 @@ impl LeasedRun {
         let is_last = failed_attempts + 1 >= max_attempts;
         // A run that kills its learner takes the learner's other runs along. Last attempts are
         // therefore made one at a time, so that only the culprit fails.
-        let mut _guard = None;
-        while is_last && max_attempts > 1 && _guard.is_none() && !self.stop.is_requested() {
-            _guard = shared.last_attempt_lock.try_lock().ok();
+        while is_last && max_attempts > 1 && !self.stop.is_requested() {
+            if let Ok(guard) = shared.last_attempt_lock.clone().try_lock_owned() {
+                *lock(&self.last_attempt_guard) = Some(guard);
+                break;
+            }
             std::thread::sleep(Duration::from_millis(50));
         }
         if self.stop.is_requested() {

@@ -79,8 +79,8 @@ struct Shared {
     redis_is_new: AtomicBool,
     store_errors: Mutex<ErrorLog>,
     unserved: UnservedExperiments,
-    /// A run holds this lock during its last attempt.
-    last_attempt_lock: tokio::sync::Mutex<()>,
+    /// A run holds this lock during its last attempt, until that has written a checkpoint.
+    last_attempt_lock: Arc<tokio::sync::Mutex<()>>,
     finished: Counter,
     failed: Counter,
 }
@@ -210,7 +210,7 @@ impl Shared {
             redis_is_new: AtomicBool::new(false),
             store_errors: Mutex::default(),
             unserved: UnservedExperiments::default(),
-            last_attempt_lock: tokio::sync::Mutex::default(),
+            last_attempt_lock: Arc::default(),
             finished: Counter::new("brink.learner.runs_finished", "Runs finished"),
             failed: Counter::new("brink.learner.runs_failed", "Runs failed"),
             learner,
