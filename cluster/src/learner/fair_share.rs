@@ -8,7 +8,7 @@ use crate::{ExperimentSummary, Lease};
 const MIN_TURN: Duration = Duration::from_secs(10);
 /// It also keeps it for so many times what its first update took, loading included. That bounds the
 /// share of the time that goes into checkpoints and resuming.
-const TURN_PER_START: u32 = 20;
+const TURN_IN_FIRST_UPDATES: u32 = 20;
 
 /// An experiment that can use a place.
 struct Claimant<'a> {
@@ -22,7 +22,7 @@ pub struct FairShares<'a>(Vec<Claimant<'a>>);
 
 /// Returns the time from a run's start after which it may lose its place.
 pub fn turn_length(time_to_first_update: Duration) -> Duration {
-    MIN_TURN.max(TURN_PER_START * time_to_first_update)
+    MIN_TURN.max(TURN_IN_FIRST_UPDATES * time_to_first_update)
 }
 
 impl<'a> FairShares<'a> {

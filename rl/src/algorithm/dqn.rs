@@ -10,7 +10,7 @@ use brink_nn::{Array, Backend, Var};
 
 use crate::method::Learning;
 use crate::replay::{ReplayBatch, ReplayDecisions, Successors, TD_METRICS};
-use crate::replay::{gradient_steps, minimise_td_error};
+use crate::replay::{gradient_steps, mean_metrics, minimise_td_error};
 use crate::{Algorithm, Model, Update};
 
 keys! {
@@ -57,8 +57,7 @@ impl Dqn {
             network.step(adam_step);
         }
         model.update_targets(batch.keys().target_rate);
-        let weight = 1.0 / metrics.len() as f32;
-        metrics.into_iter().reduce(|sum, more| sum + &more).expect("there is a group") * weight
+        mean_metrics(metrics)
     }
 
     /// Computes y = r + γ·Q′(o′, a′).

@@ -86,10 +86,15 @@ impl Algorithm for Ppo {
         };
         let actors = &mut model.actors;
         let train_actors = || match update.learning.kind.updates_in_turn {
-            true => {
-                let turns = happo::Turns::new(update, &minibatches, &actor_batches);
-                turns.minimise(actors, &advantages, actor_adam, actor_loss)
-            }
+            true => happo::minimise_in_turn(
+                update,
+                &minibatches,
+                actors,
+                &actor_batches,
+                &advantages,
+                actor_adam,
+                actor_loss,
+            ),
             false => {
                 minibatches.minimise(actors, &actor_batches, actor_adam, |group, it, outputs| {
                     actor_loss(group, it, outputs, &advantages[group])

@@ -11,7 +11,8 @@ use brink_nn::{Array, Backend, Var};
 
 use crate::distribution::SoftSample;
 use crate::method::Learning;
-use crate::replay::{CriticRows, ReplayBatch, ReplayDecisions, gradient_steps, joint_critic};
+use crate::replay::{CriticRows, ReplayBatch, ReplayDecisions};
+use crate::replay::{gradient_steps, joint_critic, mean_metrics};
 use crate::{Algorithm, CriticLayout, Model, Update};
 
 /// These bounds keep a temperature finite, and able to return, when its target is out of reach.
@@ -93,17 +94,19 @@ impl Sac {
             bonuses.push(decisions.join(&entropy_bonus(&sample, &mut log_temperatures)));
             head_entropies.extend(self.head_entropies(&decisions, &sample, outputs.detach()));
         }
-        let inputs = rows.with_own_actions(Var::concat(&{ inputs }), executed_inputs);
-        let q_values = critics.iter_mut().map(|critic| critic.forward_frozen(inputs.clone()));
+        let critic_inputs = rows.with_own_actions(Var::concat(&inputs), executed_inputs);
+        let q_values =
+            critics.iter_mut().map(|critic| critic.forward_frozen(critic_inputs.clone()));
         let q_values = q_values.reduce(|least, other| least.min(other)).expect("there are twins");
 
         // The team's reward is a mean over the agents, and so is its bonus.
         let transitions = batch.transitions.len();
         let weight = rows.critics() as f32 / (job.env_spec.agents() * transitions) as f32;
         let weights = backend.upload(vec![weight; transitions], 1);
-        let bonus = Var::concat(&{ bonuses }).weighted_sum(&weights);
+        let bonus = Var::concat(&bonuses).weighted_sum(&weights);
         (-(q_values.weighted_sum(&rows.weights()) + bonus)).backward(*backend);
-        drop((inputs, q_values));
+        // The graph borrows the networks, so it must go before they take a step.
+        drop((inputs, bonuses, critic_inputs, q_values));
         let keys = &learning.networks;
         let step = keys.adam(keys.actor_learning_rate).step(model.steps);
         model.actors.iter_mut().for_each(|actor| actor.step(step));
@@ -115,8 +118,7 @@ impl Sac {
             *log_temperature =
                 (change + log_temperature).clamp(MIN_LOG_TEMPERATURE, MAX_LOG_TEMPERATURE);
         }
-        let weight = (metrics.len() as f32).recip();
-        metrics.into_iter().reduce(|sum, more| sum + &more).expect("there is a head") * weight
+        mean_metrics(metrics)
     }
 
     fn head_entropies<B: Backend>(
@@ -184,6 +186,6 @@ fn td_targets<B: Backend>(
         inputs.push(decisions.join(&sample.actions));
         bonuses.push(decisions.join(&entropy_bonus(&sample, &mut log_temperatures)));
     }
-    let bonuses = rows.like_rewards(Var::concat(&bonuses).value());
+    let bonuses = rows.per_critic(Var::concat(&bonuses).value());
     (rows.least_target_values(model, &inputs) + &bonuses) * &rows.discounts() + &rewards
 }

@@ -58,11 +58,11 @@ enum HeadRow<'a> {
         means: &'a [f32],
         stds: &'a [f32],
     },
-    /// The spreads are the tanh of the outputs for log σ.
+    /// Each log σ is given as the tanh of its output, which [`squashed_std`] turns into σ.
     Squashed {
         means: &'a [f32],
         before_tanh: &'a [f32],
-        spreads: &'a [f32],
+        tanh_log_stds: &'a [f32],
     },
     /// The weights are the probabilities times some constant.
     Categorical {
@@ -131,8 +131,8 @@ impl<'a> Sampler<'a> {
                     *value = mean + std * rng.normal() as f32;
                 }
             }
-            HeadRow::Squashed { before_tanh, spreads, .. } => {
-                sample_squashed(before_tanh, spreads, 1.0, rng, action);
+            HeadRow::Squashed { before_tanh, tanh_log_stds, .. } => {
+                sample_squashed(before_tanh, tanh_log_stds, rng, action);
             }
             HeadRow::Categorical { weights, .. } => {
                 action[0] = sample_choice(weights, rng.unit() as f32) as f32;
@@ -152,8 +152,8 @@ impl<'a> Sampler<'a> {
                     *value = mean + (std * rng.normal()) as f32;
                 }
             }
-            (HeadRow::Squashed { before_tanh, spreads, .. }, Some(scale)) => {
-                sample_squashed(before_tanh, spreads, scale, rng, action);
+            (HeadRow::Squashed { before_tanh, tanh_log_stds, .. }, Some(_)) => {
+                sample_squashed(before_tanh, tanh_log_stds, rng, action);
             }
             (HeadRow::Categorical { logits, weights }, _) => {
                 let choice = if rng.unit() < epsilon {
@@ -322,7 +322,7 @@ impl GroupSampler<'_> {
             true if self.layout.form == OutputForm::Squashed => HeadRow::Squashed {
                 means: &self.tanh_outputs[in_row(&columns.output)],
                 before_tanh: &self.outputs[in_row(&columns.output)],
-                spreads: &self.tanh_outputs[in_row(&columns.log_std)],
+                tanh_log_stds: &self.tanh_outputs[in_row(&columns.log_std)],
             },
             true => HeadRow::Gaussian {
                 means: &self.tanh_outputs[in_row(&columns.output)],
@@ -336,16 +336,11 @@ impl GroupSampler<'_> {
     }
 }
 
-/// `scale` is a factor on the policy's own σ.
-fn sample_squashed(
-    before_tanh: &[f32],
-    spreads: &[f32],
-    scale: f64,
-    rng: &mut Rng,
-    action: &mut [f32],
-) {
-    for (value, (centre, &spread)) in action.iter_mut().zip(before_tanh.iter().zip(spreads)) {
-        *value = libm::tanhf(centre + squashed_std(spread) * (scale * rng.normal()) as f32);
+fn sample_squashed(before_tanh: &[f32], tanh_log_stds: &[f32], rng: &mut Rng, action: &mut [f32]) {
+    for (value, (centre, &tanh_log_std)) in
+        action.iter_mut().zip(before_tanh.iter().zip(tanh_log_stds))
+    {
+        *value = libm::tanhf(centre + squashed_std(tanh_log_std) * rng.normal() as f32);
     }
 }
 

@@ -76,8 +76,8 @@ impl Learning {
         let samples = policy != PolicyType::ActionValues;
         let exploration = self.replay.as_ref()?.exploration(&self.schedule, episode, samples);
         let is_warm_up = exploration.noise.is_none();
-        let is_on_its_own = policy == PolicyType::Squashed && !is_warm_up;
-        Some(if is_on_its_own { Exploration::BY_THE_POLICY } else { exploration })
+        let samples_own_policy = policy == PolicyType::Squashed && !is_warm_up;
+        Some(if samples_own_policy { Exploration::BY_THE_POLICY } else { exploration })
     }
 
     /// Returns the discount γ of the values that it learns.

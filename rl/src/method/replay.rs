@@ -47,7 +47,7 @@ pub struct Exploration {
 }
 
 impl Exploration {
-    /// A squashed policy scales the noise by its own σ, so this is a plain sample of it.
+    /// This is a plain sample of a squashed policy, which has its own σ and ignores that of `noise`.
     pub const BY_THE_POLICY: Self = Self { noise: Some(1.0), epsilon: 0.0, samples: true };
 }
 

@@ -113,7 +113,7 @@ impl<'a, B: Backend> CriticRows<'a, B> {
 
     /// Turns `[transitions, agents]` into a column, as the agents' rewards are: each critic has its
     /// agent's number, or the team's critic has their mean.
-    pub fn like_rewards(&self, by_agent: &Array<B>) -> Array<B> {
+    pub fn per_critic(&self, by_agent: &Array<B>) -> Array<B> {
         let agents = by_agent.column_count();
         if self.critics() == 1 {
             return by_agent.row_sums() * (agents as f32).recip();

@@ -45,6 +45,12 @@ pub fn gradient_steps<B: Backend>(
     Ok(totals.into_iter().map(|total| f64::from(total) / keys.steps_per_update as f64).collect())
 }
 
+/// Averages rows of metrics, of which there is at least one.
+pub(crate) fn mean_metrics<B: Backend>(rows: Vec<Array<B>>) -> Array<B> {
+    let weight = 1.0 / rows.len() as f32;
+    rows.into_iter().reduce(|sum, row| sum + &row).expect("there is a row") * weight
+}
+
 /// Runs the backward pass of the mean of (Q − y)², and returns that loss and the mean of Q.
 pub fn minimise_td_error<B: Backend>(
     backend: &B,
